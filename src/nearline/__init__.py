@@ -1,0 +1,41 @@
+"""Exact, fast nearest neighbours and linear models that say when they should not be trusted."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use: scikit-learn alone takes over a second to load.
+_HOMES = {
+    "KDTree": "spatial.kdtree",
+    "KNeighborsClassifier": "estimators.knn",
+    "KNeighborsRegressor": "estimators.knn",
+    "NearestNeighbors": "estimators.neighbors",
+    "NearlineWarning": "runtime.alerts",
+    "TableModel": "tables.model",
+    "load": "store.files",
+    "save": "store.files",
+}
+
+__all__ = list(_HOMES)
+
+if _TYPE_CHECKING:
+    from nearline.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
+    from nearline.estimators.knn import KNeighborsRegressor as KNeighborsRegressor
+    from nearline.estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from nearline.runtime.alerts import NearlineWarning as NearlineWarning
+    from nearline.spatial.kdtree import KDTree as KDTree
+    from nearline.store.files import load as load
+    from nearline.store.files import save as save
+    from nearline.tables.model import TableModel as TableModel
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nearline' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"nearline.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

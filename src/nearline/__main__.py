@@ -1,0 +1,5 @@
+"""`python -m nearline`."""
+
+from nearline.cli import main
+
+main()

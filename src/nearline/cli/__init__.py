@@ -1,0 +1,47 @@
+"""The command line: arguments in, text out. Nothing heavy is imported until a command runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import typer
+
+from nearline.cli.commands import app
+from nearline.cli.output import tell
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command, and turn any bad input into one line on standard error."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = app(list(arguments) or ["--help"], prog_name="nearline", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # or Python's last flush would complain
+        status = 141
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    except typer.TyperException as error:
+        status = _fail(getattr(error, "format_message", error.__str__)(), 2)
+    except OSError as error:
+        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        status = _fail("there is not enough memory for this table")
+    except ValueError as error:
+        status = _fail(str(error))
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    tell(f"error: {message}")
+    return status
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    tell(f"warning: {message}")

@@ -1,0 +1,148 @@
+"""The commands and their options."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import nearline
+from nearline.cli.output import check_output, say, write_csv
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+TableArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="TABLE",
+        help="A CSV or Parquet file, or example:wine (iris, digits, breast-cancer, diabetes).",
+    ),
+]
+Separator = Annotated[str | None, typer.Option(help='The separator of a text file, such as ";" or "tab".')]
+Decimal = Annotated[str | None, typer.Option(help='The decimal mark: "." or ",".')]
+Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
+
+
+def _names(help: str) -> Any:
+    return typer.Option(metavar="COLS", help=f"{help} Separate names by commas, or repeat the option.")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"nearline {nearline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A table in, an honest model and its predictions out."""
+
+
+@app.command()
+def fit(
+    table: TableArgument,
+    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
+    model: Annotated[Literal["knn"], typer.Option(help="The kind of model.")] = "knn",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    task: Annotated[
+        Literal["classification", "regression"] | None, typer.Option(help="Inferred by default.")
+    ] = None,
+    features: Annotated[list[str] | None, _names("Use exactly these columns.")] = None,
+    drop: Annotated[list[str] | None, _names("Leave these columns out.")] = None,
+    categorical: Annotated[list[str] | None, _names("Read these columns as text.")] = None,
+    na: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Shuffles the folds.")] = 0,
+    sep: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Cross-validate a model on a table, and save it."""
+    check_output(output, table)
+    fitted = nearline.TableModel(
+        target,
+        model=model,
+        task=task,
+        features=features,
+        drop=drop or (),
+        categorical=categorical or (),
+        na=na or (),
+        seed=seed,
+    ).fit(table, sep=sep, decimal=decimal, encoding=encoding)
+    if output:
+        nearline.save(fitted, output)
+    if as_json:
+        print(json.dumps(_summary(fitted), indent=2))
+    else:
+        _describe(fitted)
+        say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by nearline fit.")],
+    table: TableArgument,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
+    ] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
+    ] = False,
+    sep: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Write a prediction for each row of a table, as CSV."""
+    check_output(output, model, table)
+    fitted = nearline.load(model)
+    if not isinstance(fitted, nearline.TableModel):
+        raise ValueError(
+            f"{model} holds a bare {type(fitted).__name__}, which knows no columns; use a model from nearline fit"
+        )
+    write_csv(
+        {"prediction": fitted.predict(table, sep=sep, decimal=decimal, encoding=encoding).tolist()},
+        output,
+        raw,
+    )
+
+
+def _summary(model: "nearline.TableModel") -> dict[str, Any]:
+    return {
+        "task": model.task_,
+        "target": model.target_,
+        "n_rows": model.n_rows_,
+        "features": list(model.features_),
+        "left_out": model.left_out_,
+        "best": model.best_,
+        "scoring": "r2" if model.classes_ is None else "accuracy",
+        "score": model.score_,
+        "baseline": model.baseline_,
+        "n_folds": model.n_folds_,
+        "notes": model.notes_,
+    }
+
+
+def _describe(model: "nearline.TableModel") -> None:
+    classes = "" if model.classes_ is None else f" into {len(model.classes_):,} classes"
+    say(f'{model.task_.capitalize()} of "{model.target_}"{classes}, from {model.n_rows_:,} rows')
+    for kind, title in (("number", "numbers"), ("text", "text")):
+        if names := [name for name, read_as in model.features_.items() if read_as == kind]:
+            say(f"  {title + ':':<10}{', '.join(names)}")
+    if model.left_out_:
+        say(f"  left out: {', '.join(f'{name} ({reason})' for name, reason in model.left_out_.items())}")
+    for note in model.notes_:
+        say(f"  note:     {note}")
+    measure, guess = ("R²", "the mean") if model.classes_ is None else ("Accuracy", "the commonest class")
+    say()
+    say(f"{measure} in {model.n_folds_}-fold cross-validation")
+    say(f"  {model.score_:6.3f}  {model.best_}")
+    say(f"  {model.baseline_:6.3f}  baseline: always {guess}")
+    say()

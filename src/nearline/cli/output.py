@@ -1,0 +1,80 @@
+"""Writing to terminals and files, so that a user's text stays text."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from nearline.runtime.atomic import replacing
+
+# Control characters, line separators, and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(line: str = "") -> None:
+    """A line of the result."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def tell(line: str) -> None:
+    """A line about the result."""
+    print(printable(line), file=sys.stderr)
+
+
+def check_output(output: Path | None, *inputs: str | Path) -> None:
+    """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
+    if output is None:
+        return
+    if output.is_dir() or not output.absolute().parent.is_dir():
+        raise ValueError(
+            f"cannot write {output}: "
+            + ("it is a folder" if output.is_dir() else "its folder does not exist")
+        )
+    if output.exists() and any(Path(path).exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is also an input; choose another output")
+
+
+def write_csv(columns: Mapping[str, Iterable[Any]], output: Path | None, raw: bool) -> None:
+    """Write UTF-8 CSV to a file or standard output. Unless `raw`, no cell opens as a formula."""
+    on_terminal = output is None and sys.stdout.isatty()
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if (
+            not raw
+            and value.startswith(tuple("=+-@\t\r"))
+            and len(value) > 1
+            and not _NUMBER.fullmatch(value)
+        ):
+            value = "'" + value
+        return printable(value) if on_terminal else value
+
+    with _text_stream(output) as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(map(cell, columns))
+        writer.writerows(zip(*(map(cell, column) for column in columns.values()), strict=True))
+
+
+@contextmanager
+def _text_stream(output: Path | None) -> Iterator[IO[str]]:
+    if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        yield sys.stdout
+        return
+    with replacing(output) as binary:
+        stream = io.TextIOWrapper(binary, "utf-8", newline="")
+        yield stream
+        stream.detach()

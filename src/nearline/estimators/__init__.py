@@ -1,0 +1,1 @@
+"""The scikit-learn face of the algorithms: validate, call down, keep the results."""

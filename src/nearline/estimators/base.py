@@ -1,0 +1,54 @@
+"""What all estimators share: the checks of their input, and their place in a model file."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearline.runtime import arguments
+from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.saved import Fields, saved_array
+
+
+class Estimator(BaseEstimator):
+    """A subclass defines `_state` and `_restore`, for what it has learnt."""
+
+    n_features_in_: int
+
+    def _fitted_input(self, X: Any) -> Array:
+        """`X` as a 2-D array with the columns seen in `fit`. The caller checks that it is finite."""
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and len(X) > 0
+        if is_plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+            return X  # scikit-learn's own checks cost more than the prediction of a row
+        return self._input(X, reset=False)
+
+    def _input(self, X: Any, reset: bool) -> Array:
+        if np.ma.isMaskedArray(X):
+            X = real_array(X, "X")
+        return real_array(validate_data(self, X, reset=reset, ensure_all_finite=False), "X")
+
+    def _forget(self) -> None:
+        """Drop what was learnt, so that a fit that fails leaves the model plainly unfitted."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
+            delattr(self, name)
+
+    def _state(self) -> Fields:
+        raise NotImplementedError
+
+    def _restore(self, state: Fields) -> None:
+        raise NotImplementedError
+
+    def _saved(self) -> tuple[Fields, Fields]:
+        check_is_fitted(self)
+        columns = {"columns": self.n_features_in_, "column_names": getattr(self, "feature_names_in_", None)}
+        return self.get_params(deep=False), columns | self._state()
+
+    @classmethod
+    def _restored(cls, settings: Fields, state: Fields) -> Self:
+        model = cls(**settings)
+        model.n_features_in_ = arguments.integer("columns", state["columns"])
+        if state["column_names"] is not None:
+            model.feature_names_in_ = saved_array(state, "column_names", (model.n_features_in_,), "O")
+        model._restore(state)
+        return model

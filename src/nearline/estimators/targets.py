@@ -1,0 +1,44 @@
+"""Checks of the targets given to `fit`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from nearline.runtime.arrays import Array, check_finite, real_array
+
+
+def _targets(model: object, y: Any, rows: int, dtype: Any) -> Array:
+    if y is None:
+        raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None")
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked cells; drop their rows")
+    targets: Array = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    if len(targets) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}")
+    return targets
+
+
+def numeric_targets(model: object, y: Any, rows: int) -> Array:
+    """Finite float64 targets, (rows,) or (rows, outputs). It may be `y` itself."""
+    targets = real_array(_targets(model, y, rows, "numeric"), "y")
+    check_finite(targets, "y")
+    return targets.astype(np.float64, copy=False)
+
+
+def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Array:
+    """Class labels, (rows,), or (rows, outputs) where `several` are allowed."""
+    labels = _targets(model, y, rows, None)
+    if labels.ndim == 2 and (labels.shape[1] == 1 or not several):
+        labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind == "f":
+        check_finite(labels, "y")
+    elif labels.dtype.kind == "O":
+        for place, label in enumerate(labels.flat):
+            if not isinstance(label, str) and (label is None or str(label) in ("nan", "<NA>", "NaT")):
+                raise ValueError(
+                    f"y has no label (NaN or None) at row {place // labels[:1].size}; drop that row"
+                )
+    check_classification_targets(labels)
+    return labels

@@ -1,0 +1,1 @@
+"""What every algorithm stands on: the compiler, vector operations, threads and array checks."""

@@ -1,0 +1,46 @@
+"""Checks of single arguments, with messages that name them."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+class ArgumentError(ValueError, TypeError):
+    """A bad argument. It is both kinds of error, as in scikit-learn, so either `except` catches it."""
+
+
+def integer(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int of at least `least`."""
+    if not isinstance(value, int | Integral) or value < least:
+        raise ArgumentError(f"{name} must be an integer of at least {least}; got {value!r}")
+    return int(value)
+
+
+def number(name: str, value: Any, least: float = 0, most: float = math.inf, ends: str = "[)") -> float:
+    """`value` as a float in an interval, whose `ends` are square brackets where it is closed."""
+    is_real = isinstance(value, float | int | Real)
+    if not (
+        is_real
+        and (least < value < most or (value, ends[0]) == (least, "[") or (value, ends[1]) == (most, "]"))
+    ):
+        raise ArgumentError(
+            f"{name} must be a number in {ends[0]}{least:g}, {most:g}{ends[1]}; got {value!r}"
+        )
+    return float(value)
+
+
+def boolean(name: str, value: Any) -> bool:
+    """`value` as a bool."""
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, choices: Collection[str | None]) -> Any:
+    """`value`, which must be one of `choices`."""
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value

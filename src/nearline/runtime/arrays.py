@@ -1,0 +1,68 @@
+"""Checks and conversions that every array passes before a kernel sees it."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearline.runtime.alerts import warn
+
+Array: TypeAlias = NDArray[Any]
+
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+def frozen(array: ArrayLike, dtype: Any = None) -> Array:
+    """A read-only, C-ordered, aligned view (a copy only if need be).
+
+    Numba compiles a kernel again for each layout and for the read-only flag, so inputs all take this form.
+    """
+    array = np.ascontiguousarray(array, dtype)
+    view = array.view() if array.flags.aligned else array.copy()
+    view.flags.writeable = False
+    return view
+
+
+def real_array(values: ArrayLike, name: str) -> Array:
+    """`values` as an array of booleans, integers or floats."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked cells; fill them or drop their rows")
+    array = np.asarray(values)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in "OUS":
+        try:
+            return array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+    raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+
+
+def check_finite(array: Array, name: str) -> None:
+    """Refuse NaN and infinity, naming the cell. Warn of integers that float64 would round."""
+    if array.size == 0 or array.dtype.kind == "b":
+        return
+    if array.dtype.kind == "f":
+        if not (np.isfinite(np.float64(array.min())) and np.isfinite(np.float64(array.max()))):
+            cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
+            what = "NaN" if np.isnan(array[cell]) else "infinity"
+            raise ValueError(
+                f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row"
+            )
+    elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > _LARGEST_EXACT_INTEGER:
+        with np.errstate(invalid="ignore"):
+            rounded = array.astype(np.float64).astype(array.dtype) != array
+        if rounded.any():
+            cell = _first(rounded)
+            warn(
+                f"{name} holds {array[cell]} at {_place(cell)}, which float64 rounds to "
+                f"{int(np.float64(array[cell]))}; subtract an offset from that column to keep every digit"
+            )
+
+
+def _first(mask: Array) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def _place(cell: tuple[int, ...]) -> str:
+    return ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), cell, strict=False))

@@ -1,0 +1,76 @@
+"""The decorators that turn Python into machine code.
+
+Compiled code is serial, releases the GIL, follows IEEE arithmetic to the letter and never allocates: the
+caller passes in all working memory, which also spares the reference counting of every array it touches.
+It has no bounds checks, so validate first. A kernel is specialised by the types of its arguments, never
+by closures, which Numba cannot cache.
+"""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import overload_method
+
+from nearline.runtime.cache import KernelCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True}
+_method_names: set[str] = set()
+
+# A child forked while another thread compiles would inherit a lock that nobody releases.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def kernel(function: F) -> F:
+    """An entry point from Python, compiled on first use and cached on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(F, dispatcher)
+
+
+def inline(function: F) -> F:
+    """A step of a kernel, merged into its caller. Not callable from Python."""
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+
+
+def outline(function: F) -> F:
+    """A long or rarely taken step of a kernel, left as a call. Not callable from Python."""
+    return cast(F, numba.njit(**_INNER)(function))
+
+
+def methods(cls: C) -> C:
+    """Let kernels call the methods of a `NamedTuple`.
+
+    The call is resolved by class at compile time and inlined, so one traversal serves every metric at no
+    cost. Methods that share a name must share their parameter names, whatever their class. Numba
+    cannot call a method of a tuple that has no fields.
+    """
+    for name, function in vars(cls).items():
+        if inspect.isfunction(function) and not name.startswith("_") and name not in _method_names:
+            _method_names.add(name)
+            _register(name, function)
+    return cls
+
+
+def _register(name: str, example: Callable[..., Any]) -> None:
+    @functools.wraps(example)
+    def resolve(self: Any, *arguments: Any) -> Any:
+        method = getattr(self.instance_class, name, None)
+        return method if inspect.isfunction(method) else None
+
+    options = {**_INNER, "forceinline": True}
+    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(resolve)

@@ -1,0 +1,341 @@
+"""Explicit vector operations for kernels. All are generic LLVM, so they run on any processor.
+
+Vectors also take `+ - * & |`, `abs` and the comparisons. Scalars, single lanes and single rows broadcast.
+Positions are flat offsets into a C-ordered array of any shape. Widths are compile-time constants.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, config, types
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from nearline.runtime.vector_type import (
+    INT32,
+    VectorType,
+    broadcast,
+    call_llvm,
+    declare,
+    joint_type,
+    lanewise,
+    shuffle,
+    single_lane,
+    stack,
+    unstack,
+)
+
+Vector: TypeAlias = Any  # in annotations: a vector, a tile, or a scalar where that broadcasts
+
+_operation = intrinsic(prefer_literal=True)
+
+
+def _width(lanes: Any) -> int:
+    return lanes.lanes if isinstance(lanes, VectorType) else lanes.literal_value
+
+
+def _is_width(lanes: Any) -> bool:
+    return isinstance(lanes, VectorType | types.IntegerLiteral)
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C"
+
+
+def _address(context: Any, builder: Any, array_type: Any, value: Any, start: Any, lanes: int) -> Any:
+    """A pointer to `lanes` elements at `start`, checked where NUMBA_BOUNDSCHECK is set."""
+    array = context.make_array(array_type)(context, builder, value)
+    if config.BOUNDSCHECK:
+        end = builder.add(start, start.type(lanes))
+        outside = builder.or_(
+            builder.icmp_signed("<", start, start.type(0)), builder.icmp_signed(">", end, array.nitems)
+        )
+        with cgutils.if_unlikely(builder, outside):
+            context.call_conv.return_user_exc(builder, IndexError, ("vector access is out of bounds",))
+    return builder.gep(array.data, [start])
+
+
+def _read(context: Any, builder: Any, array_type: Any, value: Any, start: Any, lanes: int) -> Any:
+    pointer = _address(context, builder, array_type, value, start, lanes)
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1, typ=vector)
+
+
+# Memory
+
+
+@_operation
+def load(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """`lanes` consecutive elements. `lanes` is a constant, or a vector whose width to take."""
+    if not (_is_flat(array) and _is_width(lanes)):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return stack(builder, [_read(context, builder, array, values[0], values[1], _width(lanes))])
+
+    return VectorType(array.dtype, _width(lanes))(array, types.intp, lanes), generate
+
+
+@_operation
+def load_column(typing: Any, array: Any, start: Any, stride: Any, rows: Any) -> Any:
+    """A tile of one lane, from elements `stride` apart. It broadcasts against a vector as a column does."""
+    if not (_is_flat(array) and isinstance(rows, types.IntegerLiteral)):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first, step = values[1:3]
+        starts = [builder.add(first, builder.mul(step, step.type(row))) for row in range(rows.literal_value)]
+        scalars = [builder.load(_address(context, builder, array, values[0], at, 1)) for at in starts]
+        return stack(builder, [single_lane(builder, scalar) for scalar in scalars])
+
+    return VectorType(array.dtype, 1, rows.literal_value)(array, types.intp, types.intp, rows), generate
+
+
+@_operation
+def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Write a vector, or a tile row after row."""
+    if not (_is_flat(array) and array.mutable and vector.dtype == array.dtype):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for number, row in enumerate(unstack(builder, values[2])):
+            at = builder.add(values[1], values[1].type(number * vector.lanes))
+            pointer = _address(context, builder, array, values[0], at, vector.lanes)
+            builder.store(row, builder.bitcast(pointer, row.type.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, vector), generate
+
+
+@_operation
+def prefetch(typing: Any, array: Any, start: Any) -> Any:
+    """Start fetching an element into the cache. Harmless outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        function = declare(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer.type, INT32, INT32, INT32])
+        builder.call(function, [pointer, INT32(0), INT32(3), INT32(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
+
+
+# Making and converting vectors
+
+
+@_operation
+def fill(typing: Any, value: Any, lanes: Any, rows: Any) -> Any:
+    """A tile with `value` everywhere."""
+    if not (_is_width(lanes) and isinstance(rows, types.IntegerLiteral)):
+        return None
+    tile = VectorType(types.unliteral(value), _width(lanes), rows.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return stack(builder, broadcast(context, builder, values[0], value, tile))
+
+    return tile(value, lanes, rows), generate
+
+
+@_operation
+def lane_numbers(typing: Any, lanes: Any) -> Any:
+    """0, 1, 2, … as int32."""
+    if not _is_width(lanes):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return stack(builder, [ir.Constant(ir.VectorType(INT32, _width(lanes)), list(range(_width(lanes))))])
+
+    return VectorType(types.int32, _width(lanes))(lanes), generate
+
+
+@_operation
+def to_float(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane converted to `np.float32` or `np.float64`."""
+    source, result = vector.dtype, VectorType(dtype.instance_type, vector.lanes, vector.rows)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if source == result.dtype:
+            return values[0]
+        if isinstance(source, types.Integer):
+            convert = builder.sitofp if source.signed else builder.uitofp
+        else:
+            convert = builder.fpext if source.bitwidth < result.dtype.bitwidth else builder.fptrunc
+        target = context.get_value_type(result).element
+        return stack(builder, [convert(row, target) for row in unstack(builder, values[0])])
+
+    return result(vector, dtype), generate
+
+
+@_operation
+def high_word(typing: Any, value: Any) -> Any:
+    """The upper 32 bits of a float64 or of each lane. For values ≥ 0 they never decrease as the value grows."""
+    is_vector = isinstance(value, VectorType)
+
+    def emit(builder: Any, dtype: Any, x: Any) -> Any:
+        wide, narrow = (ir.VectorType(t, value.lanes) if is_vector else t for t in (ir.IntType(64), INT32))
+        shift = ir.Constant(wide, [32] * value.lanes if is_vector else 32)
+        return builder.trunc(builder.lshr(builder.bitcast(x, wide), shift), narrow)
+
+    return (VectorType(types.int32, value.lanes) if is_vector else types.int32)(value), lanewise(emit)
+
+
+# Lane by lane
+
+
+def _compare(builder: Any, dtype: Any, sign: str, a: Any, b: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return builder.fcmp_ordered(sign, a, b)
+    return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(sign, a, b)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, f"f{name}" if isinstance(dtype, types.Float) else name)(a, b)
+
+    return emit
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda builder, dtype, a, b: _compare(builder, dtype, sign, a, b)
+
+
+def _extreme(sign: str) -> Callable[..., Any]:
+    return lambda builder, dtype, a, b: builder.select(_compare(builder, dtype, sign, a, b), a, b)
+
+
+def _define(function: Callable[..., Any], emit: Callable[..., Any], dtype: Any = None) -> None:
+    """Give vectors a binary operator, whose result has `dtype` or else that of its operands."""
+
+    def typer(a: Any, b: Any) -> Any:
+        joint = joint_type([a, b])
+        return (
+            VectorType(dtype or joint.dtype, joint.lanes, joint.rows)
+            if isinstance(joint, VectorType)
+            else None
+        )
+
+    type_callable(function)(lambda context: typer)
+    for operands in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        lower_builtin(function, *operands)(lanewise(emit))
+
+
+for _name in ("add", "sub", "mul", "and_", "or_"):
+    _define(getattr(operator, _name), _arithmetic(_name))
+for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
+    _define(getattr(operator, _name), _comparison(_sign), types.boolean)
+type_callable(abs)(lambda context: lambda x: x if isinstance(x, VectorType) else None)
+lower_builtin(abs, VectorType)(lanewise(lambda builder, dtype, x: call_llvm(builder, "fabs", x)))
+
+
+@_operation
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    """`a if a > b else b`, without a branch."""
+    return joint_type([a, b])(a, b), lanewise(_extreme(">"))
+
+
+@_operation
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """`a if a < b else b`, without a branch."""
+    return joint_type([a, b])(a, b), lanewise(_extreme("<"))
+
+
+@_operation
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once or twice as the processor prefers: not for results whose bits are promised."""
+    return joint_type([a, b, c])(a, b, c), lanewise(lambda builder, _, *x: call_llvm(builder, "fmuladd", *x))
+
+
+@_operation
+def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where `mask` holds, else `b`."""
+    result = VectorType(joint_type([a, b]).dtype, mask.lanes, mask.rows)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        tiles = [
+            broadcast(context, builder, *pair, result) for pair in zip(values, signature.args, strict=True)
+        ]
+        return stack(builder, [builder.select(*row) for row in zip(*tiles, strict=True)])
+
+    return result(mask, a, b), generate
+
+
+# Across lanes
+
+
+@_operation
+def shift_in(typing: Any, before: Any, vector: Any) -> Any:
+    """`vector` moved up by one lane, with the last lane of `before` entering at the bottom."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (first,), (second,) = (unstack(builder, value) for value in values)
+        return stack(
+            builder, [shuffle(builder, first, second, range(vector.lanes - 1, 2 * vector.lanes - 1))]
+        )
+
+    return vector(vector, vector), generate
+
+
+@_operation
+def bits(typing: Any, mask: Any) -> Any:
+    """An integer whose bit i is lane i of the mask."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (row,) = unstack(builder, values[0])
+        return builder.zext(builder.bitcast(row, ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+@_operation
+def first_bit(typing: Any, number: Any) -> Any:
+    """The position of the lowest set bit."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@_operation
+def bit_count(typing: Any, number: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+def _folded(vector: VectorType, emit: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (row,) = unstack(builder, values[0])
+        while half := row.type.count // 2:
+            halves = (shuffle(builder, row, row, range(start, start + half)) for start in (0, half))
+            row = emit(builder, vector.dtype, *halves)
+        return builder.extract_element(row, INT32(0))
+
+    return vector.dtype(vector), generate
+
+
+@_operation
+def lowest(typing: Any, vector: Any) -> Any:
+    """The smallest lane. The width is a power of two, here and below."""
+    return _folded(vector, _extreme("<"))
+
+
+@_operation
+def highest(typing: Any, vector: Any) -> Any:
+    """The largest lane."""
+    return _folded(vector, _extreme(">"))
+
+
+@_operation
+def lane_sum(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, added by halves."""
+    return _folded(vector, _arithmetic("add"))
+
+
+@_operation
+def lowest_of_rows(typing: Any, tile: Any) -> Any:
+    """The smallest value in each lane of a tile."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = unstack(builder, values[0])
+        return stack(builder, [reduce(lambda a, b: _extreme("<")(builder, tile.dtype, a, b), rows)])
+
+    return VectorType(tile.dtype, tile.lanes)(tile), generate

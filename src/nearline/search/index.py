@@ -1,0 +1,163 @@
+"""The one interface to search, and the one place that chooses between the tree and the scan."""
+
+import math
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.search import costs
+from nearline.search.metrics import Cosine, Lp, Metric
+from nearline.search.nearest import NO_ROW
+from nearline.search.scan import Scan
+from nearline.search.tree import Tree
+
+Algorithm: TypeAlias = Literal["auto", "tree", "scan"]
+
+_PROBES = 16
+# A tree is tried once scanning has cost this many times its building, so a failed try wastes little.
+_PATIENCE = 3
+# Before that, a tree over one row in 16 must leave this share of its leaves unvisited.
+_THINNING, _LEAST_PRUNED = 16, 0.3
+
+
+def _storage_type(dtype: np.dtype[Any]) -> type:
+    """The narrowest of the kernels' four types that holds every value of `dtype`."""
+    if dtype.itemsize == 1:
+        return np.int8 if dtype.kind == "i" else np.uint8
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def _suits_tree(metric: Metric) -> bool:
+    return not isinstance(metric, Cosine) and metric.p >= 1
+
+
+class Index:
+    """Exact search over its own copy of `data`, a 2-D array of real numbers.
+
+    Any metric may be asked for later. `expected` and `algorithm` only decide what is prepared, never the answer.
+    """
+
+    def __init__(
+        self, data: Array, expected: Metric, algorithm: Algorithm = "auto", threads: int = 1, name: str = "X"
+    ) -> None:
+        if data.ndim != 2 or 0 in data.shape:
+            raise ValueError(f"{name} must have at least one row and one column; its shape is {data.shape}")
+        if len(data) >= NO_ROW:
+            raise ValueError(f"{name} has {len(data):,} rows; an index holds at most {NO_ROW - 1:,}")
+        check_finite(data, name)
+        self.shape: tuple[int, int] = data.shape
+        self._expected, self._algorithm = expected, algorithm
+        self._tree: Tree | None = None
+        self._scan: Scan | None = None
+        self._visits: dict[tuple[float, int], float] = {}  # for a query, by p and the magnitude of k
+        self._scanned = 0.0  # the cost of scans since a tree was last tried
+        stored = _storage_type(data.dtype)
+        promising = algorithm == "auto" and costs.tree_wins_on_uniform_data(*data.shape)
+        if _suits_tree(expected) and (algorithm == "tree" or promising):
+            self._tree = Tree(frozen(data, stored), threads)
+        else:
+            self._scan = Scan(frozen(np.array(data, stored, order="C")))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.rows(), self._expected, self._algorithm)
+
+    def rows(self) -> Array:
+        """The data, read-only, in the type in which it is stored."""
+        engine = self._scan or self._tree  # in this order: a scan is only dropped after its tree is in place
+        assert engine is not None
+        return engine.rows()
+
+    def nearest(
+        self, queries: Array, k: int, metric: Metric, threads: int, within: float = math.inf, name: str = "X"
+    ) -> tuple[Array, Array]:
+        """Distances and row numbers, both (queries, k), of the k nearest rows at a distance of up to `within`.
+
+        Where there are too few, the rest is (inf, number of rows).
+        """
+        if queries.ndim != 2 or queries.shape[1] != self.shape[1]:
+            raise ValueError(f"{name} must have {self.shape[1]} columns; its shape is {queries.shape}")
+        if not 1 <= k <= self.shape[0]:
+            raise ValueError(f"k must be between 1 and the {self.shape[0]} rows; got {k}")
+        check_finite(queries, name)
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        if len(queries) == 0:
+            return distances, rows
+        queries, k, within = frozen(queries, _storage_type(queries.dtype)), int(k), float(within)
+        if not isinstance(metric, Cosine) and (
+            tree := self._choose_tree(queries, k, metric, within, threads)
+        ):
+            tree.nearest(metric, queries, within, distances, rows, threads)
+        else:
+            self._ready_scan().nearest(metric, queries, within, distances, rows, threads)
+        if within < math.inf:
+            np.minimum(rows, self.shape[0], out=rows)
+        elif distances[:, -1].max() == math.inf:
+            warn(
+                "some distances exceed the range of float64 and count as tied; scale the data down or raise p"
+            )
+        return distances, rows
+
+    def nearest_others(
+        self, span: slice, data: Array, k: int, metric: Metric, threads: int
+    ) -> tuple[Array, Array]:
+        """As `nearest`, for the index's own rows `data[span]`, each leaving out itself but not its copies."""
+        distances, rows = self.nearest(data[span], k + 1, metric, threads)
+        others = rows != np.arange(*span.indices(len(data)))[:, None]
+        others[others.all(axis=1), -1] = False  # crowded out by earlier copies
+        return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+
+    def _ready_scan(self) -> Scan:
+        scan = self._scan
+        if scan is None:
+            scan = self._scan = Scan(self.rows())
+        return scan
+
+    def _choose_tree(self, queries: Array, k: int, metric: Lp, within: float, threads: int) -> Tree | None:
+        """The tree, if it is the quicker way to answer these queries."""
+        if self._algorithm == "scan" or not _suits_tree(metric):
+            return None
+        tree = self._tree
+        if self._algorithm == "tree" or self.shape[1] <= costs.FEW_COLUMNS:
+            tree = self._tree = tree or Tree(self.rows(), threads)
+            return tree
+        scan_cost, kind = costs.scan_search(*self.shape, len(queries), k, metric), (metric.p, k.bit_length())
+        if (
+            kind in self._visits
+            and costs.tree_search(*self.shape, len(queries), k, self._visits[kind]) > scan_cost
+        ):
+            return None
+        is_new = tree is None
+        if tree is None:
+            self._scanned += scan_cost
+            if self._scanned < _PATIENCE * costs.build(*self.shape):
+                return None
+            self._scanned = 0.0
+            if kind not in self._visits and self._is_hopeless(queries, metric, threads):
+                self._visits[kind] = math.inf
+                return None
+            tree = Tree(self.rows(), threads)
+        if kind not in self._visits:
+            if len(queries) < _PROBES and not is_new:
+                return tree
+            self._visits[kind] = _probe(tree, queries, k, metric, within)
+        if costs.tree_search(*self.shape, len(queries), k, self._visits[kind]) > scan_cost:
+            return None
+        if is_new:  # one copy of the data is enough
+            self._tree, self._scan = tree, None
+        return tree
+
+    def _is_hopeless(self, queries: Array, metric: Lp, threads: int) -> bool:
+        sample = frozen(self.rows()[::_THINNING])
+        if len(sample) < 2048:  # too few leaves to tell
+            return False
+        tree = Tree(sample, threads)
+        return _probe(tree, queries, 2, metric, math.inf) > (1 - _LEAST_PRUNED) * tree.leaves
+
+
+def _probe(tree: Tree, queries: Array, k: int, metric: Lp, within: float) -> float:
+    """The visits of a query, averaged over a few."""
+    probes = frozen(queries[:: -(-len(queries) // _PROBES)])
+    shape = (len(probes), k)
+    return tree.nearest(metric, probes, within, np.empty(shape), np.empty(shape, np.int64), 1) / len(probes)

@@ -1,0 +1,86 @@
+"""The plain scan: the reference totals themselves, in float64 tiles. It serves any Lp metric on any data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearline.runtime.arrays import Array
+from nearline.runtime.compile import inline, kernel, methods
+from nearline.runtime.simd import Vector, bits, fill, first_bit, load, lowest_of_rows, store
+from nearline.search.metrics import Lp, Point
+from nearline.search.nearest import Nearest
+from nearline.search.tiles import LINE_BYTES, TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
+
+_LANES = LINE_BYTES // 8
+
+
+@methods
+class _Totals(NamedTuple):
+    metric: Lp
+
+    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+        return self.metric.add(totals, rows - queries)
+
+
+class PlainScan:
+    """One batch of queries, to be shown the rows part by part."""
+
+    def __init__(self, metric: Lp, data: Array, queries: Array, found: Nearest) -> None:
+        self._metric, self._data, self._queries, self._found = metric, data, queries, found
+        self._panels, self._limits = in_panels(queries), padded_limits(len(queries), np.inf, np.float64)
+        self._block, self._tile = empty_block(data.shape[1], np.float64), np.empty((TILE_ROWS, _LANES))
+
+    def show(self, rows: Array) -> None:
+        """Take these row numbers into account."""
+        _sweep(
+            self._metric,
+            self._data,
+            rows,
+            self._queries,
+            self._panels,
+            self._limits,
+            self._found,
+            self._block,
+            self._tile,
+        )
+
+
+@kernel
+def _sweep(
+    metric: Lp,
+    data: Array,
+    row_numbers: Array,
+    queries: Array,
+    panels: Array,
+    limits: Array,
+    found: Nearest,
+    block: Array,
+    tile: Array,
+) -> None:
+    for first in range(0, len(row_numbers), len(block)):
+        rows = row_numbers[first : first + len(block)]
+        for i in range(len(rows)):
+            source, target = data[rows[i]], block[i]
+            for j in range(len(source)):
+                target[j] = source[j]
+        for panel in range(len(panels)):
+            for top in range(0, len(rows), TILE_ROWS):
+                totals = score_tile(_Totals(metric), fill(0.0, _LANES, TILE_ROWS), block, top, panels, panel)
+                hits = bits(lowest_of_rows(totals) <= load(limits, panel * _LANES, _LANES))
+                if hits:
+                    store(tile, 0, totals)
+                while hits:
+                    lane = first_bit(hits)
+                    query, hits = panel * _LANES + lane, hits & (hits - 1)
+                    for i in range(min(TILE_ROWS, len(rows) - top)):
+                        if tile[i, lane] <= limits[query]:
+                            distance = metric.finish(
+                                tile[i, lane], Point(block[top + i], 0, 1), queries[query]
+                            )
+                            limits[query] = _offer(metric, found.of(query), distance, rows[top + i])
+
+
+@inline
+def _offer(metric: Lp, found: Nearest, distance: float, row: int) -> float:
+    found.offer(distance, row)
+    return metric.reach(found.worst())

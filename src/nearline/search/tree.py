@@ -1,0 +1,167 @@
+"""The k-d tree: its layout in memory, and a batch of queries against it.
+
+Every cell keeps the tight box of its rows, which prunes better than the planes alone on clustered data. A
+node stores its boxes side by side, and a leaf its rows column by column, so one pass of vector
+instructions measures a whole node or leaf. The leaves are the only copy of the data, in its own type.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nearline.runtime import threads as pool
+from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.compile import inline, kernel
+from nearline.runtime.simd import maximum, minimum
+from nearline.search.descent import LEAF_SIZE, Layout, Trail, answer_queries
+from nearline.search.metrics import Lp
+from nearline.search.nearest import empty_lists
+from nearline.search.partition import FANOUT, Cells, join, partition
+
+_BRANCH_BYTES = 1 << 20
+_SMALLEST_BRANCH = 4096  # rows; below this the calls cost more than the cache saves
+# Queries that lie close together are answered together, so that their leaves stay in the cache. That
+# pays once the tree outgrows the cache and there are enough queries to have close ones.
+_QUERY_GROUP = 32
+_CACHED_BYTES = 1 << 19
+_LARGEST_BATCH = 2048
+_SMALLEST_BATCH = 32
+# A kernel call returns after measuring about this many coordinates, some tens of milliseconds.
+_VALUES_PER_CALL = 1 << 26
+
+
+class Tree:
+    """A k-d tree that owns a copy of `data`."""
+
+    def __init__(self, data: Array, threads: int) -> None:
+        self.shape: tuple[int, int] = data.shape
+        points = np.zeros(data.size + LEAF_SIZE, data.dtype)  # the last vector reads past the last row
+        order, cells, boxes = _build(data, points, threads)
+        depths = np.zeros(len(boxes), np.int32)
+        _enclose_children(cells, boxes, depths)
+        self.leaves = int(np.count_nonzero(cells.size) - np.count_nonzero(cells.child))
+        self._depth = int(depths[0]) + 1
+        self._layout = Layout(frozen(points), frozen(order), frozen(boxes), Cells(*map(frozen, cells)))
+
+    def rows(self) -> Array:
+        """The data as it was given."""
+        data = np.empty(self.shape, self._layout.points.dtype)
+        _empty_leaves(self._layout, data)
+        return frozen(data)
+
+    def nearest(
+        self, metric: Lp, queries: Array, within: float, distances: Array, rows: Array, threads: int
+    ) -> int:
+        """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves measured."""
+        if len(queries) > 8 * _QUERY_GROUP and self._layout.points.nbytes > _CACHED_BYTES:
+            order = partition(queries, _QUERY_GROUP, threads)[0]
+        else:
+            order = np.arange(len(queries), dtype=np.int32)
+        budget, visits = max(1, _VALUES_PER_CALL // (LEAF_SIZE * self.shape[1])), []
+
+        def answer(span: slice) -> Iterator[None]:
+            places = order[span]
+            batch = frozen(queries.take(places, axis=0), np.float64)
+            found, trail = empty_lists(1, rows.shape[1], within), Trail.of_depth(self._depth)
+            while len(places):
+                done, measured = answer_queries(
+                    self._layout, metric, batch, within, found, trail, budget, places, distances, rows
+                )
+                batch, places = batch[done:], places[done:]
+                visits.append(measured)
+                yield
+
+        size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, len(queries) // (8 * threads)))
+        pool.run(answer, pool.spans(len(queries), size), threads)
+        return sum(visits)
+
+
+def _build(data: Array, points: Array, threads: int) -> tuple[Array, Cells, Array]:
+    """Fill `points`, and return the order, the cells and the boxes of the leaves.
+
+    Splitting reads a cell's rows from all over the data. So only a trunk is split in place, down to
+    branches that fit in the cache, and each branch is gathered and finished on its own.
+    """
+    columns, branch_size = data.shape[1], max(_SMALLEST_BRANCH, _BRANCH_BYTES // data[0].nbytes)
+    if len(data) <= branch_size:
+        return _build_branch(data, points)
+    order, trunk = partition(data, branch_size, threads)
+    tips = (trunk.size > 0) & (trunk.child == 0)
+    starts, sizes = trunk.start[tips].tolist(), trunk.size[tips].tolist()
+    branches: dict[int, tuple[Cells, Array]] = {}
+
+    def grow(tip: int) -> None:
+        rows = order[starts[tip] : starts[tip] + sizes[tip]]
+        inner_order, cells, boxes = _build_branch(
+            frozen(data.take(rows, axis=0)), points[starts[tip] * columns :]
+        )
+        rows[:], branches[tip] = rows.take(inner_order), (cells, boxes)
+
+    pool.run(grow, range(len(starts)), threads)
+    parts = [(trunk, np.zeros((len(tips), columns, 2, FANOUT), data.dtype))]
+    parts += [branches[tip] for tip in range(len(starts))]
+    roots = np.cumsum([len(boxes) for _, boxes in parts[:-1]])
+    trunk.child[tips] = roots
+    for tip, (cells, _) in branches.items():
+        cells.start[:] += starts[tip]
+        cells.child[cells.child > 0] += roots[tip]
+    return order, join([cells for cells, _ in parts]), np.concatenate([boxes for _, boxes in parts])
+
+
+def _build_branch(data: Array, points: Array) -> tuple[Array, Cells, Array]:
+    order, cells = partition(data, LEAF_SIZE, 1)
+    boxes = np.zeros((len(cells.size), data.shape[1], 2, FANOUT), data.dtype)
+    _fill_leaves(data, order, cells, points, boxes)
+    return order, cells, boxes
+
+
+@kernel
+def _fill_leaves(data: Array, order: Array, cells: Cells, points: Array, boxes: Array) -> None:
+    """Copy each leaf's rows in, column by column, and take their box."""
+    columns = data.shape[1]
+    for node in range(len(boxes)):
+        for cell in range(FANOUT):
+            start, size = cells.start[node, cell], cells.size[node, cell]
+            if size == 0 or cells.child[node, cell]:
+                continue
+            for j in range(columns):
+                low = high = data[order[start], j]
+                for i in range(size):
+                    value = data[np.uint32(order[np.uint64(start + i)]), j]
+                    points[np.uint64(start * columns + j * size + i)] = value
+                    low, high = minimum(low, value), maximum(high, value)
+                boxes[node, j, 0, cell], boxes[node, j, 1, cell] = low, high
+
+
+@kernel
+def _enclose_children(cells: Cells, boxes: Array, depths: Array) -> None:
+    """Give every other cell the box around its child's boxes, and count the levels below each node."""
+    for node in range(len(boxes) - 1, -1, -1):
+        for cell in range(FANOUT):
+            child = cells.child[node, cell]
+            if child:
+                depths[node] = max(depths[node], depths[child] + 1)
+                for j in range(boxes.shape[1]):
+                    boxes[node, j, 0, cell], boxes[node, j, 1, cell] = _extent(
+                        boxes[child, j], cells.size[child]
+                    )
+
+
+@inline
+def _extent(sides: Array, sizes: Array) -> tuple[float, float]:
+    low, high = sides[0, 0], sides[1, 0]
+    for cell in range(FANOUT):
+        if sizes[cell]:
+            low, high = minimum(low, sides[0, cell]), maximum(high, sides[1, cell])
+    return low, high
+
+
+@kernel
+def _empty_leaves(tree: Layout, data: Array) -> None:
+    columns = data.shape[1]
+    for node in range(len(tree.boxes)):
+        for cell in range(FANOUT):
+            start, size = tree.cells.start[node, cell], tree.cells.size[node, cell]
+            for i in range(0 if tree.cells.child[node, cell] else size):
+                for j in range(columns):
+                    data[tree.order[start + i], j] = tree.points[start * columns + j * size + i]

@@ -1,0 +1,104 @@
+"""From columns to the matrix that a model sees."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearline.runtime import arguments
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields
+from nearline.tables.features import Column, Text
+
+# Rarer categories than these all encode as zeros, as an unseen one does.
+MOST_CATEGORIES = 100
+
+
+class Scaled(NamedTuple):
+    """A number, in standard deviations from its mean. A missing one is put at the mean."""
+
+    mean: float
+    deviation: float
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @classmethod
+    def learn(cls, column: Array) -> Self:
+        values = column[~np.isnan(column)]
+        if not len(values) or values.min() == values.max():
+            return cls(float(values[0]) if len(values) else 0.0, 1.0)
+        unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])  # so that squares stay in range
+        return cls(float((values / unit).mean() * unit), float((values / unit).std() * unit))
+
+    def write(self, column: Column, block: Array) -> None:
+        assert not isinstance(column, Text)
+        with np.errstate(over="ignore"):
+            block[:, 0] = np.nan_to_num((column / 2 - self.mean / 2) / self.deviation * 2)
+
+
+class OneHot(NamedTuple):
+    """A column of 0 or 1 for each category. Two categories are then √2 apart, as two scaled numbers are on average."""
+
+    categories: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.categories)
+
+    @classmethod
+    def learn(cls, column: Text) -> Self:
+        counts = np.bincount(column.codes)
+        commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
+        return cls([column.categories[code] for code in commonest if counts[code]])
+
+    def places(self, column: Text) -> Array:
+        """Each row's place among our categories, or −1."""
+        known = {category: place for place, category in enumerate(self.categories)}
+        return np.array([known.get(category, -1) for category in column.categories], np.intp)[column.codes]
+
+    def write(self, column: Column, block: Array) -> None:
+        assert isinstance(column, Text)
+        places = self.places(column)
+        rows = np.flatnonzero(places >= 0)
+        block[rows, places[rows]] = 1
+
+
+class Encoding(NamedTuple):
+    """How each feature is encoded, in the order of the matrix."""
+
+    features: dict[str, Scaled | OneHot]
+
+    @property
+    def width(self) -> int:
+        return sum(feature.width for feature in self.features.values())
+
+    @classmethod
+    def learn(cls, columns: dict[str, Column]) -> Self:
+        return cls(
+            {name: OneHot.learn(c) if isinstance(c, Text) else Scaled.learn(c) for name, c in columns.items()}
+        )
+
+    def matrix(self, columns: dict[str, Column]) -> Array:
+        first = next(iter(columns.values()))
+        matrix, start = np.zeros((len(first.codes if isinstance(first, Text) else first), self.width)), 0
+        for name, feature in self.features.items():
+            feature.write(columns[name], matrix[:, start : start + feature.width])
+            start += feature.width
+        return matrix
+
+    def saved(self) -> Fields:
+        return {name: feature._asdict() for name, feature in self.features.items()}
+
+    @classmethod
+    def restored(cls, fields: Fields) -> Self:
+        features: dict[str, Scaled | OneHot] = {}
+        for name, field in fields.items():
+            if not all(isinstance(text, str) for text in (name, *field.get("categories", ()))):
+                raise ValueError("a column or category is not named by text")
+            if "categories" in field:
+                features[name] = OneHot(list(field["categories"]))
+            else:
+                mean = arguments.number("mean", field["mean"], -np.inf, ends="()")
+                features[name] = Scaled(mean, arguments.number("deviation", field["deviation"], ends="()"))
+        return cls(features)

@@ -1,0 +1,238 @@
+"""`TableModel`: a table in, a scored model out."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from nearline.estimators.knn import KNeighborsClassifier, KNeighborsRegressor
+from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields, saved_labels
+from nearline.tables.cells import Cells
+from nearline.tables.encoding import MOST_CATEGORIES, Encoding, OneHot
+from nearline.tables.features import Column, Text, choose_features, read_text
+from nearline.tables.sources import read_table
+from nearline.tables.table import Table, counted, listed, quoted
+from nearline.tables.target import read_target
+from nearline.tables.validation import cross_validate
+
+_NEIGHBOURS = 5
+_PLAIN_STATE = ("task", "target", "n_rows", "left_out", "best", "score", "baseline", "n_folds", "notes")
+
+
+class TableModel(BaseEstimator):
+    """Read a table, encode its columns, cross-validate a model and fit it. `nearline fit` does just this.
+
+    Parameters
+    ----------
+    target : str
+        The column to predict. Names match whatever their case and padding.
+    model : {"knn"}
+    task : {"classification", "regression"}, optional
+        By default it is inferred from the target.
+    features, drop : lists of column names, optional
+        Use exactly these columns, or leave these out. By default IDs, free text and constants are left out.
+    categorical : list of column names
+        Read these as text although they hold numbers.
+    na : list of str
+        Further spellings of a missing value.
+    seed : int
+        Shuffles the folds.
+
+    Attributes
+    ----------
+    task_, best_ : str
+        The task, and the name of the model.
+    score_, baseline_ : float
+        Cross-validated accuracy or R² of the model, and of guessing the commonest class or the mean.
+    n_rows_, n_folds_ : int
+    features_ : dict
+        Maps each column used to "number" or "text".
+    left_out_ : dict
+        Maps each other column to the reason.
+    classes_ : array of labels, or None for regression
+    notes_ : list of str
+        How the table was read, where there was a choice.
+    estimator_
+        The fitted estimator, which sees encoded columns and numbered classes.
+
+    Examples
+    --------
+    >>> from nearline import TableModel
+    >>> model = TableModel(target="target").fit("example:iris")
+    >>> model.task_, model.score_ > 0.9
+    ('classification', True)
+    >>> model.predict("example:iris").shape
+    (150,)
+    """
+
+    task_: str
+    classes_: Array | None
+
+    def __init__(
+        self,
+        target: str,
+        *,
+        model: str = "knn",
+        task: str | None = None,
+        features: Sequence[str] | None = None,
+        drop: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        na: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        self.target = target
+        self.model = model
+        self.task = task
+        self.features = features
+        self.drop = drop
+        self.categorical = categorical
+        self.na = na
+        self.seed = seed
+
+    def fit(
+        self,
+        table: str | os.PathLike[str],
+        *,
+        sep: str | None = None,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """Fit on a CSV or Parquet file, or on `example:NAME`. The keywords say how to read a text file."""
+        arguments.choice("model", self.model, ["knn"])
+        arguments.choice("task", self.task, ["classification", "regression", None])
+        seed = arguments.integer("seed", self.seed, 0)
+        whole = read_table(table, [self.target], sep, encoding)
+        name, cells = whole.require(self.target), Cells(whole, _many(self.na), decimal)
+        target = read_target(cells, name, self.task)
+        if len(np.unique(target.values)) < 2:
+            what = "the same value in every row" if len(target.values) else "no values"
+            raise ValueError(
+                f"{whole.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
+            )
+        notes = [*whole.notes, *target.notes]
+        if len(target.positions) < len(whole):
+            notes.append(f"skipped {counted(len(whole) - len(target.positions), 'row')} without a target")
+            cells = Cells(whole.take(target.positions), _many(self.na), decimal, cells.decimal)
+        columns, left_out = self._choose(cells, name)
+        are_classes = target.classes is not None
+
+        def fit_model(X: Array, y: Array) -> Any:
+            return (KNeighborsClassifier if are_classes else KNeighborsRegressor)(
+                min(_NEIGHBOURS, len(y))
+            ).fit(X, y)
+
+        scores = cross_validate(fit_model, columns, target.values, are_classes, seed)
+        coding = Encoding.learn(columns)
+        self.estimator_, self._encoding = fit_model(coding.matrix(columns), target.values), coding
+        self.task_, self.target_, self.classes_, self.n_rows_ = (
+            target.task,
+            name,
+            target.classes,
+            len(target.values),
+        )
+        self.score_, self.baseline_, self.n_folds_ = scores
+        self.best_, self.left_out_, self.notes_, self._decimal = self.model, left_out, notes, cells.decimal
+        for feature, column in columns.items():
+            if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
+                notes.append(
+                    f"column {quoted(feature)}: only the {MOST_CATEGORIES} commonest categories are told apart"
+                )
+        if scores.model <= scores.baseline:
+            warn("the model does no better than guessing; these columns may say nothing about the target")
+        return self
+
+    @property
+    def features_(self) -> dict[str, str]:
+        return {
+            name: "text" if isinstance(f, OneHot) else "number" for name, f in self._encoding.features.items()
+        }
+
+    def _choose(self, cells: Cells, target: str) -> tuple[dict[str, Column], dict[str, str]]:
+        table = cells.table
+        asked, dropped, categorical = (
+            table.require_all(_many(names or ())) for names in (self.features, self.drop, self.categorical)
+        )
+        if target in asked:
+            raise ValueError(f"the target {quoted(target)} cannot also be a feature")
+        others = [name for name in table.columns if name != target]
+        names = [name for name in others if name not in dropped and (not asked or name in asked)]
+        columns, left_out = choose_features(cells, names, categorical, insist=bool(asked))
+        if not columns:
+            reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in list(left_out.items())[:5])
+            raise ValueError(f"{table.source} has no column to predict from{reasons}")
+        return columns, {name: left_out.get(name, "as asked") for name in others if name not in columns}
+
+    def predict(
+        self,
+        table: str | os.PathLike[str],
+        *,
+        sep: str | None = None,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Array:
+        """A prediction for each row of a table, of shape (n_rows,). Its columns are matched by name."""
+        check_is_fitted(self)
+        rows = read_table(table, list(self.features_), sep, encoding)
+        columns = self._read_features(rows, decimal)
+        predictions = (
+            self.estimator_.predict(self._encoding.matrix(columns)) if len(rows) else np.empty(0, np.intp)
+        )
+        return predictions if self.classes_ is None else self.classes_[predictions]
+
+    def _read_features(self, table: Table, decimal: str | None) -> dict[str, Column]:
+        names = {feature: table.require(feature) for feature in self.features_}
+        cells, columns = Cells(table, _many(self.na), decimal, self._decimal), {}
+        for note in table.notes:
+            warn(f"{table.source}: {note}")
+        for feature, coding in self._encoding.features.items():
+            column: Column
+            if isinstance(coding, OneHot):
+                column = read_text(cells, names[feature])
+                doubtful = coding.places(column) < 0
+                unknown = [column.categories[code] for code in np.unique(column.codes[doubtful])]
+                what = f"with a category that the model does not know ({listed(unknown)})"
+            else:
+                column = cells.numbers(names[feature])
+                doubtful, what = np.isnan(column), "with no value, filled with the mean"
+            if doubtful.any():
+                first = table.rows[np.argmax(doubtful)]
+                warn(
+                    f"column {quoted(feature)}: {counted(int(doubtful.sum()), 'row')} {what}, first in row {first}"
+                )
+            columns[feature] = column
+        return columns
+
+    def _saved(self) -> tuple[Fields, Fields]:
+        check_is_fitted(self)
+        state = {name: getattr(self, f"{name}_") for name in (*_PLAIN_STATE, "classes", "estimator")}
+        return self.get_params(deep=False), state | {
+            "encoding": self._encoding.saved(),
+            "decimal": self._decimal,
+        }
+
+    @classmethod
+    def _restored(cls, settings: Fields, state: Fields) -> Self:
+        model = cls(**settings)
+        for name in _PLAIN_STATE:
+            setattr(model, f"{name}_", state[name])
+        model._encoding, model.estimator_ = Encoding.restored(state["encoding"]), state["estimator"]
+        model._decimal = arguments.choice("decimal", state["decimal"], [".", ",", None])
+        model.classes_ = saved_labels(state["classes"]) if is_classifier(model.estimator_) else None
+        if model.estimator_.n_features_in_ != model._encoding.width:
+            raise ValueError("the encoding does not fit the estimator")
+        if model.classes_ is not None and not np.array_equal(
+            model.estimator_.classes_, np.arange(len(model.classes_))
+        ):
+            raise ValueError("the classes do not fit the estimator")
+        return model
+
+
+def _many(values: Sequence[str]) -> Sequence[str]:
+    """One string counts as a list of one, not as its letters."""
+    return [values] if isinstance(values, str) else values

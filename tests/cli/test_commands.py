@@ -1,0 +1,85 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+import nearline
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "rows", "least"),
+    [
+        ("wine", "classification", 178, 0.93),
+        ("digits", "classification", 1797, 0.96),
+        ("breast-cancer", "classification", 569, 0.94),
+        ("iris", "classification", 150, 0.93),
+        ("diabetes", "regression", 442, 0.35),
+    ],
+)
+def test_the_examples_fit_and_predict(run, name, task, rows, least):
+    summary = json.loads(
+        run("fit", f"example:{name}", "--target", "target", "--model", "knn", "-o", "m", "--json")[0]
+    )
+    assert (summary["task"], summary["n_rows"], summary["best"]) == (task, rows, "knn")
+    assert summary["score"] > least > summary["baseline"]
+    assert len(run("predict", "m", f"example:{name}")[0].splitlines()) == rows + 1
+
+
+def test_penguins(run, data):
+    table = data / "tables/penguins.csv"
+    assert "0.442" in run("fit", table, "--target", "species", "-o", "m")[0]  # 152 of 344 are Adelie
+    assert "body_mass_g" in run("predict", "m", table, "-o", "out.csv")[1]
+    predicted, true = (
+        list(csv.DictReader(path.read_text().splitlines())) for path in (Path("out.csv"), table)
+    )
+    assert sum(a["prediction"] == b["species"] for a, b in zip(predicted, true, strict=True)) >= 340
+
+
+def test_housing(run, data):
+    table = data / "tables/housing.csv"
+    summary = json.loads(
+        run("fit", table, "--target", "median_house_value", "--model", "knn", "-o", "m", "--json")[0]
+    )
+    assert (summary["task"], len(summary["features"])) == ("regression", 9)
+    assert summary["score"] > 0.7
+    rows = list(csv.DictReader(run("predict", "m", table)[0].splitlines()))
+    assert len(rows) == 20_640
+    assert all(14_999 <= float(row["prediction"]) <= 500_001 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("fit nowhere.csv --target y -o out", 1, "nowhere.csv: No such file"),
+        ("fit . --target y -o out", 1, "Is a directory"),
+        ("fit t.csv --target kinds -o out", 1, 'did you mean "kind"'),
+        ("fit t.csv --target kind --task regression -o out", 1, 'row 1 (line 2): "a" is not a number'),
+        ("fit t.csv --target kind -o t.csv", 1, "also an input"),
+        ("fit t.csv --target kind -o no/out", 1, "folder does not exist"),
+        ("fit example:beer --target y", 1, '"wine"'),
+        ("fit t.csv --target kind --model forest", 2, "forest"),
+        ("fit t.csv", 2, "--target"),
+        ("predict t.csv t.csv -o out", 1, "not a nearline model"),
+        ("predict tree t.csv -o out", 1, "KDTree"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(run, line, status, message):
+    Path("t.csv").write_text("x,kind\n1,a\n5,b\n")
+    nearline.save(nearline.KDTree([[1.0]]), "tree")
+    out, err = run(*line.split(), status=status)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert sorted(path.name for path in Path().iterdir()) == ["t.csv", "tree"]
+
+
+def test_text_stays_text_in_the_terminal_and_in_a_spreadsheet(run):
+    rows = "".join(
+        f"{x + 100 * i},{label}\n" for i, label in enumerate(["=1+1", "-4", "@x"]) for x in range(9)
+    )
+    Path("t.csv").write_text("\x1b[2J[red]x,kind\n" + rows)
+    assert "\\x1b[2J[red]x" in run("fit", "t.csv", "--target", "kind", "-o", "m")[0]
+    for flags, expected in (([], {"'=1+1", "-4", "'@x"}), (["--raw"], {"=1+1", "-4", "@x"})):
+        assert {
+            row["prediction"] for row in csv.DictReader(run("predict", "m", "t.csv", *flags)[0].splitlines())
+        } == expected

@@ -1,0 +1,72 @@
+"""The distances of docs/neighbours.md, written plainly, and a search by sorting them."""
+
+import math
+
+import numpy as np
+
+
+def _sum(terms):
+    return np.cumsum(terms, axis=-1)[..., -1]
+
+
+def _pow(base, power):
+    """The C library's, where NumPy may use a vector routine that rounds differently."""
+    try:
+        return math.pow(base, power)
+    except OverflowError:
+        return math.inf
+
+
+_power = np.vectorize(_pow, otypes=[float])
+
+
+def _lp(data, query, p):
+    gaps = np.abs(data - query)
+    if p == 1:
+        return _sum(gaps)
+    if p == math.inf:
+        return gaps.max(axis=1)
+    if p == 2:
+        total = _sum(gaps * gaps)
+        scale = np.where(total < 2.0**-900, 2.0**600, np.where(total == math.inf, 2.0**-600, 1.0))
+        return np.sqrt(_sum((gaps * scale[:, None]) ** 2)) / scale
+    total, largest = _sum(_power(gaps, p)), gaps.max(axis=1)
+    distances = _power(total, 1 / p)
+    for row in np.flatnonzero((total < 2.0**-900) | (total == math.inf)):
+        unit = largest[row]
+        distances[row] = (
+            unit * _pow(_sum(_power(gaps[row] / unit, p)), 1 / p) if 0 < unit < math.inf else unit
+        )
+    return distances
+
+
+def _unit(vectors):
+    vectors = vectors / np.abs(vectors).max(axis=-1, keepdims=True)
+    return vectors / np.sqrt(_sum(vectors * vectors))[..., None]
+
+
+def _cosine(data, query):
+    squares, square = _sum(data * data), _sum(query * query)
+    plain = 1 - _sum(data * query) / np.sqrt(squares * square)
+    ordinary = (np.minimum(squares, square) > 2.0**-500) & (np.maximum(squares, square) < 2.0**500)
+    distances = np.where(ordinary & (plain >= 2.0**-16), plain, _sum((_unit(data) - _unit(query)) ** 2) / 2)
+    return np.where(data.any(axis=1) & query.any(), np.minimum(distances, 2), 1.0)
+
+
+def distances(data, queries, p):
+    """(queries, rows). `p` is a power or "cosine"."""
+    data, queries = np.asarray(data, float), np.asarray(queries, float)
+    with np.errstate(all="ignore"):
+        return np.array([_cosine(data, q) if p == "cosine" else _lp(data, q, p) for q in queries])
+
+
+def nearest(data, queries, k, p=2):
+    table = distances(data, queries, p)
+    rows = np.argsort(table, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(table, rows, 1), rows
+
+
+def assert_same(answer, expected, note=""):
+    """The same rows, and the same bits."""
+    np.testing.assert_array_equal(answer[1], expected[1], err_msg=note)
+    np.testing.assert_array_equal(answer[0], expected[0], err_msg=note, strict=True)

@@ -1,0 +1,70 @@
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from nearline import KDTree
+from nearline.runtime import threads
+from tests.processes import python
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "omp", "expected"),
+    [
+        (None, "", 8),
+        (-1, "", 8),
+        (-2, "", 7),
+        (-99, "", 1),
+        (3, "", 3),
+        (99, "", 8),
+        (None, "2,1", 2),
+        (4, "2", 2),
+    ],
+)
+def test_the_thread_count_obeys_every_limit(n_jobs, omp, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(threads, "_container_quota", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    assert threads.thread_count(n_jobs) == expected
+
+
+def test_parts_run_side_by_side_and_an_error_stops_the_others():
+    both = threading.Barrier(2, timeout=60)
+
+    def work(part):
+        both.wait()
+        while part == "endless":
+            yield
+        raise KeyError(part)
+
+    for parts in (["endless", "bad"], ["bad", "endless"]):
+        with pytest.raises(KeyError, match="bad"):
+            threads.run(work, parts, 2)
+
+
+@pytest.mark.parametrize("columns", [3, 14])
+def test_one_model_serves_eight_threads(columns):
+    points = np.random.default_rng(0).random((6000, columns))
+    tree, expected = KDTree(points), KDTree(points).query(points + 0.01, 3)
+    with ThreadPoolExecutor(8) as callers:
+        for answer in callers.map(lambda _: tree.query(points + 0.01, 3), range(8)):
+            np.testing.assert_array_equal(answer, expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_the_pool_survives_a_fork():
+    program = """
+        import os, threading
+        from nearline.runtime.threads import run
+        def meet():
+            both = threading.Barrier(2, timeout=20)
+            run(lambda _: both.wait() and None, [0, 1], 2)
+        meet()
+        if os.fork() == 0:
+            meet()
+            os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert python(program) == "7"
