@@ -108,8 +108,12 @@ def _layout_with(separator: str, head: str, wanted: set[str]) -> Layout | None:
     filled = [sum(map(bool, cells)) for _, cells in records]
     usual = sorted(filled)[len(filled) // 2]
 
-    def merit(i: int) -> tuple[int, bool]:
-        return len(wanted.intersection(map(fold, records[i][1]))), filled[i] >= max(min(usual, 2), usual - 1)
+    def merit(i: int) -> tuple[int, bool, bool, int]:
+        found = len(wanted.intersection(map(fold, records[i][1])))
+        is_full = filled[i] >= max(min(usual, 2), usual - 1)
+        if not found:
+            return 0, is_full, False, 0
+        return found, is_full, not any(map(_NUMBER.fullmatch, records[i][1])), filled[i]
 
     header = max(range(len(records)), key=merit)
     line, names = records[header]
