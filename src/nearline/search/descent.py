@@ -34,6 +34,8 @@ from nearline.search.nearest import Nearest
 from nearline.search.partition import FANOUT, Cells
 
 LEAF_SIZE = 32
+_HALF = LEAF_SIZE // 2  # a whole leaf at once would spill registers
+_USUAL_LEAF = 24
 _LANE = LEAF_SIZE - 1
 _SPARE_OFFERS = 2  # picking a row out costs about as much as offering it
 _SPENT = 2**31 - 1  # above the key of infinity
@@ -46,6 +48,12 @@ class Layout(NamedTuple):
     order: Array  # the row number of each point
     boxes: Array  # (nodes, columns, low and high, FANOUT)
     cells: Cells
+
+
+class _Leaf(NamedTuple):
+    start: int
+    size: int
+    next_start: int  # of the cell that is likely to be visited next
 
 
 class Trail(NamedTuple):
@@ -112,8 +120,12 @@ def _search(tree: Layout, metric: Lp, query: Array, found: Nearest, trail: Trail
             level, node = level + 1, child
             keys = _measure_node(tree, metric, query, node, trail.bounds, level)
         else:
-            start, size = tree.cells.start[node, cell], tree.cells.size[node, cell]
-            limit = _search_leaf(tree, metric, query, start, size, found, limit, trail.leaf_totals)
+            key = lowest(keys)
+            following = key & _LANE if key <= high_word(limit) | _LANE else cell
+            leaf = _Leaf(
+                tree.cells.start[node, cell], tree.cells.size[node, cell], tree.cells.start[node, following]
+            )
+            limit = _search_leaf(tree, metric, query, leaf, found, limit, trail.leaf_totals)
 
 
 @inline
@@ -130,45 +142,59 @@ def _measure_node(tree: Layout, metric: Lp, query: Array, node: int, bounds: Arr
         low = to_float(load(tree.boxes, at, FANOUT), np.float64)
         high = to_float(load(tree.boxes, at + FANOUT, FANOUT), np.float64)
         totals = metric.add(totals, minimum(maximum(low, query[j]), high) - query[j])
+    prefetch(tree.cells.start, node * FANOUT)
+    prefetch(tree.cells.child, node * FANOUT)
     store(bounds, level * FANOUT, totals)
     return _keys(totals, load(tree.cells.size, node * FANOUT, FANOUT) > 0)
 
 
 @inline
+def _measure_leaf(tree: Layout, metric: Lp, query: Array, leaf: _Leaf, limit: float, totals: Array) -> int:
+    """Store the total of each row, and return a bit for each that is within the limit."""
+    first, ahead, hits = leaf.start * len(query), leaf.next_start * len(query), 0
+    for lane in range(0, LEAF_SIZE, _HALF):
+        half = fill(0.0, _HALF, 1)
+        for j in range(len(query)):
+            column = to_float(load(tree.points, first + j * leaf.size + lane, _HALF), np.float64)
+            half = metric.add(half, column - query[j])
+            prefetch(tree.points, ahead)  # spread over this leaf's arithmetic, the next leaf's fetch is free
+            prefetch(tree.points, ahead + 8)
+            ahead += _USUAL_LEAF // 2
+        store(totals, lane, half)
+        hits |= bits(half <= limit) << lane
+    return hits & ((1 << leaf.size) - 1)
+
+
+@inline
 def _search_leaf(
-    tree: Layout, metric: Lp, query: Array, start: int, size: int, found: Nearest, limit: float, spare: Array
+    tree: Layout, metric: Lp, query: Array, leaf: _Leaf, found: Nearest, limit: float, totals: Array
 ) -> float:
     """Offer the leaf's rows that are within the limit, and return the new limit."""
-    first = start * len(query)
-    if size > LEAF_SIZE:  # a pile: one distance, and no use for more than k copies
-        distance = metric.measure(Point(tree.points, first, size), query)
-        for i in range(min(size, found.k)):
-            found.offer(distance, tree.order[start + i])
+    if leaf.size > LEAF_SIZE:  # a pile: one distance, and no use for more than k copies
+        distance = metric.measure(Point(tree.points, leaf.start * len(query), leaf.size), query)
+        for i in range(min(leaf.size, found.k)):
+            found.offer(distance, tree.order[leaf.start + i])
         return metric.reach(found.worst())
-    prefetch(tree.order, start)
-    prefetch(tree.order, start + size - 1)
-    totals = fill(0.0, LEAF_SIZE, 1)
-    for j in range(len(query)):
-        totals = metric.add(
-            totals, to_float(load(tree.points, first + j * size, LEAF_SIZE), np.float64) - query[j]
-        )
-    hits = bits(totals <= limit) & ((1 << size) - 1)
+    prefetch(tree.order, leaf.start)
+    prefetch(tree.order, leaf.start + leaf.size - 1)
+    hits = _measure_leaf(tree, metric, query, leaf, limit, totals)
     if hits == 0:
         return limit
-    store(spare, 0, totals)
     if bit_count(hits) > found.k + _SPARE_OFFERS:  # pick out the k nearest, so that the others need no offer
-        keys = _keys(totals, lane_numbers(LEAF_SIZE) < size)
+        keys = _keys(load(totals, 0, LEAF_SIZE), lane_numbers(LEAF_SIZE) < leaf.size)
         for _ in range(found.k):
             key = lowest(keys)
             keys, i = where(keys == key, _SPENT, keys), key & _LANE
-            found.offer(
-                metric.finish(spare[i], Point(tree.points, first + i, size), query), tree.order[start + i]
-            )
+            _offer(tree, metric, query, leaf, i, totals[i], found)
             hits &= ~(1 << i)
-        hits &= bits(totals <= metric.reach(found.worst()))
+        hits &= bits(load(totals, 0, LEAF_SIZE) <= metric.reach(found.worst()))
     while hits:
         i, hits = first_bit(hits), hits & (hits - 1)
-        found.offer(
-            metric.finish(spare[i], Point(tree.points, first + i, size), query), tree.order[start + i]
-        )
+        _offer(tree, metric, query, leaf, i, totals[i], found)
     return metric.reach(found.worst())
+
+
+@inline
+def _offer(tree: Layout, metric: Lp, query: Array, leaf: _Leaf, i: int, total: float, found: Nearest) -> None:
+    point = Point(tree.points, leaf.start * len(query) + i, leaf.size)
+    found.offer(metric.finish(total, point, query), tree.order[leaf.start + i])
