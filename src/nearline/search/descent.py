@@ -35,7 +35,6 @@ from nearline.search.partition import FANOUT, Cells
 
 LEAF_SIZE = 32
 _HALF = LEAF_SIZE // 2  # a whole leaf at once would spill registers
-_USUAL_LEAF = 24
 _LANE = LEAF_SIZE - 1
 _SPARE_OFFERS = 2  # picking a row out costs about as much as offering it
 _SPENT = 2**31 - 1  # above the key of infinity
@@ -159,7 +158,7 @@ def _measure_leaf(tree: Layout, metric: Lp, query: Array, leaf: _Leaf, limit: fl
             half = metric.add(half, column - query[j])
             prefetch(tree.points, ahead)  # spread over this leaf's arithmetic, the next leaf's fetch is free
             prefetch(tree.points, ahead + 8)
-            ahead += _USUAL_LEAF // 2
+            ahead += _HALF
         store(totals, lane, half)
         hits |= bits(half <= limit) << lane
     return hits & ((1 << leaf.size) - 1)

@@ -13,13 +13,16 @@ import numpy as np
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array
 from nearline.runtime.compile import inline, kernel, outline
-from nearline.runtime.simd import bit_count, bits, highest, load, lowest
+from nearline.runtime.simd import bit_count, bits, fill, highest, load, lowest, maximum, minimum, store
 
 FANOUT = 16
 # Rows sampled to choose a plane. Their median cuts a cell within about 9% of its middle.
 _SAMPLE = 32
 # Cells come out at about 0.7 of the size aimed at, so aiming at this share of a node about fills its places.
-_GROWTH = 13
+_GROWTH = 14
+# Cells up to this size are cut where their leaves come out nearly full: halving leaves them 3/4 full.
+_PACKED_ROWS = 256
+_PACKING_TRIES = 6
 _ROWS_PER_TASK = 1 << 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -43,7 +46,17 @@ def partition(data: Array, leaf_size: int, threads: int) -> tuple[Array, Cells]:
 
         def split(span: slice, cells: Cells = cells) -> None:
             sample = np.empty((data.shape[1], _SAMPLE))
-            _split_nodes(data, order, spare, cells, span.start, span.stop, leaf_size, sample)
+            _split_nodes(
+                data,
+                order,
+                spare,
+                cells,
+                span.start,
+                span.stop,
+                leaf_size,
+                sample,
+                np.empty(_PACKED_ROWS + _SAMPLE),
+            )
 
         pool.run(split, pool.spans(len(starts), _ROWS_PER_TASK * len(starts) // int(sizes.sum())), threads)
         nodes += len(starts)
@@ -69,6 +82,7 @@ def _split_nodes(
     stop: int,
     leaf_size: int,
     sample: Array,
+    line: Array,
 ) -> None:
     """Halve each node's largest cell until it has enough. Set `child` to 1 where more splits are due."""
     for node in range(first, stop):
@@ -89,6 +103,8 @@ def _split_nodes(
             if column < 0:
                 divisible[cell] = False
                 continue
+            if len(rows) <= _PACKED_ROWS:
+                plane = _pack_leaves(data, rows, column, plane, leaf_size, line)
             below = _divide(data, rows, spare[start[cell] :], column, plane)
             start[used], size[used], size[cell] = start[cell] + below, size[cell] - below, below
             divisible[cell], divisible[used] = size[cell] > leaf_size, size[used] > leaf_size
@@ -116,6 +132,31 @@ def _choose_plane(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
     for i in range(_SAMPLE):  # the smallest value is the least even choice of all, so it never wins
         best = min(best, abs(2 * bit_count(bits(values < sample[column, i])) - _SAMPLE) * _SAMPLE + i)
     return column, sample[column, best % _SAMPLE]
+
+
+@inline
+def _pack_leaves(data: Array, rows: Array, column: int, plane: float, leaf_size: int, line: Array) -> float:
+    """Move the plane, by interpolating in the counts, until its two sides need no more leaves than the whole."""
+    leaves = (len(rows) + leaf_size - 1) // leaf_size
+    most, least = leaves // 2 * leaf_size, len(rows) - (leaves - leaves // 2) * leaf_size
+    low, high, below_low, below_high = math.inf, -math.inf, 0, len(rows)
+    for i in range(len(rows)):
+        line[i] = data[np.uint32(rows[i]), column]
+        low, high = minimum(low, line[i]), maximum(high, line[i])
+    store(line, len(rows), fill(math.inf, _SAMPLE, 1))
+    trial = plane
+    for _ in range(_PACKING_TRIES):
+        below = 0
+        for i in range(0, len(rows), _SAMPLE):
+            below += bit_count(bits(load(line, i, _SAMPLE) < trial))
+        if least <= below <= most:
+            return trial
+        if below < least:
+            low, below_low = trial, below
+        else:
+            high, below_high = trial, below
+        trial = low + (high - low) * ((least + most) / 2 - below_low) / (below_high - below_low)
+    return plane
 
 
 @outline
