@@ -69,3 +69,10 @@ def test_a_table_with_nothing_to_learn_is_refused(content, message):
     Path("t.csv").write_text(content)
     with pytest.raises(ValueError, match=message):
         TableModel("y").fit("t.csv")
+
+
+def test_numbers_with_units_are_not_taken_for_text(shop):
+    shop.assign(size=[f"{size:.1f} kg" for size in shop["size"]]).to_csv("t.csv", index=False)
+    for target in ("kind", "size"):
+        with pytest.raises(ValueError, match=r'column "size", row 1 .* a number with a unit'):
+            TableModel(target).fit("t.csv")

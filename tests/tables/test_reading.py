@@ -45,6 +45,8 @@ FORMS = {
     "padding": CLEAN.replace(",", " , ").replace("Ulm ,", '"Ulm",').replace("1250.5", '  "1,250.5"'),
     "case": CLEAN.replace("mass,town,kind", "MASS,Town,Kind").replace("-3,Ulm", "-3,ULM"),
     "missing spelt out": CLEAN.replace("\n,", "\nN/A,"),
+    "a row of totals": CLEAN + "Total,,\n",
+    "full-width digits": CLEAN.replace("1250.5", "１２５０．５"),
     "header repeated": CLEAN.replace("\n-3", "\nmass,town,kind\n-3"),
     "line break in a cell": CLEAN.replace("Bad Ems", '"Bad\nEms"'),
 }

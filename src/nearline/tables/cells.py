@@ -34,6 +34,7 @@ MISSING = (
 _SPACES = " '’\u00a0\u202f"
 _GROUPS = {".": "," + _SPACES, ",": "." + _SPACES}
 _CURRENCY = r"[\s\x{a0}]*[$€£¥₹][\s\x{a0}]*"
+_WITH_UNIT = r"^[-+]?\d[\d.,]*[ \x{a0}]?[\pL°℃℉][\pL/²³]{0,6}$"
 
 
 def _pattern(decimal: str) -> str:
@@ -99,6 +100,14 @@ class Cells:
         _, missing, fits = self._spelling(name)
         return float((fits["."] | fits[","]).sum() / max(1, (~missing).sum()))
 
+    def refuse_units(self, name: str, remedy: str) -> None:
+        """Numbers with a unit in each cell are neither categories nor safe to compare with another file's."""
+        cells, missing, _ = self._spelling(name)
+        with_unit = _mask(pc.match_substring_regex(cells, _WITH_UNIT))
+        if with_unit.sum() > (~missing).sum() / 2:
+            advice = f"is a number with a unit; move the unit to the header, or use {remedy}"
+            self._refuse(name, with_unit, advice)
+
     def numbers(self, name: str, remedy: str = "") -> Array:
         """The column as float64, NaN where missing. Any other cell is an error that ends with `remedy`."""
         if self.has_number_type(name):
@@ -128,6 +137,10 @@ class Cells:
     def _spelling(self, name: str) -> _Spellings:
         if name not in self._spellings:
             cells, missing = self.strings(name), self.spelt_as(name, [*MISSING, *self.codes])
+            if not pc.all(pc.string_is_ascii(cells)).as_py():
+                cells = pc.if_else(
+                    pc.match_substring_regex(cells, "[０-９]"), pc.utf8_normalize(cells, "NFKC"), cells
+                )
             if pc.any(pc.match_substring_regex(cells, r"[$€£¥₹−(%]")).as_py():
                 for old, new in (
                     (_CURRENCY, ""),

@@ -26,6 +26,7 @@ _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 1 << 22
 _BLOCK_BYTES = 1 << 24  # also the longest row
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|合计|总计):?")
 
 
 class Layout(NamedTuple):
@@ -56,6 +57,9 @@ def read_delimited(path: str, wanted: Sequence[str], sep: str | None, encoding: 
     for what, skipped in (("empty row", empty), ("repeated header", repeats)):
         if len(found := lines[skipped & below & (lines < lines[keep].max(initial=0))]):
             notes.append(f"skipped {counted(len(found), what)}, first on line {found[0]}")
+    if len(keep) > 2 and _is_total(cells, keep[-1]):
+        notes.append(f"skipped the row of totals on line {lines[keep[-1]]}")
+        keep = keep[:-1]
     columns = name_columns(path, layout.names, [column.take(keep) for column in cells])
     return Table(path, columns, np.arange(1, len(keep) + 1), lines[keep], layout.separator, tuple(notes))
 
@@ -182,6 +186,12 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     if pc.any(pc.starts_with(cells, " ")).as_py():
         cells = pc.replace_substring_regex(cells, r'^\s+"(.*)"\s*$', r"\1")
     return pc.utf8_trim_whitespace(cells)
+
+
+def _is_total(columns: list[pa.Array], row: int) -> bool:
+    """Whether the row begins with a word like "Total" that no other row has there."""
+    cells, first = next((cells, cells[row].as_py()) for cells in columns if cells[row].as_py())
+    return bool(_TOTAL.fullmatch(fold(first))) and pc.sum(pc.equal(cells, first)).as_py() == 1
 
 
 def _rows_equal_to(columns: list[pa.Array], cells: list[str]) -> np.ndarray:

@@ -53,6 +53,8 @@ def choose_features(
             if is_number
             else read_text(cells, name)
         )
+        if isinstance(column, Text) and name not in categorical and len(column.categories) > _FEW_CATEGORIES:
+            cells.refuse_units(name, "--categorical or --drop")
         reason = None if insist else _reason_to_leave_out(cells, name, column, name in categorical)
         if reason:
             left_out[name] = reason

@@ -47,10 +47,12 @@ def read_target(cells: Cells, name: str, task: str | None) -> Target:
 
 def _infer_task(cells: Cells, name: str) -> str:
     share = cells.number_share(name)
-    if share <= 0.5:
-        return "classification"
     filled = cells.strings(name).filter(~cells.missing(name))
     distinct = len(pc.unique(filled))
+    if share <= 0.5:
+        if distinct > _MOST_NUMBERED_CLASSES:
+            cells.refuse_units(name, "--task classification")
+        return "classification"
     if share < 1:  # stray text among many different numbers is a bad cell, which reading will name
         return (
             "regression"
