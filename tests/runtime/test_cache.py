@@ -22,9 +22,19 @@ def test_a_kernel_is_compiled_once_and_again_after_damage_or_an_edit_anywhere():
     (stored,) = Path("cache").glob("*/*")
     stored.write_bytes(stored.read_bytes()[:-9])
     assert python(PROGRAM, **settings) == "inf 0"
-    with Path("copy/nearline/runtime/simd.py").open("a") as source:
+    with Path("copy/nearline/runtime/simd/memory.py").open("a") as source:
         source.write("# edited\n")
     assert python(PROGRAM, **settings) == "inf 0"
+
+
+def test_code_imported_before_an_upgrade_is_not_cached_as_the_new_code():
+    shutil.copytree(Path(nearline.__file__).parent, "copy/nearline")
+    upgrade = """
+    import nearline.search.nearest
+    print("# upgraded", file=open("copy/nearline/search/nearest.py", "a"), flush=True)
+    """
+    assert python(upgrade + PROGRAM, NEARLINE_CACHE_DIR="cache", PYTHONPATH="copy") == "inf 0"
+    assert not Path("cache").exists()
 
 
 def test_kernels_run_without_a_writable_cache():

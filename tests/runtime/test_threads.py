@@ -68,3 +68,22 @@ def test_the_pool_survives_a_fork():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert python(program) == "7"
+
+
+def test_a_helper_that_was_queued_without_a_new_thread_is_waited_for(monkeypatch):
+    class FullPool:
+        def submit(self, serve):
+            threading.Thread(target=serve).start()
+            raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threads, "_pool", FullPool)
+    both, caller, finished = threading.Barrier(2, timeout=60), threading.get_ident(), []
+
+    def work(part):
+        both.wait()
+        for _ in range(0 if threading.get_ident() == caller else 100_000):
+            yield
+        finished.append(part)
+
+    threads.run(work, [0, 1], 2)
+    assert sorted(finished) == [0, 1]

@@ -81,7 +81,7 @@ def test_threads_and_batches_change_nothing(kind, columns, algorithm):
 def test_a_limit_includes_rows_at_exactly_that_distance(p, algorithm):
     data, queries = draw(np.random.default_rng(1), "grid", np.float64, 300, 20, 4)
     distances, rows = reference.nearest(data, queries, 40, p)
-    for within in [0, *np.unique(distances)[1:4], np.nextafter(np.unique(distances)[2], 0)]:
+    for within in [0, -0.0, *np.unique(distances)[1:4], np.nextafter(np.unique(distances)[2], 0)]:
         expected = np.where(distances <= within, distances, np.inf), np.where(distances <= within, rows, 300)
         reference.assert_same(search(data, queries, 40, p, algorithm, within=within), expected)
 

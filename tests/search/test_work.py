@@ -80,3 +80,11 @@ def test_working_memory_does_not_grow_with_rows_times_queries():
     data = np.random.default_rng(0).random((20_000, 8))
     index = Index(data, Euclidean(), "scan")
     assert peak_bytes(lambda: index.nearest(data, 2, Euclidean(), 2)) < 10e6
+
+
+def test_auto_leaves_the_tree_when_the_queries_become_hard():
+    data = frozen(np.random.default_rng(0).random((9000, 32)))
+    index = Index(data, Euclidean())
+    index.nearest(data, 1, Euclidean(), 2)  # each row finds itself at once
+    assert index._scan is None
+    assert index._choose_tree(frozen(1 - data), 1, Euclidean(), np.inf, 1) is None

@@ -13,7 +13,6 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from numba.core import caching, compiler, serialize
 from nearline.runtime.atomic import replacing
 
 _PACKAGE = Path(__file__).parent.parent
-_KERNEL_PACKAGES = ("runtime", "search")
+_KERNEL_PACKAGES = ("runtime", "search", "linear")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -37,16 +36,17 @@ def cache_folder() -> Path:
     return (Path(shared) if shared else Path.home() / ".cache") / "nearline"
 
 
-@cache
-def _fingerprint() -> str:
+def _fingerprint() -> str | None:
     """A hash of all kernel sources, and of the tools and settings that turn them into machine code."""
+    sources = [path for package in _KERNEL_PACKAGES for path in sorted((_PACKAGE / package).rglob("*.py"))]
     tools = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
-    settings = (numba.config.BOUNDSCHECK, numba.config.OPT)
-    digest = hashlib.sha256(repr((tools, settings)).encode())
-    for package in _KERNEL_PACKAGES:
-        for source in sorted((_PACKAGE / package).rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:24]
+    digest = hashlib.sha256(repr((tools, numba.config.BOUNDSCHECK, numba.config.OPT)).encode())
+    for source in sources:
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:24] if sources else None  # None when imported from a zip
+
+
+_AT_IMPORT = _fingerprint()
 
 
 class KernelCache(caching.NullCache):
@@ -57,7 +57,9 @@ class KernelCache(caching.NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         variant = hashlib.sha256(repr((str(signature), codegen.magic_tuple())).encode()).hexdigest()[:24]
-        return cache_folder() / _fingerprint() / f"{self._name}-{variant}"
+        if _AT_IMPORT is None or _fingerprint() != _AT_IMPORT:
+            raise OSError("the sources on disk may not be the ones that were imported")
+        return cache_folder() / _AT_IMPORT / f"{self._name}-{variant}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

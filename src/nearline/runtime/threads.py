@@ -7,8 +7,9 @@ threads call it at once.
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from numbers import Integral
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 @cache
@@ -68,31 +70,56 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
                 pass
         return
 
-    waiting, lock, stop = iter(range(len(parts))), threading.Lock(), threading.Event()
-
-    def take() -> int | None:
-        with lock:
-            return None if stop.is_set() else next(waiting, None)
+    waiting, errors, busy = deque(parts), [], set()
+    changed, stop = threading.Condition(), threading.Event()
 
     def serve() -> None:
+        with changed:
+            busy.add(threading.get_ident())
         try:
-            for number in iter(take, None):
-                for _ in work(parts[number]) or ():
+            while not stop.is_set():
+                with changed:
+                    if not waiting:
+                        return
+                    part = waiting.popleft()
+                for _ in work(part) or ():
                     if stop.is_set():
                         return
-        except BaseException:
+        except BaseException as error:
+            errors.append(error)
             stop.set()
-            raise
+        finally:
+            with changed:
+                busy.discard(threading.get_ident())
+                changed.notify_all()
 
-    helpers = []
     try:
-        with suppress(RuntimeError):  # no new thread at interpreter shutdown: the caller does it all
+        with suppress(RuntimeError):  # no thread to be had: the caller does more itself
             for _ in range(min(threads, len(parts)) - 1):
-                helpers.append(_pool().submit(serve))
+                _pool().submit(serve)
         serve()
-        for helper in helpers:
-            if not helper.cancel():  # one that never started may be queued behind other callers
-                helper.result()
+        with changed:  # a helper that starts only later finds nothing left to do
+            changed.wait_for(lambda: not busy)
     finally:
         stop.set()
-        wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[0]
+
+
+def fold(
+    work: Callable[[T], R], parts: Sequence[T], merge: Callable[[R, R], R], threads: int, at_once: int
+) -> R:
+    """Merge the results of `work` in the order of the parts, so that no bit depends on the threads.
+
+    Each thread holds up to `at_once` results at a time.
+    """
+    results: dict[int, R] = {}
+
+    def compute(number: int) -> None:
+        results[number] = work(parts[number])
+
+    for wave in spans(len(parts), threads * at_once):
+        run(compute, range(wave.start, wave.stop), threads)
+        for number in range(max(1, wave.start), wave.stop):
+            results[0] = merge(results[0], results.pop(number))
+    return results[0]

@@ -29,6 +29,10 @@ def _storage_type(dtype: np.dtype[Any]) -> type:
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
 
 
+def _kind(metric: Lp, k: int, within: float) -> tuple[float, int, bool]:
+    return metric.p, k.bit_length(), within < math.inf
+
+
 def _suits_tree(metric: Metric) -> bool:
     return not isinstance(metric, Cosine) and metric.p >= 1
 
@@ -51,7 +55,7 @@ class Index:
         self._expected, self._algorithm = expected, algorithm
         self._tree: Tree | None = None
         self._scan: Scan | None = None
-        self._visits: dict[tuple[float, int], float] = {}  # for a query, by p and the magnitude of k
+        self._visits: dict[tuple[float, int, bool], float] = {}  # for a query of each kind, when last counted
         self._scanned = 0.0  # the cost of scans since a tree was last tried
         stored = _storage_type(data.dtype)
         promising = algorithm == "auto" and costs.tree_wins_on_uniform_data(*data.shape)
@@ -84,11 +88,16 @@ class Index:
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         if len(queries) == 0:
             return distances, rows
-        queries, k, within = frozen(queries, _storage_type(queries.dtype)), int(k), float(within)
+        queries, k, within = (
+            frozen(queries, _storage_type(queries.dtype)),
+            int(k),
+            float(within) + 0.0,
+        )  # never −0.0
         if not isinstance(metric, Cosine) and (
             tree := self._choose_tree(queries, k, metric, within, threads)
         ):
-            tree.nearest(metric, queries, within, distances, rows, threads)
+            visits = tree.nearest(metric, queries, within, distances, rows, threads) / len(queries)
+            self._visits[_kind(metric, k, within)] = visits
         else:
             self._ready_scan().nearest(metric, queries, within, distances, rows, threads)
         if within < math.inf:
@@ -122,7 +131,7 @@ class Index:
         if self._algorithm == "tree" or self.shape[1] <= costs.FEW_COLUMNS:
             tree = self._tree = tree or Tree(self.rows(), threads)
             return tree
-        scan_cost, kind = costs.scan_search(*self.shape, len(queries), k, metric), (metric.p, k.bit_length())
+        scan_cost, kind = costs.scan_search(*self.shape, len(queries), k, metric), _kind(metric, k, within)
         if (
             kind in self._visits
             and costs.tree_search(*self.shape, len(queries), k, self._visits[kind]) > scan_cost
@@ -138,7 +147,7 @@ class Index:
                 self._visits[kind] = math.inf
                 return None
             tree = Tree(self.rows(), threads)
-        if kind not in self._visits:
+        if kind not in self._visits or len(queries) >= 64 * _PROBES:
             if len(queries) < _PROBES and not is_new:
                 return tree
             self._visits[kind] = _probe(tree, queries, k, metric, within)

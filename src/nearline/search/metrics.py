@@ -230,5 +230,5 @@ def minkowski(p: float, columns: int) -> Lp:
     g = min(_GAUGES, key=log_volume)
     # Relative errors, in units of 2^-52: `columns` for the gauge's sum, (columns + 1) / p for the root of
     # ours, and |ln distance| ≤ 745 for the rounding of 1/p. This allows sixteen times as much.
-    rounding = 1 + (columns + 1024) * 2.0**-47 / min(p, 1)
-    return Minkowski(float(p), _GAUGES[g], stretch(g) * rounding)
+    rounding = math.exp(min((columns + 1024) * 2.0**-47 / min(p, 1), 700))
+    return Minkowski(float(p), _GAUGES[g], stretch(g) * rounding if rounding < 2 else math.inf)

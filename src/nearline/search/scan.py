@@ -12,7 +12,7 @@ from nearline.search.bounds import Frame, frame_for
 from nearline.search.copies import earlier_copies
 from nearline.search.filtered_scan import FilteredScan
 from nearline.search.metrics import Cosine, Metric, Minkowski
-from nearline.search.nearest import empty_lists, merge, write_lists
+from nearline.search.nearest import NO_ROW, empty_lists, merge, write_lists
 from nearline.search.plain_scan import PlainScan
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -56,6 +56,14 @@ class Scan:
     ) -> None:
         """Fill `distances` and `rows`, both (queries, k)."""
         count, k = rows.shape
+        if isinstance(metric, Cosine) and not (directed := queries.any(axis=1)).all():
+            # A zero query is at distance 1 from every row, so no filter could exclude any.
+            distances[:], rows[:] = (1, np.arange(k)) if within >= 1 else (np.inf, NO_ROW)
+            if directed.any():
+                rest = distances[directed], rows[directed]
+                self.nearest(metric, queries[directed], within, *rest, threads)
+                distances[directed], rows[directed] = rest
+            return
         if type(metric) not in self._frames:
             self._frames[type(metric)] = frame_for(metric, self._data)
         threads = min(threads, 1 + max(count, _PANEL) * self._data.size // _WORK_PER_THREAD)

@@ -1,137 +1,38 @@
-"""Explicit vector operations for kernels. All are generic LLVM, so they run on any processor.
-
-Vectors also take `+ - * & |`, `abs` and the comparisons. Scalars, single lanes and single rows broadcast.
-Positions are flat offsets into a C-ordered array of any shape. Widths are compile-time constants.
-"""
+"""Computing with vectors. They also take `+ - * & |`, `abs` and the comparisons."""
 
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.extending import intrinsic, lower_builtin, type_callable
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, type_callable
 
-from nearline.runtime.vector_type import (
+from nearline.runtime.simd.vector_type import (
     INT32,
     VectorType,
     broadcast,
     call_llvm,
-    declare,
+    is_width,
     joint_type,
     lanewise,
+    operation,
     shuffle,
-    single_lane,
     stack,
     unstack,
+    width,
 )
-
-Vector: TypeAlias = Any  # in annotations: a vector, a tile, or a scalar where that broadcasts
-
-_operation = intrinsic(prefer_literal=True)
-
-
-def _width(lanes: Any) -> int:
-    return lanes.lanes if isinstance(lanes, VectorType) else lanes.literal_value
-
-
-def _is_width(lanes: Any) -> bool:
-    return isinstance(lanes, VectorType | types.IntegerLiteral)
-
-
-def _is_flat(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.layout == "C"
-
-
-def _address(context: Any, builder: Any, array_type: Any, value: Any, start: Any, lanes: int) -> Any:
-    """A pointer to `lanes` elements at `start`, checked where NUMBA_BOUNDSCHECK is set."""
-    array = context.make_array(array_type)(context, builder, value)
-    if config.BOUNDSCHECK:
-        end = builder.add(start, start.type(lanes))
-        outside = builder.or_(
-            builder.icmp_signed("<", start, start.type(0)), builder.icmp_signed(">", end, array.nitems)
-        )
-        with cgutils.if_unlikely(builder, outside):
-            context.call_conv.return_user_exc(builder, IndexError, ("vector access is out of bounds",))
-    return builder.gep(array.data, [start])
-
-
-def _read(context: Any, builder: Any, array_type: Any, value: Any, start: Any, lanes: int) -> Any:
-    pointer = _address(context, builder, array_type, value, start, lanes)
-    vector = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
-    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1, typ=vector)
-
-
-# Memory
-
-
-@_operation
-def load(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
-    """`lanes` consecutive elements. `lanes` is a constant, or a vector whose width to take."""
-    if not (_is_flat(array) and _is_width(lanes)):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return stack(builder, [_read(context, builder, array, values[0], values[1], _width(lanes))])
-
-    return VectorType(array.dtype, _width(lanes))(array, types.intp, lanes), generate
-
-
-@_operation
-def load_column(typing: Any, array: Any, start: Any, stride: Any, rows: Any) -> Any:
-    """A tile of one lane, from elements `stride` apart. It broadcasts against a vector as a column does."""
-    if not (_is_flat(array) and isinstance(rows, types.IntegerLiteral)):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, step = values[1:3]
-        starts = [builder.add(first, builder.mul(step, step.type(row))) for row in range(rows.literal_value)]
-        scalars = [builder.load(_address(context, builder, array, values[0], at, 1)) for at in starts]
-        return stack(builder, [single_lane(builder, scalar) for scalar in scalars])
-
-    return VectorType(array.dtype, 1, rows.literal_value)(array, types.intp, types.intp, rows), generate
-
-
-@_operation
-def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
-    """Write a vector, or a tile row after row."""
-    if not (_is_flat(array) and array.mutable and vector.dtype == array.dtype):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        for number, row in enumerate(unstack(builder, values[2])):
-            at = builder.add(values[1], values[1].type(number * vector.lanes))
-            pointer = _address(context, builder, array, values[0], at, vector.lanes)
-            builder.store(row, builder.bitcast(pointer, row.type.as_pointer()), align=1)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, vector), generate
-
-
-@_operation
-def prefetch(typing: Any, array: Any, start: Any) -> Any:
-    """Start fetching an element into the cache. Harmless outside the array."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        function = declare(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer.type, INT32, INT32, INT32])
-        builder.call(function, [pointer, INT32(0), INT32(3), INT32(1)])
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp), generate
-
 
 # Making and converting vectors
 
 
-@_operation
+@operation
 def fill(typing: Any, value: Any, lanes: Any, rows: Any) -> Any:
     """A tile with `value` everywhere."""
-    if not (_is_width(lanes) and isinstance(rows, types.IntegerLiteral)):
+    if not (is_width(lanes) and isinstance(rows, types.IntegerLiteral)):
         return None
-    tile = VectorType(types.unliteral(value), _width(lanes), rows.literal_value)
+    tile = VectorType(types.unliteral(value), width(lanes), rows.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return stack(builder, broadcast(context, builder, values[0], value, tile))
@@ -139,19 +40,19 @@ def fill(typing: Any, value: Any, lanes: Any, rows: Any) -> Any:
     return tile(value, lanes, rows), generate
 
 
-@_operation
+@operation
 def lane_numbers(typing: Any, lanes: Any) -> Any:
     """0, 1, 2, … as int32."""
-    if not _is_width(lanes):
+    if not is_width(lanes):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return stack(builder, [ir.Constant(ir.VectorType(INT32, _width(lanes)), list(range(_width(lanes))))])
+        return stack(builder, [ir.Constant(ir.VectorType(INT32, width(lanes)), list(range(width(lanes))))])
 
-    return VectorType(types.int32, _width(lanes))(lanes), generate
+    return VectorType(types.int32, width(lanes))(lanes), generate
 
 
-@_operation
+@operation
 def to_float(typing: Any, vector: Any, dtype: Any) -> Any:
     """Each lane converted to `np.float32` or `np.float64`."""
     source, result = vector.dtype, VectorType(dtype.instance_type, vector.lanes, vector.rows)
@@ -169,7 +70,7 @@ def to_float(typing: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), generate
 
 
-@_operation
+@operation
 def high_word(typing: Any, value: Any) -> Any:
     """The upper 32 bits of a float64 or of each lane. For values ≥ 0 they never decrease as the value grows."""
     is_vector = isinstance(value, VectorType)
@@ -230,25 +131,31 @@ type_callable(abs)(lambda context: lambda x: x if isinstance(x, VectorType) else
 lower_builtin(abs, VectorType)(lanewise(lambda builder, dtype, x: call_llvm(builder, "fabs", x)))
 
 
-@_operation
+@operation
 def maximum(typing: Any, a: Any, b: Any) -> Any:
     """`a if a > b else b`, without a branch."""
     return joint_type([a, b])(a, b), lanewise(_extreme(">"))
 
 
-@_operation
+@operation
 def minimum(typing: Any, a: Any, b: Any) -> Any:
     """`a if a < b else b`, without a branch."""
     return joint_type([a, b])(a, b), lanewise(_extreme("<"))
 
 
-@_operation
+@operation
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, rounded once or twice as the processor prefers: not for results whose bits are promised."""
     return joint_type([a, b, c])(a, b, c), lanewise(lambda builder, _, *x: call_llvm(builder, "fmuladd", *x))
 
 
-@_operation
+@operation
+def fused_multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once on every processor. Slow on one that has no such instruction."""
+    return joint_type([a, b, c])(a, b, c), lanewise(lambda builder, _, *x: call_llvm(builder, "fma", *x))
+
+
+@operation
 def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where `mask` holds, else `b`."""
     result = VectorType(joint_type([a, b]).dtype, mask.lanes, mask.rows)
@@ -265,7 +172,7 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
 # Across lanes
 
 
-@_operation
+@operation
 def shift_in(typing: Any, before: Any, vector: Any) -> Any:
     """`vector` moved up by one lane, with the last lane of `before` entering at the bottom."""
 
@@ -278,7 +185,7 @@ def shift_in(typing: Any, before: Any, vector: Any) -> Any:
     return vector(vector, vector), generate
 
 
-@_operation
+@operation
 def bits(typing: Any, mask: Any) -> Any:
     """An integer whose bit i is lane i of the mask."""
 
@@ -289,13 +196,13 @@ def bits(typing: Any, mask: Any) -> Any:
     return types.int64(mask), generate
 
 
-@_operation
+@operation
 def first_bit(typing: Any, number: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
 
 
-@_operation
+@operation
 def bit_count(typing: Any, number: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
@@ -312,25 +219,25 @@ def _folded(vector: VectorType, emit: Callable[..., Any]) -> Any:
     return vector.dtype(vector), generate
 
 
-@_operation
+@operation
 def lowest(typing: Any, vector: Any) -> Any:
     """The smallest lane. The width is a power of two, here and below."""
     return _folded(vector, _extreme("<"))
 
 
-@_operation
+@operation
 def highest(typing: Any, vector: Any) -> Any:
     """The largest lane."""
     return _folded(vector, _extreme(">"))
 
 
-@_operation
+@operation
 def lane_sum(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, added by halves."""
     return _folded(vector, _arithmetic("add"))
 
 
-@_operation
+@operation
 def lowest_of_rows(typing: Any, tile: Any) -> Any:
     """The smallest value in each lane of a tile."""
 
@@ -339,3 +246,20 @@ def lowest_of_rows(typing: Any, tile: Any) -> Any:
         return stack(builder, [reduce(lambda a, b: _extreme("<")(builder, tile.dtype, a, b), rows)])
 
     return VectorType(tile.dtype, tile.lanes)(tile), generate
+
+
+@operation
+def transposed(typing: Any, tile: Any) -> Any:
+    """A 4 × 4 tile with rows and lanes exchanged."""
+    if (tile.rows, tile.lanes) != (4, 4):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, c, d = unstack(builder, values[0])
+        top, bottom = (
+            [shuffle(builder, x, y, [i, i + 4, i + 2, i + 6]) for i in (0, 1)] for x, y in ((a, b), (c, d))
+        )
+        halves = ([0, 1, 4, 5], [2, 3, 6, 7])
+        return stack(builder, [shuffle(builder, top[i], bottom[i], half) for half in halves for i in (0, 1)])
+
+    return tile(tile), generate

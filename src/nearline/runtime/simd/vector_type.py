@@ -10,9 +10,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import models, register_model
+from numba.extending import intrinsic, models, register_model
 
 INT32 = ir.IntType(32)
+
+operation = intrinsic(prefer_literal=True)
 
 
 class VectorType(types.Type):
@@ -103,3 +105,12 @@ def declare(builder: Any, name: str, result: Any, parameters: Sequence[Any]) -> 
     """The function of this name, declared once in the module being built."""
     known = builder.module.globals.get(name)
     return known or ir.Function(builder.module, ir.FunctionType(result, parameters), name)
+
+
+def width(lanes: Any) -> int:
+    """A number of lanes, given as a constant or as a vector."""
+    return lanes.lanes if isinstance(lanes, VectorType) else lanes.literal_value
+
+
+def is_width(lanes: Any) -> bool:
+    return isinstance(lanes, VectorType | types.IntegerLiteral)
