@@ -7,11 +7,19 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use: scikit-learn alone takes over a second to load.
 _HOMES = {
+    "BasisRegression": "estimators.basis_regression",
+    "BasisRegressionCV": "estimators.basis_regression",
+    "GaussianBasis": "estimators.bases",
+    "GradientDescentRegressor": "estimators.gradient_descent",
     "KDTree": "spatial.kdtree",
     "KNeighborsClassifier": "estimators.knn",
     "KNeighborsRegressor": "estimators.knn",
+    "LinearRegression": "estimators.least_squares",
     "NearestNeighbors": "estimators.neighbors",
     "NearlineWarning": "runtime.alerts",
+    "PolynomialBasis": "estimators.bases",
+    "Ridge": "estimators.least_squares",
+    "RidgeCV": "estimators.ridge_cv",
     "TableModel": "tables.model",
     "load": "store.files",
     "save": "store.files",
@@ -20,9 +28,17 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if _TYPE_CHECKING:
+    from nearline.estimators.bases import GaussianBasis as GaussianBasis
+    from nearline.estimators.bases import PolynomialBasis as PolynomialBasis
+    from nearline.estimators.basis_regression import BasisRegression as BasisRegression
+    from nearline.estimators.basis_regression import BasisRegressionCV as BasisRegressionCV
+    from nearline.estimators.gradient_descent import GradientDescentRegressor as GradientDescentRegressor
     from nearline.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
     from nearline.estimators.knn import KNeighborsRegressor as KNeighborsRegressor
+    from nearline.estimators.least_squares import LinearRegression as LinearRegression
+    from nearline.estimators.least_squares import Ridge as Ridge
     from nearline.estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from nearline.estimators.ridge_cv import RidgeCV as RidgeCV
     from nearline.runtime.alerts import NearlineWarning as NearlineWarning
     from nearline.spatial.kdtree import KDTree as KDTree
     from nearline.store.files import load as load

@@ -1,16 +1,73 @@
+"""Every estimator passes scikit-learn's checks, and comes back whole from a file."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn import clone, discriminant_analysis, linear_model, neighbors
+from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import nearline
+import nearline as nl
+
+ESTIMATORS = [
+    nl.NearestNeighbors(),
+    nl.KNeighborsClassifier(),
+    nl.KNeighborsRegressor(weights="distance"),
+    nl.LinearRegression(),
+    nl.LinearRegression(positive=True),
+    nl.Ridge(),
+    nl.RidgeCV(),
+    nl.PolynomialBasis(),
+    nl.GaussianBasis(),
+    nl.BasisRegression(),
+    nl.BasisRegression(nl.PolynomialBasis(interactions=False), 0.01),
+    nl.BasisRegressionCV(degrees=[1, 2]),
+    nl.GradientDescentRegressor(),
+]
+ONLY_SAVED = [
+    nl.BasisRegressionCV(nl.GaussianBasis(random_state=np.random.RandomState(1)), cv=KFold(3)),
+    nl.GradientDescentRegressor(nl.PolynomialBasis(), batch_size=4, max_iter=5),
+]
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the checks feed in odd data on purpose
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")  # the checks feed in odd data on purpose
-@parametrize_with_checks(
-    [
-        nearline.NearestNeighbors(),
-        nearline.KNeighborsClassifier(),
-        nearline.KNeighborsRegressor(weights="distance"),
-    ]
-)
+@parametrize_with_checks(ESTIMATORS)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_arguments_begin_as_in_scikit_learn(estimator):
+    for module in (neighbors, linear_model, discriminant_analysis):
+        if namesake := getattr(module, type(estimator).__name__, None):
+            ours, theirs = (inspect.signature(c).parameters.values() for c in (type(estimator), namesake))
+            assert [(p.name, p.kind) for p in ours][: len(theirs)] == [(p.name, p.kind) for p in theirs]
+            assert all(a.default == b.default for a, b in zip(ours, theirs, strict=False))
+
+
+def public_state(model):
+    names = [name for name in dir(model) if name.endswith("_") and name[0] != "_" and hasattr(model, name)]
+    values = {name: getattr(model, name) for name in names}
+    return {name: public_state(value) if hasattr(value, "fit") else value for name, value in values.items()}
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS + ONLY_SAVED, ids=repr)
+def test_a_saved_model_comes_back_whole(estimator):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+    y = np.digitize(X["a"] + X["b"] ** 2, [0.5, 1.5])
+    model = clone(estimator).fit(X, y)
+    nl.save(model, "model")
+    twin = nl.load("model")
+    for more in range(2 if hasattr(model, "partial_fit") else 1):
+        if more:
+            model.partial_fit(X[:20], y[:20])
+            twin.partial_fit(X[:20], y[:20])
+        np.testing.assert_equal(public_state(twin), public_state(model))
+        for method in ("predict", "predict_proba", "decision_function", "transform", "kneighbors"):
+            if hasattr(model, method):
+                np.testing.assert_equal(getattr(twin, method)(X), getattr(model, method)(X))
+        if hasattr(model, "coef_stderr_"):
+            np.testing.assert_equal(twin.predict_interval(X), model.predict_interval(X))

@@ -1,5 +1,3 @@
-import inspect
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,15 +29,6 @@ def test_votes_are_those_of_scikit_learn_on_easy_data(queries, y, weights, monke
 def test_means_are_those_of_scikit_learn_on_easy_data(y, weights):
     ours, theirs = (m.KNeighborsRegressor(4, weights=weights).fit(X, y) for m in (nearline, neighbors))
     np.testing.assert_allclose(ours.predict(QUERIES), theirs.predict(QUERIES), rtol=1e-13, strict=True)
-
-
-@pytest.mark.parametrize("name", ["NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor"])
-def test_arguments_begin_as_in_scikit_learn(name):
-    ours, theirs = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(getattr(m, name)).parameters.values()]
-        for m in (nearline, neighbors)
-    )
-    assert ours[: len(theirs)] == theirs
 
 
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])

@@ -10,15 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from nearline.runtime.atomic import replacing
+from nearline.runtime.text import printable
 
-# Control characters, line separators, and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with nothing that a terminal would act on."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(line: str = "") -> None:

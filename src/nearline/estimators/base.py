@@ -3,11 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearline.runtime import arguments
-from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.arrays import real_array
 from nearline.runtime.saved import Fields, saved_array
 
 
@@ -15,18 +16,44 @@ class Estimator(BaseEstimator):
     """A subclass defines `_state` and `_restore`, for what it has learnt."""
 
     n_features_in_: int
+    _fitted_when: str  # the attribute that a fit sets last
 
-    def _fitted_input(self, X: Any) -> Array:
-        """`X` as a 2-D array with the columns seen in `fit`. The caller checks that it is finite."""
+    _takes_sparse = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+    def _fitted_input(self, X: Any) -> Any:
+        """`X` as a 2-D array or CSR, with the columns seen in `fit`. The caller checks that it is finite."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and len(X) > 0
         if is_plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
             return X  # scikit-learn's own checks cost more than the prediction of a row
         return self._input(X, reset=False)
 
-    def _input(self, X: Any, reset: bool) -> Array:
+    def _input(self, X: Any, reset: bool) -> Any:
         if np.ma.isMaskedArray(X):
             X = real_array(X, "X")
-        return real_array(validate_data(self, X, reset=reset, ensure_all_finite=False), "X")
+        X = validate_data(
+            self, X, reset=reset, ensure_all_finite=False, accept_sparse=self._takes_sparse and "csr"
+        )
+        if not sparse.issparse(X):
+            return real_array(X, "X")
+        X = sparse.csr_array(X, dtype=np.float64)
+        X.check_format(full_check=True)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return X
+
+    def _column_names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted_when in vars(self)
 
     def _forget(self) -> None:
         """Drop what was learnt, so that a fit that fails leaves the model plainly unfitted."""

@@ -33,8 +33,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
     metric_params: Fields | None
     n_jobs: int | None
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_samples_fit_")
+    _fitted_when = "n_samples_fit_"
 
     def _fit_index(self, X: Array) -> None:
         """The last step of a fit."""

@@ -1,4 +1,4 @@
-"""Checks of the targets given to `fit`."""
+"""Checks of the targets and weights given to `fit`."""
 
 from typing import Any
 
@@ -20,9 +20,11 @@ def _targets(model: object, y: Any, rows: int, dtype: Any) -> Array:
     return targets
 
 
-def numeric_targets(model: object, y: Any, rows: int) -> Array:
+def numeric_targets(model: object, y: Any, rows: int, several: bool = True) -> Array:
     """Finite float64 targets, (rows,) or (rows, outputs). It may be `y` itself."""
     targets = real_array(_targets(model, y, rows, "numeric"), "y")
+    if targets.ndim == 2 and not several:
+        targets = column_or_1d(targets, warn=True)
     check_finite(targets, "y")
     return targets.astype(np.float64, copy=False)
 
@@ -42,3 +44,19 @@ def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Ar
                 )
     check_classification_targets(labels)
     return labels
+
+
+def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) -> Array | None:
+    """Finite float64 weights of at least 0, (rows,). It may be `sample_weight` itself."""
+    if sample_weight is None:
+        return None
+    weights = real_array(sample_weight, "sample_weight").astype(np.float64, copy=False)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have the shape ({rows},); got {weights.shape}")
+    check_finite(weights, "sample_weight")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {np.argmax(weights < 0)}")
+    if not (weights.any() or may_all_be_zero):
+        raise ValueError("sample_weight is all zero; at least one weight must be non-zero")
+    return weights

@@ -1,5 +1,6 @@
 """Checks and conversions that every array passes before a kernel sees it."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ from nearline.runtime.alerts import warn
 
 Array: TypeAlias = NDArray[Any]
 
+LINE_BYTES = 64
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -21,6 +23,14 @@ def frozen(array: ArrayLike, dtype: Any = None) -> Array:
     view = array.view() if array.flags.aligned else array.copy()
     view.flags.writeable = False
     return view
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that begin on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + LINE_BYTES, np.uint8)
+    skip = -raw.ctypes.data % LINE_BYTES
+    return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
 def real_array(values: ArrayLike, name: str) -> Array:
@@ -38,17 +48,21 @@ def real_array(values: ArrayLike, name: str) -> Array:
     raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
 
 
-def check_finite(array: Array, name: str) -> None:
+def check_finite(array: Any, name: str) -> None:
     """Refuse NaN and infinity, naming the cell. Warn of integers that float64 would round."""
+    if hasattr(array, "indptr"):  # CSR
+        if not (finite := np.isfinite(array.data)).all():
+            at = int(np.argmin(finite))
+            _refuse(
+                array.data[at], (int(np.searchsorted(array.indptr, at, "right")) - 1, array.indices[at]), name
+            )
+        return
     if array.size == 0 or array.dtype.kind == "b":
         return
     if array.dtype.kind == "f":
         if not (np.isfinite(np.float64(array.min())) and np.isfinite(np.float64(array.max()))):
             cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
-            what = "NaN" if np.isnan(array[cell]) else "infinity"
-            raise ValueError(
-                f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row"
-            )
+            _refuse(array[cell], cell, name)
     elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > _LARGEST_EXACT_INTEGER:
         with np.errstate(invalid="ignore"):
             rounded = array.astype(np.float64).astype(array.dtype) != array
@@ -58,6 +72,11 @@ def check_finite(array: Array, name: str) -> None:
                 f"{name} holds {array[cell]} at {_place(cell)}, which float64 rounds to "
                 f"{int(np.float64(array[cell]))}; subtract an offset from that column to keep every digit"
             )
+
+
+def _refuse(value: float, cell: tuple[int, ...], name: str) -> None:
+    what = "NaN" if np.isnan(value) else "infinity"
+    raise ValueError(f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row")
 
 
 def _first(mask: Array) -> tuple[int, ...]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import LINE_BYTES, Array, frozen
 from nearline.runtime.compile import inline, kernel, outline
 from nearline.runtime.simd import bits, fill, first_bit, load, load_column, lowest_of_rows, prefetch, store
 from nearline.search.bounds import Frame, Framed, put_in_frame
 from nearline.search.metrics import Metric, Point
 from nearline.search.nearest import Nearest, empty_lists
-from nearline.search.tiles import LINE_BYTES, TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
+from nearline.search.tiles import TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
 
 _LANES = LINE_BYTES // 4
 # Measuring one pair alone costs about as much as the plain scan spends on this many.

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import LINE_BYTES, Array
 from nearline.runtime.compile import inline, kernel, methods
 from nearline.runtime.simd import Vector, bits, fill, first_bit, load, lowest_of_rows, store
 from nearline.search.metrics import Lp, Point
 from nearline.search.nearest import Nearest
-from nearline.search.tiles import LINE_BYTES, TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
+from nearline.search.tiles import TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
 
 _LANES = LINE_BYTES // 8
 

@@ -9,23 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import LINE_BYTES, Array, aligned, frozen
 from nearline.runtime.compile import inline
 from nearline.runtime.simd import Vector, load, load_column
 
 # Six rows against a line of queries fill 12 of AVX2's 16 registers, and leave room for the operands.
 TILE_ROWS = 6
-LINE_BYTES = 64
 _BLOCK_BYTES = 1 << 17
 _FEWEST_TILES, _MOST_TILES = 8, 128
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that begin on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + LINE_BYTES, np.uint8)
-    skip = -raw.ctypes.data % LINE_BYTES
-    return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
 def empty_block(columns: int, dtype: Any) -> Array:

@@ -11,7 +11,21 @@ from nearline.runtime.arrays import Array
 
 # The only classes that a file can name.
 MODELS = frozenset(
-    {"KDTree", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "TableModel"}
+    {
+        "BasisRegression",
+        "BasisRegressionCV",
+        "GaussianBasis",
+        "GradientDescentRegressor",
+        "KDTree",
+        "KNeighborsClassifier",
+        "KNeighborsRegressor",
+        "LinearRegression",
+        "NearestNeighbors",
+        "PolynomialBasis",
+        "Ridge",
+        "RidgeCV",
+        "TableModel",
+    }
 )
 # Booleans, numbers, text, bytes, dates and durations.
 ARRAY_KINDS = "biufUSMm"
@@ -50,8 +64,22 @@ def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
             {key: encode(item, keep, key) for key, item in part.items()} for part in value._saved()
         )
         return {"model": {"class": type(value).__name__, "arguments": arguments, "state": state}}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": encode(value.get_state(), keep, name)}
+    if name == "cv" and not callable(value):
+        return _plain_splitter(value, keep)
     what = "a callable" if callable(value) else f"a {type(value).__name__}"
     raise ValueError(f"cannot save {name}: it holds {what}, and a model file holds only data")
+
+
+def _plain_splitter(splitter: Any, keep: Callable[[Array], str]) -> Any:
+    """A splitter is needed only for fitting, so it is kept as a record: its name and its plain settings."""
+    settings = {
+        key: value
+        for key, value in getattr(splitter, "__dict__", {}).items()
+        if isinstance(value, int | float | str)
+    }
+    return encode({"splitter": type(splitter).__name__} | settings, keep, "splitter")
 
 
 def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
@@ -70,6 +98,13 @@ def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
             return range(*content)
         case "dict":
             return {decode(key, fetch): decode(item, fetch) for key, item in content}
+        case "random_state":
+            kind, words, position, *rest = decode(content, fetch)
+            if position not in range(len(words) + 1):
+                raise ValueError("a random state is out of range")
+            generator = np.random.RandomState()
+            generator.set_state((kind, words, position, *rest))
+            return generator
         case "array":
             return fetch(content)
         case "objects":

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
-from nearline.tables.table import Table, quoted
+from nearline.runtime.text import quoted
+from nearline.tables.table import Table
 
 MISSING = (
     "",

@@ -17,7 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from nearline.tables.table import Table, counted, fold, listed, name_columns, quoted
+from nearline.runtime.text import counted, listed, quoted
+from nearline.tables.table import Table, fold, name_columns
 
 MOST_COLUMNS = 100_000
 _SEPARATORS = ",;\t|"

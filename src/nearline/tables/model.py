@@ -13,11 +13,12 @@ from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_labels
+from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.cells import Cells
 from nearline.tables.encoding import MOST_CATEGORIES, Encoding, OneHot
 from nearline.tables.features import Column, Text, choose_features, read_text
 from nearline.tables.sources import read_table
-from nearline.tables.table import Table, counted, listed, quoted
+from nearline.tables.table import Table
 from nearline.tables.target import read_target
 from nearline.tables.validation import cross_validate
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from nearline.runtime.text import listed, quoted
 from nearline.tables.delimited import read_delimited
-from nearline.tables.table import Table, from_arrow, listed, quoted
+from nearline.tables.table import Table, from_arrow
 
 _EXAMPLES = ("breast-cancer", "diabetes", "digits", "iris", "wine")
 

@@ -1,7 +1,6 @@
 """A table in memory: named columns that remember where their rows came from."""
 
 import difflib
-import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,34 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
-
-_LONGEST_QUOTE = 60
-_LONGEST_LIST = 20
+from nearline.runtime.text import listed, quoted
 
 
 def fold(text: str) -> str:
     """The form in which names and categories are compared: case and spacing do not count."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
-
-
-def quoted(text: object) -> str:
-    """A user's text for a message: in quotes, on one line, and cut short if long."""
-    text = str(text)
-    return json.dumps(
-        text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…", ensure_ascii=False
-    )
-
-
-def listed(texts: Iterable[object]) -> str:
-    """Several of them."""
-    texts = list(texts)
-    more = f" and {len(texts) - _LONGEST_LIST} more" if len(texts) > _LONGEST_LIST else ""
-    return ", ".join(map(quoted, texts[:_LONGEST_LIST])) + more
-
-
-def counted(count: int, noun: str) -> str:
-    """For example "1 row" and "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.text import counted, quoted
 from nearline.tables.cells import MISSING, Cells
-from nearline.tables.table import counted, quoted
 
 # Whole numbers with more different values than this are a quantity, not labels.
 _MOST_NUMBERED_CLASSES = 20

@@ -237,15 +237,25 @@ def lane_sum(typing: Any, vector: Any) -> Any:
     return _folded(vector, _arithmetic("add"))
 
 
+def _folded_rows(tile: VectorType, emit: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return stack(
+            builder, [reduce(lambda a, b: emit(builder, tile.dtype, a, b), unstack(builder, values[0]))]
+        )
+
+    return VectorType(tile.dtype, tile.lanes)(tile), generate
+
+
 @operation
 def lowest_of_rows(typing: Any, tile: Any) -> Any:
     """The smallest value in each lane of a tile."""
+    return _folded_rows(tile, _extreme("<"))
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = unstack(builder, values[0])
-        return stack(builder, [reduce(lambda a, b: _extreme("<")(builder, tile.dtype, a, b), rows)])
 
-    return VectorType(tile.dtype, tile.lanes)(tile), generate
+@operation
+def sum_of_rows(typing: Any, tile: Any) -> Any:
+    """The sum in each lane of a tile."""
+    return _folded_rows(tile, _arithmetic("add"))
 
 
 @operation

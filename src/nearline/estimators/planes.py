@@ -1,0 +1,220 @@
+"""What the linear models share: a fitted plane and, for some regressors, its uncertainty."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nearline.estimators.base import Estimator
+from nearline.estimators.bases import Basis, restored_basis
+from nearline.estimators.regression_summary import RegressionSummary
+from nearline.estimators.targets import numeric_targets, row_weights
+from nearline.linear.design import Design
+from nearline.linear.inference import Uncertainty, undetermined
+from nearline.linear.least_squares import Plane, Solver
+from nearline.linear.summarise import Sample
+from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.text import listed
+from nearline.runtime.threads import thread_count
+
+# Beyond this condition number, rounding in the data alone leaves fewer than four digits of the coefficients.
+_NEARLY_DEPENDENT = 1e12
+
+
+class LinearModel(Estimator):
+    """A model that is linear in the columns, or in a basis."""
+
+    coef_: Array
+    intercept_: Any
+    basis_: Basis | None = None
+    _plane: Plane
+    _user: Array
+    _fitted_when = "coef_"
+    _is_conditioned = True  # whether the plane is in the basis's conditioned features
+
+    def _design(self, X: Any) -> Design:
+        if X.dtype.kind in "iu":
+            check_finite(X, "X")  # other faults show in the results, at no cost
+        expansion = None if self.basis_ is None else self.basis_._expansion(self._is_conditioned)
+        return Design(X, expansion, thread_count(getattr(self, "n_jobs", None)))
+
+    def _term_names(self) -> list[str]:
+        return self._column_names() if self.basis_ is None else self.basis_._names(self._column_names())
+
+    def _keep_plane(self, plane: Plane, user: Array) -> None:
+        """Keep the plane, and set `coef_` and `intercept_` from `user`, which is (outputs, features + 1)."""
+        raise NotImplementedError
+
+    def _project(self, X: Any) -> Array:
+        """The plane's value at each row, (rows, outputs)."""
+        design, plane = self._design(self._fitted_input(X)), self._plane
+        coefficients = np.reshape(self.coef_, (-1, design.width))
+        if not (
+            np.array_equal(coefficients, self._user[:, :-1]) and np.all(self.intercept_ == self._user[:, -1])
+        ):
+            # The user has set coefficients by hand, as scikit-learn allows.
+            design = Design(
+                design.X, None if self.basis_ is None else self.basis_._expansion(), design.threads
+            )
+            plane = Plane(
+                np.zeros(design.width), coefficients, np.broadcast_to(self.intercept_, len(coefficients))
+            )
+        return design.project(*plane)
+
+    def _state(self) -> Fields:
+        fields = {"basis": self.basis_, "plane": self._plane._asdict(), "coefficients": self._user}
+        return fields | {"coef": np.asarray(self.coef_, np.float64), "intercept": self.intercept_}
+
+    def _restore(self, state: Fields) -> None:
+        width = self.n_features_in_
+        if state["basis"] is not None:
+            self.basis_ = restored_basis(state["basis"], width)
+            width = self.basis_.n_output_features_
+        plane = Plane.restored(state["plane"], width)
+        self._keep_plane(plane, saved_array(state, "coefficients", (len(plane.levels), width + 1)))
+        self.coef_, self.intercept_ = saved_array(state, "coef", self.coef_.shape), state["intercept"]
+
+
+class PlaneRegressor(RegressorMixin, LinearModel):
+    """Predicts from a plane through the mean of the rows, which loses no digits to an offset."""
+
+    _drops_single_target = False  # scikit-learn's ridge treats a one-column y as a vector
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, first: bool = True
+    ) -> tuple[Any, Array, Array | None]:
+        """The rows, the targets as (rows, targets), and the weights."""
+        X = self._input(X, reset=first)
+        y = numeric_targets(self, y, X.shape[0], self.__sklearn_tags__().target_tags.multi_output)
+        if first:
+            self._is_vector = y.ndim == 1
+        elif y.size != len(y) * len(self._plane.levels):
+            raise ValueError(
+                f"y must have {len(self._plane.levels)} targets, as before; its shape is {y.shape}"
+            )
+        return X, y.reshape(len(y), -1), row_weights(sample_weight, len(y), may_all_be_zero=not first)
+
+    def _sample(self, X: Any, y: Array, weights: Array | None) -> Sample:
+        return Sample(self._design(X), y, weights)
+
+    def _squeezed(self, by_target: Array) -> Any:
+        """The first axis is dropped where there is one target."""
+        return (
+            by_target[0]
+            if self._is_vector or (self._drops_single_target and len(by_target) == 1)
+            else by_target
+        )
+
+    def _keep_plane(self, plane: Plane, user: Array) -> None:
+        if not np.isfinite(user).all():
+            raise ValueError(
+                "the coefficients are beyond the range of float64; bring X and y to more similar scales"
+            )
+        self._plane, self._user = plane, user
+        intercepts = user[0, -1] if self._is_vector else user[:, -1].copy()
+        self.intercept_ = intercepts if getattr(self, "fit_intercept", True) else 0.0
+        self.coef_ = self._squeezed(user[:, :-1].copy())
+
+    def _warn_of_dependence(self, solver: Solver) -> None:
+        if solver.rank < solver.width:
+            names = listed(np.array(self._term_names())[undetermined(solver)[:-1]])
+            few = solver.summary.rows - solver.intercept < solver.width
+            warn(
+                f"rank deficient ({solver.rank} of {solver.width}): the columns {names} are constant or linearly "
+                f"dependent{f' in these {solver.summary.rows} rows' if few else ''}, so the coefficients are those of "
+                f"minimum norm; {'add rows, ' if few else ''}drop columns or use a penalty"
+            )
+        elif solver.condition > _NEARLY_DEPENDENT:
+            warn(
+                f"the columns are nearly dependent (condition number {solver.condition:.1e}), so the coefficients "
+                "are sensitive to the last digits of the data; drop columns or use a penalty"
+            )
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values, of shape (n_samples,) or (n_samples, n_targets)."""
+        return self._squeezed(self._project(X).T).T
+
+    def _state(self) -> Fields:
+        return super()._state() | {"is_vector": self._is_vector}
+
+    def _restore(self, state: Fields) -> None:
+        self._is_vector = bool(state["is_vector"])
+        super()._restore(state)
+
+
+class WithInference(PlaneRegressor):
+    """Standard errors, tests and intervals. They assume independent errors of variance σ² / weight."""
+
+    _uncertainty: Uncertainty | None
+
+    def _known(self) -> Uncertainty:
+        check_is_fitted(self)
+        if self._uncertainty is None:
+            raise _NoErrors(
+                "there are no standard errors with positive=True, or for sparse input too wide for a summary"
+            )
+        return self._uncertainty
+
+    @property
+    def coef_stderr_(self) -> Array:
+        """The standard errors of `coef_`. NaN where the data does not determine a coefficient."""
+        return self._squeezed(np.outer(self._known().deviations, self._known().unit_errors[:-1]))
+
+    @property
+    def intercept_stderr_(self) -> Any:
+        """The standard error of `intercept_`."""
+        return self._squeezed(self._known().deviations * self._known().unit_errors[-1])
+
+    def summary(self, level: float = 0.95, target: int | None = None) -> RegressionSummary:
+        """The coefficients with their errors, tests and confidence intervals, and R² and F.
+
+        It prints as a table, in a terminal or a notebook, and has the fields `names`, `coef`, `stderr`, `t`, `p`,
+        `conf_int`, `r2`, `adjusted_r2`, `f`, `f_p`, `residual_std`, `df_resid` and `n_samples`. With several
+        targets, give the number of one as `target`.
+        """
+        known, level = self._known(), arguments.number("level", level, 0, 1, "()")
+        if target not in (*range(len(self._user)), *[None] * (len(self._user) == 1)):
+            raise ValueError(f"target must be a number from 0 to {len(self._user) - 1}; got {target!r}")
+        return RegressionSummary.of(self._term_names(), self._user[target or 0], known, target or 0, level)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None
+    ) -> Array:
+        """Lower and upper limits, of shape (n_samples, 2), or (n_samples, n_targets, 2).
+
+        With `kind="prediction"` they hold a new observation, of weight `sample_weight` (by default 1), with
+        probability `level`. With `kind="mean"` they hold the true mean at that point.
+        """
+        known, level = self._known(), arguments.number("level", level, 0, 1, "()")
+        noise: Any = float(arguments.choice("kind", kind, ["prediction", "mean"]) == "prediction")
+        design = self._design(self._fitted_input(X))
+        if (weights := row_weights(sample_weight, design.count)) is not None and noise:
+            noise = np.divide(1, weights, out=np.full(design.count, np.inf), where=weights > 0)
+        if np.isnan(known.deviations).all():
+            raise ValueError(
+                "the fit has as many parameters as rows, so its errors cannot be estimated; add rows"
+            )
+        middle, half = (
+            design.project(*self._plane),
+            known.half_widths(design, self._plane.origin, level, noise),
+        )
+        limits = np.stack([middle - half, middle + half], axis=-1)
+        return limits[:, 0] if self._is_vector else limits
+
+    def _state(self) -> Fields:
+        return super()._state() | {"uncertainty": self._uncertainty and self._uncertainty._asdict()}
+
+    def _restore(self, state: Fields) -> None:
+        super()._restore(state)
+        targets, width = self._plane.weights.shape
+        self._uncertainty = (
+            Uncertainty.restored(state["uncertainty"], width, targets) if state["uncertainty"] else None
+        )
+
+
+class _NoErrors(ValueError, AttributeError):
+    """Raised by methods and by attributes alike, so that `hasattr` works."""

@@ -1,0 +1,101 @@
+"""Standard errors and intervals of a least-squares fit.
+
+Weights are precisions: a row of weight ω has variance σ²/ω, and counts once in the degrees of freedom. Under a
+penalty the covariance is σ²(XᵀWX + αI)⁻¹, that of the posterior for the normal prior the penalty stands for.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from nearline.linear.design import Design
+from nearline.linear.extended import norms
+from nearline.linear.least_squares import Fit, Solver
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields, saved_array
+
+
+class Uncertainty(NamedTuple):
+    """All that is needed for standard errors, tests and intervals, for each target."""
+
+    rows: int
+    parameters: float
+    mean_variance: float  # of the fit at the mean of the rows, over σ²; 0 without an intercept
+    penalised: bool
+    residual_norms: Array
+    total_norms: Array
+    unit_errors: Array  # (width + 1,): the standard errors over σ; NaN where the data does not determine one
+    spread: Array
+
+    @classmethod
+    def of(cls, solver: Solver, fit: Fit, penalised: bool) -> Self:
+        mean_variance = solver.intercept / float(solver.summary.weights[0])
+        at_zero, user, involved = -fit.plane.origin, fit.spread, solver.columns.involved
+        if solver.to_user is not None:
+            user, at_zero = solver.to_user[:-1] @ fit.spread, at_zero + solver.to_user[[-1]].toarray()[0]
+        errors = np.append(
+            norms(user.T), np.hypot(np.sqrt(mean_variance), norms((at_zero @ fit.spread)[:, None]))
+        )
+        if not penalised and involved.any():
+            errors[undetermined(solver, at_zero)] = np.nan
+        summary = solver.summary
+        return cls(
+            summary.rows,
+            fit.parameters,
+            mean_variance,
+            penalised,
+            fit.residual_norms,
+            solver.total_norms,
+            errors,
+            fit.spread,
+        )
+
+    @classmethod
+    def restored(cls, state: Fields, width: int, targets: int) -> Self:
+        return cls(
+            int(state["rows"]),
+            float(state["parameters"]),
+            float(state["mean_variance"]),
+            bool(state["penalised"]),
+            saved_array(state, "residual_norms", (targets,)),
+            saved_array(state, "total_norms", (targets,)),
+            saved_array(state, "unit_errors", (width + 1,)),
+            saved_array(state, "spread", (width, None)),
+        )
+
+    @property
+    def freedom(self) -> float:
+        """The residual degrees of freedom."""
+        return self.rows - self.parameters
+
+    @property
+    def deviations(self) -> Array:
+        """σ for each target. NaN where the fit has no rows to spare."""
+        return self.residual_norms / (np.sqrt(self.freedom) if self.freedom > 1e-9 else np.nan)
+
+    def quantile(self, level: float) -> float:
+        """Student's t for a two-sided interval."""
+        return -float(special.stdtrit(self.freedom, (1 - level) / 2))
+
+    def half_widths(self, design: Design, origin: Array, level: float, noise: Array | float) -> Array:
+        """Of the intervals, (rows, targets). `noise` is each row's own variance over σ², or 0 for the mean."""
+        variances = np.empty(design.count)
+        for span in design.chunks(expanded=True):
+            variances[span] = (((design.features(span) - origin) @ self.spread) ** 2).sum(axis=1)
+        return (
+            self.quantile(level) * np.sqrt(variances + self.mean_variance + noise)[:, None] * self.deviations
+        )
+
+
+def undetermined(solver: Solver, at_zero: Array | None = None) -> Array:
+    """A mask of the user's [coefficients, intercept] that can change without changing the fit."""
+    columns = solver.columns
+    mask = np.append(columns.involved, False)
+    if solver.to_user is not None:  # a feature's coefficient is shared out among all its lower powers
+        mask[:-1] = abs(solver.to_user[:-1]) @ columns.involved > 0
+    if at_zero is not None:
+        drift = at_zero[columns.others] - at_zero[columns.basis] @ columns.ties
+        sizes = np.abs(at_zero[columns.others]) + np.abs(at_zero[columns.basis]) @ np.abs(columns.ties)
+        mask[-1] = (np.abs(drift) > 1e-9 * sizes).any()
+    return mask

@@ -1,0 +1,119 @@
+"""Which columns are independent, and how to share a fit among those that are not.
+
+Rank is decided on centred columns of unit length, so that units cannot matter. A column is dependent if
+the others reproduce it to within the rounding of the factorisation and of the data itself: degrees Celsius
+and kelvin are the same column, although adding 273.15 has rounded.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from nearline.linear.extended import norms
+from nearline.linear.summary import Summary
+from nearline.runtime.arrays import Array
+
+ROUNDOFF = 2.0**-53
+
+
+class Independent(NamedTuple):
+    """factor[:, basis] = rotation · triangle · diag(lengths), and factor[:, others] ≈ factor[:, basis] · ties."""
+
+    basis: Array
+    others: Array
+    lengths: Array
+    rotation: Array
+    triangle: Array
+    ties: Array
+    involved: Array  # a mask of all columns that take part in a dependence
+
+    def coordinates(self, projected: Array) -> Array:
+        """The coefficients b on the basis columns, from their image under `triangle · diag(lengths)`."""
+        return linalg.solve_triangular(self.triangle, projected, check_finite=False) / self.lengths[:, None]
+
+
+def independent_columns(summary: Summary, floor: float = 0.0) -> Independent:
+    """`floor` is an absolute rounding error that every value of a computed feature may carry."""
+    width = summary.width
+    factor = summary.factor[:, :width]
+    lengths = norms(factor)
+    # Rounding errors in the factor add up like a random walk over rows and columns.
+    base = ROUNDOFF * (32 + 2 * np.sqrt(summary.rows) + 4 * np.sqrt(width))
+    means = np.sqrt(summary.weights)[:, None] * (summary.origin + summary.offset)[:, :width]
+    noise = base * lengths + 2 * ROUNDOFF * norms(means) + floor * np.sqrt(summary.weights.sum())
+    live = np.flatnonzero(lengths > noise)
+    unit, relative = np.zeros_like(factor), np.zeros(width)
+    unit[:, live], relative[live] = factor[:, live] / lengths[live], noise[live] / lengths[live]
+    basis = live[_choose_basis(unit[:, live], relative[live], base)]
+    others = np.setdiff1d(np.arange(width), basis)
+    rotation, triangle = linalg.qr(unit[:, basis], mode="economic", check_finite=False)
+    ties, significant = _ties(triangle, rotation.T @ unit[:, others], relative[basis], relative[others])
+    involved = np.ones(width, bool)
+    involved[basis] = significant.any(axis=1)
+    ties = np.where(ties == 0, 0, ties * lengths[others] / lengths[basis, None])
+    return Independent(basis, others, lengths[basis], rotation, triangle, ties, involved)
+
+
+def _inverse(triangle: Array) -> Array:
+    return linalg.solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
+
+
+def _choose_basis(unit: Array, noise: Array, base: float) -> Array:
+    """Take columns by pivoted QR, and keep those whose new direction is longer than its own noise."""
+    if unit.size == 0:
+        return np.empty(0, np.intp)
+    triangle, order = linalg.qr(unit, mode="r", pivoting=True, check_finite=False)
+    count = int(np.count_nonzero(np.abs(triangle.diagonal()) > base))
+    sound = norms(_inverse(triangle[:count, :count]) * noise[order[:count], None]) < 1
+    return np.sort(order[:count][sound])
+
+
+def _ties(triangle: Array, projected: Array, basis_noise: Array, other_noise: Array) -> tuple[Array, Array]:
+    """Each dependent column in terms of the basis, and which of those terms are more than noise.
+
+    The rest are set to 0 where the column is reproduced as well without them. In the user's units they could
+    be huge, and would tie columns together that have nothing to do with each other.
+    """
+    ties = linalg.solve_triangular(triangle, projected, check_finite=False)
+    if not ties.size:
+        return ties, ties != 0
+    noise = np.hypot(other_noise, norms(ties * basis_noise[:, None]))
+    significant = np.abs(ties) > norms(_inverse(triangle).T)[:, None] * noise
+    harmless = norms(triangle @ np.where(significant, 0, ties)) <= 4 * noise
+    return np.where(significant | ~harmless, ties, 0), significant | ~harmless
+
+
+class Lift(NamedTuple):
+    """Of all coefficients w that fit as b does on the basis, the smallest are `matrix · b`, of size ‖penalty · b‖.
+
+    None stands for the identity.
+    """
+
+    matrix: Array | None
+    penalty: Array | None
+
+    def __call__(self, b: Array) -> Array:
+        return b if self.matrix is None else self.matrix @ b
+
+
+def smallest_coefficients(columns: Independent, to_user: Any = None, from_user: Any = None) -> Lift:
+    """Size is measured in the user's coefficients, which are `to_user · w` if the features are not the user's."""
+    rank, width = len(columns.basis), len(columns.involved)
+    if rank == width:
+        return Lift(None, None if to_user is None else to_user.toarray())
+    fit = np.zeros((width, rank))  # b = fitᵀ · w
+    fit[columns.basis], fit[columns.others] = np.eye(rank), columns.ties.T
+    user_fit = fit if from_user is None else from_user.T @ fit
+    order = np.concatenate(
+        [columns.basis, columns.others]
+    )  # basis first: reflections then mix only tied columns
+    rotation, triangle = linalg.qr(user_fit[order], mode="economic", check_finite=False)
+    penalty = _inverse(triangle).T
+    matrix = np.empty((width, rank))
+    matrix[order] = rotation @ penalty
+    if from_user is not None:
+        matrix = from_user @ matrix
+    # However the sharing has rounded, the fit stays that of b.
+    matrix[columns.basis] = np.eye(rank) - columns.ties @ matrix[columns.others]
+    return Lift(matrix, penalty)

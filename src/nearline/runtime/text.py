@@ -1,0 +1,54 @@
+"""Users' text in messages and on terminals, where it must stay text."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+# Control characters, line separators, and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_LONGEST_QUOTE = 60
+_LONGEST_LIST = 20
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def quoted(text: object) -> str:
+    """A user's text for a message: in quotes, on one line, and cut short if long."""
+    text = str(text)
+    return printable(
+        json.dumps(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…", ensure_ascii=False)
+    )
+
+
+def listed(texts: Iterable[object]) -> str:
+    """Several of them."""
+    texts = list(texts)
+    more = f" and {len(texts) - _LONGEST_LIST} more" if len(texts) > _LONGEST_LIST else ""
+    return ", ".join(map(quoted, texts[:_LONGEST_LIST])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """For example "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def columns_of(table: Sequence[Sequence[str]], align: str = "<") -> list[str]:
+    """Lines with the cells lined up: as `align` says for the first columns, and to the right for the others."""
+    cells = [[printable(cell) for cell in row] for row in table]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        gap = " " * (width - _width(cell))
+        return cell + gap if side == "<" else gap + cell
+
+    return ["  ".join(map(padded, row, widths, align.ljust(len(row), ">"))).rstrip() for row in cells]
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
+    )
