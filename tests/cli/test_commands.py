@@ -83,3 +83,21 @@ def test_text_stays_text_in_the_terminal_and_in_a_spreadsheet(run):
         assert {
             row["prediction"] for row in csv.DictReader(run("predict", "m", "t.csv", *flags)[0].splitlines())
         } == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "least"), [("linear", 0.86), ("polynomial", 0.85), ("gaussian", 0.84), ("descent", 0.86)]
+)
+def test_each_regression_model_fits_and_predicts(run, data, model, least):
+    table = data / "tables/penguins.csv"
+    out, err = run("fit", table, "--target", "body_mass_g", "--model", model, "-o", "m", "--json")
+    assert json.loads(out)["score"] > least
+    assert "rank deficient" not in err
+    assert len(run("predict", "m", table)[0].splitlines()) == 345
+
+
+def test_dependent_columns_are_named_as_in_the_table(run):
+    Path("t.csv").write_text(
+        "cm,mm,age,y\n" + "".join(f"{i + 5},{10 * i + 50},{i * i % 7},{i}\n" for i in range(30))
+    )
+    assert 'columns "cm", "mm" are' in run("fit", "t.csv", "--target", "y", "--model", "linear")[1]

@@ -54,7 +54,7 @@ def public_state(model):
     return {name: public_state(value) if hasattr(value, "fit") else value for name, value in values.items()}
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS + ONLY_SAVED, ids=repr)
+@pytest.mark.parametrize("estimator", ESTIMATORS + ONLY_SAVED, ids=lambda model: type(model).__name__)
 def test_a_saved_model_comes_back_whole(estimator):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
     y = np.digitize(X["a"] + X["b"] ** 2, [0.5, 1.5])

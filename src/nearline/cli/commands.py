@@ -46,7 +46,9 @@ def _options(
 def fit(
     table: TableArgument,
     target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
-    model: Annotated[Literal["knn"], typer.Option(help="The kind of model.")] = "knn",
+    model: Annotated[
+        Literal["knn", "linear", "polynomial", "gaussian", "descent"], typer.Option(help="The kind of model.")
+    ] = "knn",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
     ] = None,

@@ -57,6 +57,15 @@ class Basis(TransformerMixin, Estimator):
             raise ValueError("the powers of X are beyond the range of float64; scale X or lower the degree")
         return features
 
+    def _saved(self) -> tuple[Fields, Fields]:
+        return (
+            super()._saved() if self.__sklearn_is_fitted__() else (self.get_params(), {})
+        )  # as a model's argument
+
+    @classmethod
+    def _restored(cls, settings: Fields, state: Fields) -> Self:
+        return super()._restored(settings, state) if state else cls(**settings)
+
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A name for each feature."""
         check_is_fitted(self)

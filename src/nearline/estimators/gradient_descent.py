@@ -19,6 +19,8 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
 from nearline.runtime.saved import Fields, saved_array
 
+_TOLERANCE = 1e-12
+
 
 class GradientDescentRegressor(PlaneRegressor):
     """Least squares by gradient descent on J = ½ Σ (f(x) − y)².
@@ -33,7 +35,7 @@ class GradientDescentRegressor(PlaneRegressor):
         Rows for each update: all of them by default, and 1 for stochastic descent.
     max_iter : int, default 1000
         The most epochs.
-    tol : float or None, default 1e-10
+    tol : float or None, default 1e-12
         Stop once the gradient is this small, in standard units. None runs every epoch.
     fit_intercept : bool, default True
     shuffle : bool, default True
@@ -67,7 +69,7 @@ class GradientDescentRegressor(PlaneRegressor):
         learning_rate: float | str = "auto",
         batch_size: int | None = None,
         max_iter: int = 1000,
-        tol: float | None = 1e-10,
+        tol: float | None = _TOLERANCE,
         fit_intercept: bool = True,
         shuffle: bool = True,
         random_state: Any = 0,
@@ -176,7 +178,7 @@ class GradientDescentRegressor(PlaneRegressor):
         conversion = self._conversion()
         self._keep_plane(plane, rounded(conversion.apply(user) if conversion else user)[None])
         self._seen, self.loss_curve_, self.n_iter_ = seen, losses, len(losses)
-        self.converged_ = objective.slope(state.gradient) <= (1e-10 if self.tol is None else tol)
+        self.converged_ = objective.slope(state.gradient) <= (_TOLERANCE if self.tol is None else tol)
 
     def _epochs(
         self, objective: descent.Objective, start: Array, damping: float, done: int

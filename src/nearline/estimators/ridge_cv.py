@@ -21,6 +21,9 @@ from nearline.runtime.saved import Fields
 class _Echo(RegressorMixin, BaseEstimator):
     """Lets a scorer, which wants a model, score predictions that are already made."""
 
+    def fit(self, X: Array, y: Array) -> Self:
+        return self
+
     def predict(self, X: Array) -> Array:
         return X
 
@@ -106,6 +109,8 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         self.alpha_, self.best_score_ = alphas[best], np.take_along_axis(scores, best[..., None], -1)[..., 0]
         if not each:
             self.alpha_, self.best_score_ = float(self.alpha_), float(self.best_score_)
+        if self.alpha_per_target and not self._is_vector:
+            self.best_score_ = np.atleast_1d(self.best_score_)
         fit = solve_each(solver, np.broadcast_to(self.alpha_, sample.targets.shape[1]), sample)
         self._keep_plane(fit.plane, fit.user)
         if not np.all(self.alpha_):

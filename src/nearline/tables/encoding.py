@@ -41,21 +41,24 @@ class OneHot(NamedTuple):
     """A column of 0 or 1 for each category. Two categories are then √2 apart, as two scaled numbers are on average."""
 
     categories: list[str]
+    reference: str | None = None  # a category with no column, for which a model's intercept stands
 
     @property
     def width(self) -> int:
         return len(self.categories)
 
     @classmethod
-    def learn(cls, column: Text) -> Self:
+    def learn(cls, column: Text, with_reference: bool) -> Self:
         counts = np.bincount(column.codes)
         commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
-        return cls([column.categories[code] for code in commonest if counts[code]])
+        categories = [column.categories[code] for code in commonest if counts[code]]
+        reference = column.categories[np.argmax(counts)] if with_reference and len(categories) > 1 else None
+        return cls([category for category in categories if category != reference], reference)
 
     def places(self, column: Text) -> Array:
-        """Each row's place among our categories, or −1."""
-        known = {category: place for place, category in enumerate(self.categories)}
-        return np.array([known.get(category, -1) for category in column.categories], np.intp)[column.codes]
+        """Each row's place among our categories; −1 for the reference, and −2 for an unknown one."""
+        known = {category: place for place, category in enumerate([self.reference, *self.categories], -1)}
+        return np.array([known.get(category, -2) for category in column.categories], np.intp)[column.codes]
 
     def write(self, column: Column, block: Array) -> None:
         assert isinstance(column, Text)
@@ -74,10 +77,20 @@ class Encoding(NamedTuple):
         return sum(feature.width for feature in self.features.values())
 
     @classmethod
-    def learn(cls, columns: dict[str, Column]) -> Self:
+    def learn(cls, columns: dict[str, Column], with_references: bool) -> Self:
         return cls(
-            {name: OneHot.learn(c) if isinstance(c, Text) else Scaled.learn(c) for name, c in columns.items()}
+            {
+                name: OneHot.learn(c, with_references) if isinstance(c, Text) else Scaled.learn(c)
+                for name, c in columns.items()
+            }
         )
+
+    def names(self) -> list[str]:
+        """A name for each column of the matrix."""
+        suffixes = (
+            [f"={c}" for c in f.categories] if isinstance(f, OneHot) else [""] for f in self.features.values()
+        )
+        return [name + suffix for name, own in zip(self.features, suffixes, strict=True) for suffix in own]
 
     def matrix(self, columns: dict[str, Column]) -> Array:
         first = next(iter(columns.values()))
@@ -97,7 +110,7 @@ class Encoding(NamedTuple):
             if not all(isinstance(text, str) for text in (name, *field.get("categories", ()))):
                 raise ValueError("a column or category is not named by text")
             if "categories" in field:
-                features[name] = OneHot(list(field["categories"]))
+                features[name] = OneHot(list(field["categories"]), field["reference"])
             else:
                 mean = arguments.number("mean", field["mean"], -np.inf, ends="()")
                 features[name] = Scaled(mean, arguments.number("deviation", field["deviation"], ends="()"))

@@ -2,27 +2,26 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from nearline.estimators.knn import KNeighborsClassifier, KNeighborsRegressor
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_labels
 from nearline.runtime.text import counted, listed, quoted
+from nearline.tables.candidates import NAMES, candidate, sole_task
 from nearline.tables.cells import Cells
 from nearline.tables.encoding import MOST_CATEGORIES, Encoding, OneHot
 from nearline.tables.features import Column, Text, choose_features, read_text
 from nearline.tables.sources import read_table
 from nearline.tables.table import Table
 from nearline.tables.target import read_target
-from nearline.tables.validation import cross_validate
+from nearline.tables.validation import cross_validate, fit_candidate
 
-_NEIGHBOURS = 5
 _PLAIN_STATE = ("task", "target", "n_rows", "left_out", "best", "score", "baseline", "n_folds", "notes")
 
 
@@ -33,7 +32,7 @@ class TableModel(BaseEstimator):
     ----------
     target : str
         The column to predict. Names match whatever their case and padding.
-    model : {"knn"}
+    model : {"knn", "linear", "polynomial", "gaussian", "descent"}
     task : {"classification", "regression"}, optional
         By default it is inferred from the target.
     features, drop : lists of column names, optional
@@ -105,12 +104,12 @@ class TableModel(BaseEstimator):
         encoding: str = "utf-8",
     ) -> Self:
         """Fit on a CSV or Parquet file, or on `example:NAME`. The keywords say how to read a text file."""
-        arguments.choice("model", self.model, ["knn"])
+        arguments.choice("model", self.model, NAMES)
         arguments.choice("task", self.task, ["classification", "regression", None])
         seed = arguments.integer("seed", self.seed, 0)
         whole = read_table(table, [self.target], sep, encoding)
         name, cells = whole.require(self.target), Cells(whole, _many(self.na), decimal)
-        target = read_target(cells, name, self.task)
+        target = read_target(cells, name, self.task or sole_task(self.model))
         if len(np.unique(target.values)) < 2:
             what = "the same value in every row" if len(target.values) else "no values"
             raise ValueError(
@@ -121,16 +120,11 @@ class TableModel(BaseEstimator):
             notes.append(f"skipped {counted(len(whole) - len(target.positions), 'row')} without a target")
             cells = Cells(whole.take(target.positions), _many(self.na), decimal, cells.decimal)
         columns, left_out = self._choose(cells, name)
-        are_classes = target.classes is not None
-
-        def fit_model(X: Array, y: Array) -> Any:
-            return (KNeighborsClassifier if are_classes else KNeighborsRegressor)(
-                min(_NEIGHBOURS, len(y))
-            ).fit(X, y)
-
-        scores = cross_validate(fit_model, columns, target.values, are_classes, seed)
-        coding = Encoding.learn(columns)
-        self.estimator_, self._encoding = fit_model(coding.matrix(columns), target.values), coding
+        chosen = candidate(self.model, target.task)
+        scores = cross_validate(chosen, columns, target.values, target.classes is not None, seed)
+        self._encoding, self.estimator_, doubts = fit_candidate(chosen, columns, target.values)
+        for doubt in doubts:
+            warn(str(doubt), type(doubt))
         self.task_, self.target_, self.classes_, self.n_rows_ = (
             target.task,
             name,
@@ -195,7 +189,7 @@ class TableModel(BaseEstimator):
             column: Column
             if isinstance(coding, OneHot):
                 column = read_text(cells, names[feature])
-                doubtful = coding.places(column) < 0
+                doubtful = coding.places(column) < -1
                 unknown = [column.categories[code] for code in np.unique(column.codes[doubtful])]
                 what = f"with a category that the model does not know ({listed(unknown)})"
             else:

@@ -1,11 +1,13 @@
 """Cross-validation in which nothing is learnt from a row before it is predicted, not even the encoding."""
 
-from collections.abc import Callable
+import re
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.tables.candidates import Candidate
 from nearline.tables.encoding import Encoding
 from nearline.tables.features import Column, take
 
@@ -30,18 +32,33 @@ def assign_folds(y: Array, are_classes: bool, seed: int) -> Array:
     return folds
 
 
+def fit_candidate(
+    candidate: Candidate, columns: dict[str, Column], y: Array
+) -> tuple[Encoding, Any, list[Warning]]:
+    """The encoding, the fitted estimator, and its warnings in terms of the table's columns."""
+    encoding = Encoding.learn(columns, candidate.is_linear)
+    X, names = encoding.matrix(columns), encoding.names()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        estimator = candidate.make(X).fit(X, y)
+    renamed = [
+        re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], str(w.message)) for w in caught
+    ]
+    return encoding, estimator, [w.category(message) for w, message in zip(caught, renamed, strict=True)]
+
+
 def cross_validate(
-    fit: Callable[[Array, Array], Any], columns: dict[str, Column], y: Array, are_classes: bool, seed: int
+    candidate: Candidate, columns: dict[str, Column], y: Array, are_classes: bool, seed: int
 ) -> Scores:
-    """Score the models made by `fit(X, y)`."""
+    """Score a kind of model. Warnings are left to the fit on all rows, which is the one that the user gets."""
     folds, predictions, guesses = assign_folds(y, are_classes, seed), np.empty_like(y), np.empty_like(y)
     for fold in range(folds.max() + 1):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         known, held_out = (
             {name: take(column, rows) for name, column in columns.items()} for rows in (train, test)
         )
-        encoding = Encoding.learn(known)
-        predictions[test] = fit(encoding.matrix(known), y[train]).predict(encoding.matrix(held_out))
+        encoding, estimator, _ = fit_candidate(candidate, known, y[train])
+        predictions[test] = estimator.predict(encoding.matrix(held_out))
         guesses[test] = np.bincount(y[train]).argmax() if are_classes else y[train].mean()
     return Scores(_score(y, predictions, are_classes), _score(y, guesses, are_classes), int(folds.max()) + 1)
 
