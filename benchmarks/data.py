@@ -17,5 +17,8 @@ def fashion_mnist():
     def read(name, header):
         return np.frombuffer(gzip.decompress((folder / name).read_bytes()), np.uint8, offset=header)
 
-    train, test = (read(f"{part}-images-idx3-ubyte.gz", 16).reshape(-1, 784).astype(np.float32) for part in ("train", "t10k"))
+    train, test = (
+        read(f"{part}-images-idx3-ubyte.gz", 16).reshape(-1, 784).astype(np.float32)
+        for part in ("train", "t10k")
+    )
     return train, read("train-labels-idx1-ubyte.gz", 8), test

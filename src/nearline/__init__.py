@@ -14,9 +14,11 @@ _HOMES = {
     "KDTree": "spatial.kdtree",
     "KNeighborsClassifier": "estimators.knn",
     "KNeighborsRegressor": "estimators.knn",
+    "KernelPerceptron": "estimators.kernel_perceptron",
     "LinearRegression": "estimators.least_squares",
     "NearestNeighbors": "estimators.neighbors",
     "NearlineWarning": "runtime.alerts",
+    "Perceptron": "estimators.perceptron",
     "PolynomialBasis": "estimators.bases",
     "Ridge": "estimators.least_squares",
     "RidgeCV": "estimators.ridge_cv",
@@ -33,11 +35,13 @@ if _TYPE_CHECKING:
     from nearline.estimators.basis_regression import BasisRegression as BasisRegression
     from nearline.estimators.basis_regression import BasisRegressionCV as BasisRegressionCV
     from nearline.estimators.gradient_descent import GradientDescentRegressor as GradientDescentRegressor
+    from nearline.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
     from nearline.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
     from nearline.estimators.knn import KNeighborsRegressor as KNeighborsRegressor
     from nearline.estimators.least_squares import LinearRegression as LinearRegression
     from nearline.estimators.least_squares import Ridge as Ridge
     from nearline.estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from nearline.estimators.perceptron import Perceptron as Perceptron
     from nearline.estimators.ridge_cv import RidgeCV as RidgeCV
     from nearline.runtime.alerts import NearlineWarning as NearlineWarning
     from nearline.spatial.kdtree import KDTree as KDTree

@@ -25,8 +25,12 @@ ESTIMATORS = [
     nl.BasisRegression(nl.PolynomialBasis(interactions=False), 0.01),
     nl.BasisRegressionCV(degrees=[1, 2]),
     nl.GradientDescentRegressor(),
+    nl.Perceptron(),
+    nl.Perceptron(average=True, trace=True, max_iter=20),
+    nl.KernelPerceptron(),
 ]
 ONLY_SAVED = [
+    nl.Perceptron(basis=nl.PolynomialBasis(), pocket=True, class_weight={0: 2.0}),
     nl.BasisRegressionCV(nl.GaussianBasis(random_state=np.random.RandomState(1)), cv=KFold(3)),
     nl.GradientDescentRegressor(nl.PolynomialBasis(), batch_size=4, max_iter=5),
 ]
@@ -34,7 +38,14 @@ ONLY_SAVED = [
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the checks feed in odd data on purpose
 
 
-@parametrize_with_checks(ESTIMATORS)
+def expected_failures(estimator):
+    if isinstance(estimator, nl.Perceptron):
+        reason = "it learns row by row, so one step of weight 2 is not two steps"
+        return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
+    return {}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -45,7 +56,8 @@ def test_arguments_begin_as_in_scikit_learn(estimator):
         if namesake := getattr(module, type(estimator).__name__, None):
             ours, theirs = (inspect.signature(c).parameters.values() for c in (type(estimator), namesake))
             assert [(p.name, p.kind) for p in ours][: len(theirs)] == [(p.name, p.kind) for p in theirs]
-            assert all(a.default == b.default for a, b in zip(ours, theirs, strict=False))
+            changed = [a.name for a, b in zip(ours, theirs, strict=False) if a.default != b.default]
+            assert changed == (["max_iter", "tol"] if isinstance(estimator, nl.Perceptron) else [])
 
 
 def public_state(model):

@@ -24,7 +24,7 @@ C = TypeVar("C", bound=type)
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True}
-_method_names: set[str] = set()
+_parameters: dict[str, list[str]] = {}  # of each method name
 
 # A child forked while another thread compiles would inherit a lock that nobody releases.
 if hasattr(os, "register_at_fork"):
@@ -60,9 +60,12 @@ def methods(cls: C) -> C:
     cannot call a method of a tuple that has no fields.
     """
     for name, function in vars(cls).items():
-        if inspect.isfunction(function) and not name.startswith("_") and name not in _method_names:
-            _method_names.add(name)
-            _register(name, function)
+        if inspect.isfunction(function) and not name.startswith("_"):
+            own = list(inspect.signature(function).parameters)
+            if name not in _parameters:
+                _register(name, function)
+            if _parameters.setdefault(name, own) != own:
+                raise TypeError(f"{cls.__name__}.{name} must take {_parameters[name]}, as its namesakes do")
     return cls
 
 

@@ -26,7 +26,7 @@ from nearline.runtime.simd.arithmetic import (
     transposed,
     where,
 )
-from nearline.runtime.simd.memory import load, load_column, load_tile, prefetch, store, store_tile
+from nearline.runtime.simd.memory import load, load_column, load_first, load_tile, prefetch, store, store_tile
 
 Vector: TypeAlias = Any  # in annotations: a vector, a tile, or a scalar where that broadcasts
 
@@ -43,6 +43,7 @@ __all__ = [
     "lane_sum",
     "load",
     "load_column",
+    "load_first",
     "load_tile",
     "lowest",
     "lowest_of_rows",

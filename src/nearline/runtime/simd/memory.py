@@ -11,6 +11,7 @@ from nearline.runtime.simd.vector_type import (
     declare,
     is_width,
     operation,
+    shuffle,
     single_lane,
     stack,
     unstack,
@@ -22,11 +23,11 @@ def _is_flat(array: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C"
 
 
-def _address(context: Any, builder: Any, array_type: Any, value: Any, start: Any, lanes: int) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, value: Any, start: Any, lanes: Any) -> Any:
     """A pointer to `lanes` elements at `start`, checked where NUMBA_BOUNDSCHECK is set."""
     array = context.make_array(array_type)(context, builder, value)
     if config.BOUNDSCHECK:
-        end = builder.add(start, start.type(lanes))
+        end = builder.add(start, start.type(lanes) if isinstance(lanes, int) else lanes)
         outside = builder.or_(
             builder.icmp_signed("<", start, start.type(0)), builder.icmp_signed(">", end, array.nitems)
         )
@@ -51,6 +52,27 @@ def load(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
         return stack(builder, [_read(context, builder, array, values[0], values[1], width(lanes))])
 
     return VectorType(array.dtype, width(lanes))(array, types.intp, lanes), generate
+
+
+@operation
+def load_first(typing: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
+    """`count` consecutive elements, then zeros. Nothing beyond them is read."""
+    if not (_is_flat(array) and is_width(lanes)):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, numbers = (
+            ir.VectorType(t, width(lanes)) for t in (context.get_data_type(array.dtype), INT32)
+        )
+        limit = single_lane(builder, builder.trunc(values[2], INT32))
+        limits = shuffle(builder, limit, limit, [0] * width(lanes))
+        mask = builder.icmp_signed("<", ir.Constant(numbers, list(range(width(lanes)))), limits)
+        pointer = builder.bitcast(_address(context, builder, array, *values[:3]), vector.as_pointer())
+        name = f"llvm.masked.load.v{width(lanes)}{vector.element.intrinsic_name}.p0"
+        function = declare(builder, name, vector, [pointer.type, INT32, mask.type, vector])
+        return stack(builder, [builder.call(function, [pointer, INT32(1), mask, ir.Constant(vector, None)])])
+
+    return VectorType(array.dtype, width(lanes))(array, types.intp, types.intp, lanes), generate
 
 
 @operation

@@ -1,0 +1,211 @@
+"""`KernelPerceptron`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nearline.estimators.classifiers import Discriminant
+from nearline.estimators.mistake_driven import MistakeDriven
+from nearline.estimators.targets import class_targets
+from nearline.linear import perceptron_rows
+from nearline.linear.design import Design
+from nearline.linear.perceptron import Truth
+from nearline.linear.perceptron_rows import Kernel, by_column, dual_scores
+from nearline.linear.perceptron_training import Dual, Progress, Training
+from nearline.runtime import arguments
+from nearline.runtime import threads as pool
+from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.runtime.saved import Fields, saved_array, saved_labels
+
+_KINDS = {
+    "linear": perceptron_rows.LINEAR,
+    "polynomial": perceptron_rows.POLYNOMIAL,
+    "poly": perceptron_rows.POLYNOMIAL,
+    "gaussian": perceptron_rows.GAUSSIAN,
+    "rbf": perceptron_rows.GAUSSIAN,
+}
+_WORK_PER_CALL = 1 << 24
+
+
+class KernelPerceptron(Discriminant, MistakeDriven):
+    """The perceptron in its dual form: g(x) = Σ η n_i y_i K(x_i, x) + b, where n_i counts the updates on row i.
+
+    The kernel matrix is never held. With the linear kernel this is `Perceptron`.
+
+    Parameters
+    ----------
+    kernel : {"linear", "polynomial", "gaussian"}, default "gaussian"
+        x·z, (gamma x·z + coef0)^degree, or exp(−gamma ‖x − z‖²). "poly" and "rbf" are accepted too.
+    gamma : float, optional
+        By default 1 for the polynomial, and 1 over the sum of the columns' variances for the Gaussian.
+    degree : int, default 3
+    coef0 : float, default 1
+    fit_intercept, max_iter, tol, shuffle, eta0, n_iter_no_change, n_jobs, random_state
+        As in `Perceptron`.
+
+    Attributes
+    ----------
+    dual_counts_ : integer array of shape (n_samples,), or (n_classes, n_samples)
+    support_, support_vectors_ : the numbers and values of the rows with an update
+    dual_coef_, intercept_ : arrays of shape (1, n_support) and (1,), or with n_classes for 1
+    coef_
+        With the linear kernel, as in `Perceptron`.
+    converged_, n_updates_, n_iter_, mistakes_, loss_curve_
+        As in `Perceptron`.
+
+    Examples
+    --------
+    >>> from nearline import KernelPerceptron
+    >>> KernelPerceptron("linear", shuffle=False).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1]).dual_counts_
+    array([2, 0, 5])
+    """
+
+    _fitted_when = "dual_coef_"
+    _takes_sparse = False
+
+    def __init__(
+        self,
+        kernel: str = "gaussian",
+        *,
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        fit_intercept: bool = True,
+        max_iter: int | str = "auto",
+        tol: float | str | None = "auto",
+        shuffle: bool | str = True,
+        eta0: float = 1.0,
+        n_iter_no_change: int = 5,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.eta0 = eta0
+        self.n_iter_no_change = n_iter_no_change
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train on `X`, of shape (n_samples, n_features), and its labels."""
+        self._forget()
+        X = self._input(X, reset=True)
+        check_finite(X, "X")
+        codes, gamma = self._number_classes(class_targets(self, y, len(X))), self.gamma
+        if gamma is None:
+            gamma = (
+                1 / (X.var(axis=0, dtype=np.float64).sum() or 1)
+                if self.kernel in ("gaussian", "rbf")
+                else 1.0
+            )
+        self._set_kernel({"kernel": self.kernel, "gamma": gamma, "coef0": self.coef0, "degree": self.degree})
+        source, labels = Dual(X, self._function), self._learner_labels()
+        rule, epochs = self._schedule(source)
+        truth, classes = (
+            Truth(frozen(codes, np.int32), frozen(np.empty(0))),
+            np.column_stack([labels, np.ones((len(labels), 2))]),
+        )
+        start = Progress.starting_at(np.zeros((len(labels), source.width + 1)))
+        outcome = Training(source, truth, classes, rule, self._seed()).run(
+            start, epochs, pool.thread_count(self.n_jobs)
+        )
+        self._record(outcome)
+        coefficients = outcome.progress.planes[:, source.width // 2 :][:, : len(X)]
+        counts = np.rint(np.abs(coefficients) / rule.rate).astype(np.int64)
+        self._keep(
+            counts, X[counts.any(axis=0)], coefficients[:, counts.any(axis=0)], outcome.progress.planes[:, -1]
+        )
+        self._warn_of_mistakes(
+            outcome, "use a Gaussian kernel with a larger gamma, or Perceptron(average=True)"
+        )
+        return self
+
+    def _set_kernel(self, settings: Fields) -> None:
+        self._kernel = settings
+        self._function = Kernel(
+            _KINDS[arguments.choice("kernel", settings["kernel"], _KINDS)],
+            arguments.number("gamma", settings["gamma"], ends="()"),
+            arguments.number("coef0", settings["coef0"]),
+            int(arguments.number("degree", arguments.integer("degree", settings["degree"]), 1, 1000)),
+        )
+
+    def _keep(self, counts: Array, vectors: Array, coefficients: Array, intercepts: Array) -> None:
+        self.dual_counts_, self.support_ = (
+            counts[0] if len(counts) == 1 else counts,
+            np.flatnonzero(counts.any(axis=0)),
+        )
+        self.support_vectors_, self.intercept_ = vectors.astype(np.float64), intercepts.copy()
+        self._products: Array | None = None  # w·w between the discriminants, once needed
+        self.dual_coef_ = coefficients.copy()
+
+    @property
+    def coef_(self) -> Array:
+        if not self.__sklearn_is_fitted__() or self._function.kind != perceptron_rows.LINEAR:
+            raise AttributeError("coef_ needs a fit with the linear kernel")
+        return self.dual_coef_ @ self.support_vectors_
+
+    def _sums(self, X: Array) -> Array:
+        """The scores without the intercept, (rows, discriminants)."""
+        design, support = Design(X), frozen(by_column(self.support_vectors_))
+        design.check_finite()
+        coefficients, sums = frozen(self.dual_coef_, np.float64), np.empty((len(X), len(self.dual_coef_)))
+        if X.shape[1] != len(support) or coefficients.shape[1] != len(self.support_vectors_):
+            raise ValueError("support_vectors_ and dual_coef_ do not fit each other")
+
+        def work(span: slice) -> None:
+            dual_scores(
+                self._function,
+                support,
+                coefficients,
+                design.rows(span),
+                np.empty(support.shape[1]),
+                sums[span],
+            )
+
+        pool.run(
+            work, pool.spans(len(X), _WORK_PER_CALL // max(support.size, 64)), pool.thread_count(self.n_jobs)
+        )
+        if not np.isfinite(sums).all():
+            raise ValueError("the kernel overflowed on these rows; scale X down")
+        return sums
+
+    def decision_function(self, X: Any) -> Array:
+        """g(x), of shape (n_samples,) for two classes, where positive is `classes_[1]`, or (n_samples, n_classes)."""
+        scores = self._sums(self._fitted_input(X)) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _lengths(self, minus: int | None = None) -> Array:
+        if self._products is None:
+            self._products = self.dual_coef_ @ self._sums(self.support_vectors_)
+        squares = self._products.diagonal()
+        return np.sqrt(
+            (squares if minus is None else squares + squares[minus] - 2 * self._products[minus]).clip(0)
+        )
+
+    def _state(self) -> Fields:
+        model = {"kernel": self._kernel, "classes": self.classes_, "counts": np.atleast_2d(self.dual_counts_)}
+        return (
+            model
+            | self._history()
+            | {
+                "vectors": self.support_vectors_,
+                "coefficients": self.dual_coef_,
+                "intercepts": self.intercept_,
+            }
+        )
+
+    def _restore(self, state: Fields) -> None:
+        self.classes_ = saved_labels(state["classes"])
+        self._set_kernel(state["kernel"])
+        self._restore_history(state)
+        counts = saved_array(state, "counts", (len(self._learner_labels()), None), "i")
+        support = int(counts.any(axis=0).sum())
+        vectors = saved_array(state, "vectors", (support, self.n_features_in_))
+        coefficients = saved_array(state, "coefficients", (len(counts), support))
+        self._keep(counts, vectors, coefficients, saved_array(state, "intercepts", (len(counts),)))

@@ -1,0 +1,281 @@
+"""`Perceptron`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+from sklearn.utils.class_weight import compute_class_weight
+
+from nearline.estimators.bases import Basis, fitted_basis
+from nearline.estimators.classifiers import PlaneClassifier
+from nearline.estimators.mistake_driven import MistakeDriven
+from nearline.estimators.targets import class_targets, row_weights
+from nearline.linear.design import Design
+from nearline.linear.least_squares import Plane
+from nearline.linear.perceptron import Rule, Truth
+from nearline.linear.perceptron_training import Outcome, Primal, Progress, Training
+from nearline.linear.perceptron_watchers import Pocket, Trace, Validation
+from nearline.runtime import arguments
+from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.text import listed
+
+
+class Perceptron(PlaneClassifier, MistakeDriven):
+    """The textbook perceptron, in place of `sklearn.linear_model.Perceptron`.
+
+    On each row with y (w·x + b) ≤ 0 it sets w ← w + η y x and b ← b + η y, and it stops at the first epoch without a
+    mistake. With many classes, each is trained against the rest.
+
+    Parameters
+    ----------
+    max_iter, tol : "auto", or as in scikit-learn
+        If both are "auto", a few milliseconds of work are spent before a lack of improvement may stop the fit.
+        Otherwise "auto" stands for scikit-learn's default: 1000 epochs, and 1e-3.
+    shuffle : bool or "mistakes", default True
+        Take the rows in order, in a new order each epoch, or one randomly chosen mistake at a time.
+    eta0 : float, default 1
+        η.
+    basis : PolynomialBasis or GaussianBasis, optional
+        For a curved boundary.
+    average, pocket : bool, default False
+        For noisy data: answer with the mean plane over all steps, or the one with the fewest training errors.
+    trace : bool, default False
+        Keep every update in `trace_`.
+    penalty, alpha, l1_ratio, fit_intercept, verbose, n_jobs, random_state, early_stopping, validation_fraction,
+    n_iter_no_change, class_weight, warm_start
+        As in scikit-learn.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays of shape (1, n_features) and (1,), or with n_classes for 1
+    converged_ : bool
+        Whether the last plane of every class has no mistake left.
+    n_updates_, n_iter_, t_ : int
+    mistakes_, loss_curve_ : arrays of shape (n_epochs,)
+        The mistakes of each epoch, and −Σ y (w·x + b) over them.
+    trace_ : dict of arrays with one entry for each update
+        `class`, `epoch`, `row`, and `coef` and `intercept` just after it.
+
+    Examples
+    --------
+    >>> from nearline import Perceptron
+    >>> model = Perceptron(shuffle=False).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> model.coef_, model.intercept_, model.n_updates_
+    (array([[1., 1.]]), array([-3.]), 7)
+    """
+
+    _is_conditioned = False
+
+    def __init__(
+        self,
+        *,
+        penalty: str | None = None,
+        alpha: float = 0.0001,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int | str = "auto",
+        tol: float | str | None = "auto",
+        shuffle: bool | str = True,
+        verbose: int = 0,
+        eta0: float = 1.0,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        basis: Basis | None = None,
+        average: bool = False,
+        pocket: bool = False,
+        trace: bool = False,
+    ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.eta0 = eta0
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.basis = basis
+        self.average = average
+        self.pocket = pocket
+        self.trace = trace
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.basis is None
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Train on `X`, (n_samples, n_features), dense or sparse, and its labels, from the given start or from zero."""
+        basis = None
+        if arguments.boolean("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
+            coef_init, basis = self.coef_ if coef_init is None else coef_init, self.basis_
+            intercept_init = self.intercept_ if intercept_init is None else intercept_init
+        self._forget()
+        X = self._input(X, reset=True)
+        codes, weights = (
+            self._number_classes(class_targets(self, y, X.shape[0])),
+            row_weights(sample_weight, X.shape[0]),
+        )
+        if self.basis is not None:
+            self.basis_ = (
+                basis
+                if basis and basis.n_features_in_ == X.shape[1]
+                else fitted_basis(self.basis, X, weights)
+            )
+        design = self._design(X)
+        outcome = self._train(
+            design, codes, weights, self._start(design.width, coef_init, intercept_init), whole=True
+        )
+        self._warn_of_mistakes(
+            outcome,
+            "expect some" if self.average or self.pocket else "use average=True, pocket=True or a basis",
+        )
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch over these rows. The first call needs `classes`, all the labels that will ever occur."""
+        first = not self.__sklearn_is_fitted__()
+        if self.early_stopping or self.class_weight == "balanced":
+            raise ValueError(
+                "early_stopping and class_weight='balanced' need all the rows, so partial_fit refuses them"
+            )
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        X = self._input(X, reset=first)
+        y, weights = class_targets(self, y, X.shape[0]), row_weights(sample_weight, X.shape[0], not first)
+        if first:
+            self._number_classes(np.asarray(classes))
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes is not the same as on the first call, {listed(self.classes_)}")
+        if len(unknown := np.setdiff1d(y, self.classes_)):
+            raise ValueError(f"y holds labels that are not in classes: {listed(unknown)}")
+        if first and self.basis is not None:
+            self.basis_ = fitted_basis(self.basis, X, weights)
+        design = self._design(X)
+        if first or not np.array_equal(current := np.column_stack([self.coef_, self.intercept_]), self._user):
+            start = self._start(design.width, None, None) if first else Progress.starting_at(current)
+        else:
+            start = self._progress
+        self._train(design, np.searchsorted(self.classes_, y), weights, start, whole=False)
+        return self
+
+    def _start(self, width: int, coef_init: Any, intercept_init: Any) -> Progress:
+        planes = np.zeros((len(self._learner_labels()), width + 1))
+        for name, value, part in (
+            ("coef_init", coef_init, planes[:, :-1]),
+            ("intercept_init", intercept_init, planes[:, -1]),
+        ):
+            if value is not None:
+                given = real_array(value, name)
+                if given.shape != part.shape and not (len(part) == 1 and given.size == part.size):
+                    raise ValueError(
+                        f"Provided {name} does not match the data: its shape must be {part.shape}"
+                    )
+                part[:] = given.reshape(part.shape)
+                check_finite(part, name)
+        return Progress.starting_at(planes)
+
+    def _classes(self, codes: Array, weights: Array | None) -> Array:
+        """Each learner's label, and the weights of its positive and negative rows, as scikit-learn sets them."""
+        labels, factors = self._learner_labels(), np.ones(len(self.classes_))
+        if self.class_weight == "balanced":
+            totals = np.bincount(codes, weights, len(factors))
+            factors = np.divide(totals.mean(), totals, out=factors, where=totals > 0)
+        elif self.class_weight is not None:
+            factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        if not (np.isfinite(factors).all() and factors.min() >= 0):
+            raise ValueError("class_weight must hold finite weights of at least 0")
+        return np.column_stack(
+            [labels, factors[labels], np.full(len(labels), factors[0] if len(labels) == 1 else 1)]
+        )
+
+    def _penalised(self, rule: Rule) -> Rule:
+        penalty = arguments.choice("penalty", self.penalty, [None, "l2", "l1", "elasticnet"])
+        share = {"l1": 1, "l2": 0}.get(penalty, arguments.number("l1_ratio", self.l1_ratio, 0, 1, "[]"))
+        strength = arguments.number("alpha", self.alpha) * rule.rate * (penalty is not None)
+        if arguments.boolean("average", self.average) & arguments.boolean("pocket", self.pocket):
+            raise ValueError("choose one of average and pocket")
+        return rule._replace(
+            decay=max(0.0, 1 - (1 - share) * strength), toll=share * strength, averages=bool(self.average)
+        )
+
+    def _train(
+        self, design: Design, codes: Array, weights: Array | None, start: Progress, whole: bool
+    ) -> Outcome:
+        classes, validation, continuing = self._classes(codes, weights), None, self.__sklearn_is_fitted__()
+        source = Primal(design)
+        rule, epochs = self._schedule(source)
+        rule, seed = self._penalised(rule), self._seed()
+        if arguments.boolean("early_stopping", self.early_stopping):
+            fraction = arguments.number("validation_fraction", self.validation_fraction, 0, 1, "()")
+            held_out = train_test_split(
+                np.arange(len(codes)), test_size=fraction, stratify=codes, random_state=seed
+            )[1]
+            validation = Validation(
+                design, codes, weights, held_out, rule.tolerance / len(codes), rule.stale_epochs
+            )
+            weights, rule = validation.training_weights, rule._replace(tolerance=-np.inf)
+        truth = Truth(frozen(codes, np.int32), frozen(np.empty(0) if weights is None else weights))
+        trace = (
+            Trace(self._learner_labels(), start.steps, design.count)
+            if arguments.boolean("trace", self.trace)
+            else None
+        )
+        pocket = (
+            Pocket(design, truth, classes, self._user if continuing else start.planes)
+            if self.pocket
+            else None
+        )
+        rule = rule._replace(log_stride=1 if trace else pocket.stride if pocket else 0)
+        training = Training(source, truth, classes, rule, seed + int(start.steps.max()))
+        training.watchers, training.judge = [each.watch for each in (trace, pocket) if each], validation
+        outcome = training.run(start, epochs if whole else 1, design.threads, verify=whole)
+        if not np.isfinite(outcome.history).all():
+            design.check_finite()
+        self._record(outcome, continuing)
+        progress = self._progress = outcome.progress
+        planes = progress.sums / progress.steps[:, None] if self.average else progress.planes
+        if pocket:
+            pocket.offer_each(progress.planes)
+            planes = pocket.planes
+        if trace:
+            self.trace_ = trace.updates(self.classes_, design.width)
+        self.t_ = float(progress.steps.max() + 1)
+        self._keep_plane(Plane(np.zeros(design.width), planes[:, :-1].copy(), planes[:, -1].copy()), planes)
+        for epoch, (mistakes, loss) in enumerate(outcome.history if self.verbose else (), 1):
+            print(f"Epoch {epoch}: {mistakes:.0f} mistakes, loss {loss:g}")
+        return outcome
+
+    def _state(self) -> Fields:
+        progress = {"progress": self._progress._asdict(), "trace": getattr(self, "trace_", None)}
+        return super()._state() | self._history() | progress
+
+    def _restore(self, state: Fields) -> None:
+        super()._restore(state)
+        self._restore_history(state)
+        saved, (learners, size) = state["progress"], self._user.shape
+        sums = saved_array(saved, "sums", (learners, size if saved_array(saved, "sums").size else 0))
+        steps = saved_array(saved, "steps", (learners,), "i")
+        if not 0 <= steps.min() <= steps.max() < 2**53:
+            raise ValueError("the count of steps is out of range")
+        self._progress, self.t_ = (
+            Progress(saved_array(saved, "planes", (learners, size)), sums, steps),
+            float(steps.max() + 1),
+        )
+        if state["trace"] is not None:
+            self.trace_ = dict(state["trace"])
