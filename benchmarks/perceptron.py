@@ -19,7 +19,7 @@ def _five_epochs(name, target, X, y):
 
     def compare(ours, theirs):
         same = np.mean(ours.predict(X) == theirs.predict(X))
-        assert same > 0.7, same  # in float32, scikit-learn's rounding soon leads it down another path
+        assert same > 0.99, same
         return (
             f"{same:.1%} same predictions; accuracy {ours.score(X, y):.3f} against {theirs.score(X, y):.3f}"
         )

@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from nearline.estimators.base import Estimator
+from nearline.estimators.targets import number_labels
 from nearline.linear import perceptron
 from nearline.linear.perceptron_training import Dual, Outcome, Primal
 from nearline.runtime import arguments
@@ -33,10 +34,10 @@ class MistakeDriven(Estimator):
 
     def _number_classes(self, y: Array) -> Array:
         """Set `classes_`, and return each row's place in it."""
-        self.classes_ = np.unique(y)
+        self.classes_, codes = number_labels(y)
         if len(self.classes_) < 2:
             raise ValueError("y holds only one class, and a classifier needs at least two")
-        return np.searchsorted(self.classes_, y)
+        return codes
 
     def _learner_labels(self) -> Array:
         return np.arange(len(self.classes_))[len(self.classes_) == 2 :]

@@ -42,8 +42,20 @@ def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Ar
                 raise ValueError(
                     f"y has no label (NaN or None) at row {place // labels[:1].size}; drop that row"
                 )
-    check_classification_targets(labels)
+    if labels.dtype.kind not in "biu":
+        check_classification_targets(labels)
     return labels
+
+
+def number_labels(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each label's place among them."""
+    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < len(
+        labels
+    ):  # counting beats sorting
+        present = np.bincount(labels.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(present).astype(labels.dtype), (np.cumsum(present) - 1)[labels]
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels)
 
 
 def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) -> Array | None:

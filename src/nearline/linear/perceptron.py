@@ -21,7 +21,7 @@ from nearline.runtime.simd import prefetch
 IN_ORDER, SHUFFLED, RANDOM_MISTAKE = range(3)
 LEARNING, CONVERGED, STALLED = range(3)
 
-_AHEAD = 8  # rows between a prefetch and its use
+_AHEAD = 12  # rows between a prefetch and its use
 _SMALLEST_SCALE = 1e-3
 
 LEARNER = np.dtype(

@@ -11,11 +11,22 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearline.runtime.arrays import LINE_BYTES, Array
+from nearline.runtime.arrays import Array
 from nearline.runtime.compile import inline, kernel, methods
-from nearline.runtime.simd import fill, lane_sum, load, load_first, multiply_add, prefetch, store, to_float
+from nearline.runtime.simd import (
+    Vector,
+    fill,
+    lane_sum,
+    load,
+    load_first,
+    multiply_add,
+    prefetch,
+    store,
+    to_float,
+)
 
 LANES = 16
+_MOST_FETCHED = 256
 LINEAR, POLYNOMIAL, GAUSSIAN = range(3)
 
 
@@ -29,29 +40,29 @@ class DenseRows(NamedTuple):
     values: Array
 
     def score(self, i: int, w: Array) -> float:
-        columns, total = self.values.shape[1], fill(0.0, LANES, 1)
-        whole = columns - columns % LANES
-        for j in range(0, whole, LANES):
-            total = multiply_add(
-                to_float(load(self.values, i * columns + j, LANES), np.float64), load(w, j, LANES), total
-            )
-        if whole < columns:
-            rest = load_first(self.values, i * columns + whole, columns - whole, LANES)
-            total = multiply_add(to_float(rest, np.float64), load(w, whole, LANES), total)
+        first, total = i * self.values.shape[1], fill(0.0, LANES, 1)
+        # The last vector runs on into the next row, where the weights are 0. Only the array's end needs a mask.
+        if first + len(w) <= self.values.size:
+            for j in range(0, len(w), LANES):
+                total = multiply_add(
+                    to_float(load(self.values, first + j, LANES), np.float64), load(w, j, LANES), total
+                )
+        else:
+            for j in range(0, len(w), LANES):
+                total = multiply_add(_masked(self.values, i, j), load(w, j, LANES), total)
         return lane_sum(total)
 
     def move(self, i: int, step: float, w: Array) -> None:
         columns = self.values.shape[1]
-        whole = columns - columns % LANES
-        for j in range(0, whole, LANES):
+        for j in range(0, columns - LANES + 1, LANES):
             store(
                 w,
                 j,
                 load(w, j, LANES) + to_float(load(self.values, i * columns + j, LANES), np.float64) * step,
             )
-        if whole < columns:
-            rest = load_first(self.values, i * columns + whole, columns - whole, LANES)
-            store(w, whole, load(w, whole, LANES) + to_float(rest, np.float64) * step)
+        if columns % LANES:
+            j = len(w) - LANES
+            store(w, j, load(w, j, LANES) + _masked(self.values, i, j) * step)
 
     def entries(self, i: int) -> int:
         return int(self.values.shape[1])
@@ -60,9 +71,16 @@ class DenseRows(NamedTuple):
         return entry if self.values[i, entry] else -1
 
     def fetch(self, i: int) -> None:
-        columns, line = self.values.shape[1], LINE_BYTES // self.values.itemsize
-        for j in range(0, min(columns, 16 * line) + line - 1, line):  # the processor follows on by itself
-            prefetch(self.values, i * columns + j)
+        columns, at = self.values.shape[1], 0
+        while at < min(columns, _MOST_FETCHED):  # beyond that the processor follows on by itself
+            prefetch(self.values, i * columns + at)
+            at += 8 if self.values.itemsize == 8 else 16
+
+
+@inline
+def _masked(values: Array, i: int, j: int) -> Vector:
+    columns = values.shape[1]
+    return to_float(load_first(values, i * columns + j, min(LANES, columns - j), LANES), np.float64)
 
 
 @methods

@@ -153,7 +153,8 @@ class Training:
         planes = np.column_stack([v * learners["scale"][:, None], learners["bias"]])
         if not self.rule.averages:
             return Progress(planes, planes[:, :0], learners["steps"].copy())
-        sums = learners["scale_sum"][:, None] * v - team.lag[:, : self.source.width]
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller names the cause
+            sums = learners["scale_sum"][:, None] * v - team.lag[:, : self.source.width]
         return Progress(planes, np.column_stack([sums, learners["bias_sum"]]), learners["steps"].copy())
 
     def _rows_per_call(self, team: Team) -> int:
