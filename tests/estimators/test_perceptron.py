@@ -192,15 +192,15 @@ def test_dual_equals_primal(seed):
 
 @pytest.mark.parametrize("kernel", ["polynomial", "gaussian"])
 def test_kernel_scores_follow_the_definition(kernel):
-    X, y = noisy(0, columns=4, rows=30)
+    X, y = noisy(0, 3, columns=4, rows=30)
     model = KernelPerceptron(kernel, gamma=0.8, coef0=2, degree=4).fit(X, y)
     matrix = (
         (0.8 * X @ X.T + 2) ** 4
         if kernel == "polynomial"
         else np.exp(-0.8 * ((X[:, None] - X) ** 2).sum(axis=2))
     )
-    signed = model.dual_counts_ * (2 * y - 1)
-    expected = (matrix @ signed + signed.sum()) / np.sqrt(signed @ matrix @ signed)
+    signed = model.dual_counts_.T * np.where(y[:, None] == [0, 1, 2], 1, -1)
+    expected = (matrix @ signed + signed.sum(axis=0)) / np.sqrt((signed.T @ matrix @ signed).diagonal())
     np.testing.assert_allclose(model.signed_distance(X), expected, atol=1e-10)
 
 

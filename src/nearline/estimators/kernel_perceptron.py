@@ -154,8 +154,8 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         """The scores without the intercept, (rows, discriminants)."""
         design, support = Design(X), frozen(by_column(self.support_vectors_))
         design.check_finite()
-        coefficients, sums = frozen(self.dual_coef_, np.float64), np.empty((len(X), len(self.dual_coef_)))
-        if X.shape[1] != len(support) or coefficients.shape[1] != len(self.support_vectors_):
+        coefficients, sums = frozen(by_column(self.dual_coef_.T)), np.empty((len(X), len(self.dual_coef_)))
+        if X.shape[1] != len(support) or coefficients.shape[1] != support.shape[1]:
             raise ValueError("support_vectors_ and dual_coef_ do not fit each other")
 
         def work(span: slice) -> None:

@@ -181,7 +181,7 @@ class DualRows(NamedTuple):
 def dual_scores(
     function: Kernel, support: Array, coefficients: Array, points: Array, values: Array, scores: Array
 ) -> None:
-    """Σ_i coefficients[c, i] K(x_i, point), for support vectors given `by_column`."""
+    """Σ_i coefficients[c, i] K(x_i, point), for support vectors and coefficients both given `by_column`."""
     for i in range(len(points)):
         _kernel_row(function, support, points[i], values)
         for learner in range(len(coefficients)):

@@ -152,10 +152,24 @@ class Framed(NamedTuple):
     values: Array
     offsets: Array
     slacks: Array
+    sizes: Array
 
     @classmethod
     def around(cls, values: Array) -> "Framed":
-        return cls(values, np.zeros(len(values), np.float32), np.zeros(len(values)))
+        return cls(values, np.zeros(len(values), np.float32), np.zeros(len(values)), np.zeros(len(values)))
+
+
+def radius_limits(frame: Frame, queries: Framed, radii: Array) -> Array:
+    """For each query, a score that no row within its radius exceeds: the radius's own T, plus σ(b)."""
+    if frame.to_unit_length:
+        true = 2 * radii - queries.sizes
+    else:
+        true = (
+            (radii * frame.scale) ** 2 - queries.sizes
+            if isinstance(frame.rule, Products)
+            else radii * frame.scale
+        )
+    return true + 2.0**-40 * (np.abs(true) + queries.sizes) + queries.slacks
 
 
 @kernel
@@ -165,6 +179,7 @@ def put_in_frame(frame: Frame, data: Array, rows: Array, framed: Framed) -> None
         row, values = data[rows[i]], framed.values[i]
         size = _convert(frame, row, _inverse_length(row) if frame.to_unit_length else 1.0, values)
         if size <= _LARGEST_SIZE:
+            framed.sizes[i] = size
             framed.slacks[i] = frame.relative_slack * size + frame.floor
             framed.offsets[i] = frame.rule.offset(size) - framed.slacks[i]
         else:

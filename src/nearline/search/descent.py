@@ -30,7 +30,8 @@ from nearline.runtime.simd import (
     where,
 )
 from nearline.search.metrics import Lp, Point
-from nearline.search.nearest import Nearest
+from nearline.search.nearest import NO_ROW, Nearest
+from nearline.search.neighbourhoods import Within
 from nearline.search.partition import FANOUT, Cells
 
 LEAF_SIZE = 32
@@ -96,8 +97,39 @@ def answer_queries(
     return done, visits
 
 
+@kernel
+def collect_within(
+    tree: Layout,
+    metric: Lp,
+    queries: Array,
+    radii: Array,
+    trail: Trail,
+    budget: int,
+    room: Within,
+    counts: Array,
+) -> tuple[int, int]:
+    """Collect for one query after another until `budget` or the room, if there is any, is spent. Count for each."""
+    done = visits = 0
+    room.filled[0] = 0
+    while done < len(queries) and visits < budget:
+        before = room.filled[0]
+        visits += _search(
+            tree,
+            metric,
+            queries[done],
+            Within(room.distances, room.rows, room.filled, radii[done], NO_ROW),
+            trail,
+        )
+        counts[done] = room.filled[0] - before
+        visits += counts[done] // LEAF_SIZE
+        if room.filled[0] >= len(room.rows) > 0:
+            break
+        done += 1
+    return done, visits
+
+
 @inline
-def _search(tree: Layout, metric: Lp, query: Array, found: Nearest, trail: Trail) -> int:
+def _search(tree: Layout, metric: Lp, query: Array, found: Nearest | Within, trail: Trail) -> int:
     limit, level, node, visits = metric.reach(found.worst()), 0, 0, 1
     keys = _measure_node(tree, metric, query, node, trail.bounds, level)
     while True:
@@ -166,7 +198,7 @@ def _measure_leaf(tree: Layout, metric: Lp, query: Array, leaf: _Leaf, limit: fl
 
 @inline
 def _search_leaf(
-    tree: Layout, metric: Lp, query: Array, leaf: _Leaf, found: Nearest, limit: float, totals: Array
+    tree: Layout, metric: Lp, query: Array, leaf: _Leaf, found: Nearest | Within, limit: float, totals: Array
 ) -> float:
     """Offer the leaf's rows that are within the limit, and return the new limit."""
     if leaf.size > LEAF_SIZE:  # a pile: one distance, and no use for more than k copies
@@ -194,6 +226,8 @@ def _search_leaf(
 
 
 @inline
-def _offer(tree: Layout, metric: Lp, query: Array, leaf: _Leaf, i: int, total: float, found: Nearest) -> None:
+def _offer(
+    tree: Layout, metric: Lp, query: Array, leaf: _Leaf, i: int, total: float, found: Nearest | Within
+) -> None:
     point = Point(tree.points, leaf.start * len(query) + i, leaf.size)
     found.offer(metric.finish(total, point, query), tree.order[leaf.start + i])

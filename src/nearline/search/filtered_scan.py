@@ -16,7 +16,7 @@ from nearline.search.metrics import Metric, Point
 from nearline.search.nearest import Nearest, empty_lists
 from nearline.search.tiles import TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
 
-_LANES = LINE_BYTES // 4
+LANES = LINE_BYTES // 4
 # Measuring one pair alone costs about as much as the plain scan spends on this many.
 _VERIFY_COST = 24
 
@@ -39,15 +39,20 @@ class _Problem(NamedTuple):
     found: Nearest
 
 
+def framed_queries(frame: Frame, queries: Array) -> tuple[Framed, Array]:
+    """The queries in the frame, and their panels."""
+    framed = Framed.around(np.empty(queries.shape, np.float32))
+    put_in_frame(frame, queries, frozen(np.arange(len(queries), dtype=np.int32)), framed)
+    return framed, in_panels(np.multiply(framed.values, frame.rule.query_factor, out=framed.values))
+
+
 class FilteredScan:
     """One batch of queries, to be shown the rows part by part and then finished."""
 
     def __init__(self, metric: Metric, frame: Frame, data: Array, queries: Array, found: Nearest) -> None:
         count, room = len(queries), 2 * found.k + 64
-        framed = Framed.around(np.empty(queries.shape, np.float32))
-        put_in_frame(frame, queries, frozen(np.arange(count, dtype=np.int32)), framed)
+        framed, self._panels = framed_queries(frame, queries)
         self._frame, self._problem = frame, _Problem(metric, data, queries, found)
-        self._panels = in_panels(np.multiply(framed.values, frame.rule.query_factor, out=framed.values))
         self._lists = _Shortlists(
             np.empty((count, room), np.float32),
             np.empty((count, room), np.int32),
@@ -57,7 +62,7 @@ class FilteredScan:
             framed.slacks,
         )
         self._block = Framed.around(empty_block(data.shape[1], np.float32))
-        self._tile = np.empty((TILE_ROWS, _LANES), np.float32)
+        self._tile = np.empty((TILE_ROWS, LANES), np.float32)
         self._shown = self._verified = 0
 
     def show(self, rows: Array) -> None:
@@ -95,10 +100,10 @@ def _sweep(
         for panel in range(len(panels)):
             top = 0
             while top < len(rows):
-                top, hits = _next_hit(frame, block, top, len(rows), panels, panel, lists.limits, tile)
+                top, hits = next_hit(frame, block, top, len(rows), panels, panel, lists.limits, tile)
                 while hits:
                     lane = first_bit(hits)
-                    query, hits = panel * _LANES + lane, hits & (hits - 1)
+                    query, hits = panel * LANES + lane, hits & (hits - 1)
                     for i in range(top, min(top + TILE_ROWS, len(rows))):
                         if tile[i - top, lane] <= lists.limits[query]:
                             _shortlist(lists, query, rows[i], tile[i - top, lane], block.slacks[i])
@@ -109,16 +114,16 @@ def _sweep(
 
 
 @inline
-def _next_hit(
+def next_hit(
     frame: Frame, block: Framed, first: int, stop: int, panels: Array, panel: int, limits: Array, tile: Array
 ) -> tuple[int, int]:
     """Score tiles until one has a score within its query's limit. Return its top row and those lanes."""
     for top in range(first, stop, TILE_ROWS):
         scores = score_tile(
-            frame.rule, fill(np.float32(0), _LANES, TILE_ROWS), block.values, top, panels, panel
+            frame.rule, fill(np.float32(0), LANES, TILE_ROWS), block.values, top, panels, panel
         )
         scores = scores + load_column(block.offsets, top, 1, TILE_ROWS)
-        hits = bits(lowest_of_rows(scores) <= load(limits, panel * _LANES, _LANES))
+        hits = bits(lowest_of_rows(scores) <= load(limits, panel * LANES, LANES))
         if hits:
             store(tile, 0, scores)
             return top, hits

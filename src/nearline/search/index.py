@@ -1,6 +1,7 @@
 """The one interface to search, and the one place that chooses between the tree and the scan."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,23 +11,35 @@ from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.search import costs
 from nearline.search.metrics import Cosine, Lp, Metric
 from nearline.search.nearest import NO_ROW
+from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods
 from nearline.search.scan import Scan
+from nearline.search.searcher import Searcher
 from nearline.search.tree import Tree
 
 Algorithm: TypeAlias = Literal["auto", "tree", "scan"]
 
 _PROBES = 16
+_RADIUS_K = 64
 # A tree is tried once scanning has cost this many times its building, so a failed try wastes little.
 _PATIENCE = 3
 # Before that, a tree over one row in 16 must leave this share of its leaves unvisited.
 _THINNING, _LEAST_PRUNED = 16, 0.3
 
 
-def _storage_type(dtype: np.dtype[Any]) -> type:
+def storage_type(dtype: np.dtype[Any]) -> type:
     """The narrowest of the kernels' four types that holds every value of `dtype`."""
     if dtype.itemsize == 1:
         return np.int8 if dtype.kind == "i" else np.uint8
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def check_data(data: Array, name: str) -> None:
+    """Refuse what cannot be indexed."""
+    if data.ndim != 2 or 0 in data.shape:
+        raise ValueError(f"{name} must have at least one row and one column; its shape is {data.shape}")
+    if data.shape[0] >= NO_ROW:
+        raise ValueError(f"{name} has {data.shape[0]:,} rows; an index holds at most {NO_ROW - 1:,}")
+    check_finite(data, name)
 
 
 def _kind(metric: Lp, k: int, within: float) -> tuple[float, int, bool]:
@@ -37,7 +50,7 @@ def _suits_tree(metric: Metric) -> bool:
     return not isinstance(metric, Cosine) and metric.p >= 1
 
 
-class Index:
+class Index(Searcher):
     """Exact search over its own copy of `data`, a 2-D array of real numbers.
 
     Any metric may be asked for later. `expected` and `algorithm` only decide what is prepared, never the answer.
@@ -46,18 +59,14 @@ class Index:
     def __init__(
         self, data: Array, expected: Metric, algorithm: Algorithm = "auto", threads: int = 1, name: str = "X"
     ) -> None:
-        if data.ndim != 2 or 0 in data.shape:
-            raise ValueError(f"{name} must have at least one row and one column; its shape is {data.shape}")
-        if len(data) >= NO_ROW:
-            raise ValueError(f"{name} has {len(data):,} rows; an index holds at most {NO_ROW - 1:,}")
-        check_finite(data, name)
-        self.shape: tuple[int, int] = data.shape
+        check_data(data, name)
+        self.shape = data.shape
         self._expected, self._algorithm = expected, algorithm
         self._tree: Tree | None = None
         self._scan: Scan | None = None
         self._visits: dict[tuple[float, int, bool], float] = {}  # for a query of each kind, when last counted
         self._scanned = 0.0  # the cost of scans since a tree was last tried
-        stored = _storage_type(data.dtype)
+        stored = storage_type(data.dtype)
         promising = algorithm == "auto" and costs.tree_wins_on_uniform_data(*data.shape)
         if _suits_tree(expected) and (algorithm == "tree" or promising):
             self._tree = Tree(frozen(data, stored), threads)
@@ -68,7 +77,6 @@ class Index:
         return Index, (self.rows(), self._expected, self._algorithm)
 
     def rows(self) -> Array:
-        """The data, read-only, in the type in which it is stored."""
         engine = self._scan or self._tree  # in this order: a scan is only dropped after its tree is in place
         assert engine is not None
         return engine.rows()
@@ -76,20 +84,13 @@ class Index:
     def nearest(
         self, queries: Array, k: int, metric: Metric, threads: int, within: float = math.inf, name: str = "X"
     ) -> tuple[Array, Array]:
-        """Distances and row numbers, both (queries, k), of the k nearest rows at a distance of up to `within`.
-
-        Where there are too few, the rest is (inf, number of rows).
-        """
-        if queries.ndim != 2 or queries.shape[1] != self.shape[1]:
-            raise ValueError(f"{name} must have {self.shape[1]} columns; its shape is {queries.shape}")
-        if not 1 <= k <= self.shape[0]:
-            raise ValueError(f"k must be between 1 and the {self.shape[0]} rows; got {k}")
+        self._check_shape(queries, k, name)
         check_finite(queries, name)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         if len(queries) == 0:
             return distances, rows
         queries, k, within = (
-            frozen(queries, _storage_type(queries.dtype)),
+            frozen(queries, storage_type(queries.dtype)),
             int(k),
             float(within) + 0.0,
         )  # never −0.0
@@ -108,14 +109,44 @@ class Index:
             )
         return distances, rows
 
-    def nearest_others(
-        self, span: slice, data: Array, k: int, metric: Metric, threads: int
-    ) -> tuple[Array, Array]:
-        """As `nearest`, for the index's own rows `data[span]`, each leaving out itself but not its copies."""
-        distances, rows = self.nearest(data[span], k + 1, metric, threads)
-        others = rows != np.arange(*span.indices(len(data)))[:, None]
-        others[others.all(axis=1), -1] = False  # crowded out by earlier copies
-        return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+    def within(
+        self, queries: Array, radii: Any, metric: Metric, threads: int, by_row: bool = False, name: str = "X"
+    ) -> Neighbourhoods:
+        gatherer = Gatherer(len(queries), True, by_row)
+        self.visit(queries, radii, metric, threads, gatherer.add, True, name)
+        return gatherer.result(threads)
+
+    def count_within(
+        self, queries: Array, radii: Any, metric: Metric, threads: int, name: str = "X"
+    ) -> Array:
+        gatherer = Gatherer(len(queries), False)
+        self.visit(queries, radii, metric, threads, gatherer.add, False, name)
+        return gatherer.counts
+
+    def visit(
+        self,
+        queries: Array,
+        radii: Any,
+        metric: Metric,
+        threads: int,
+        receive: Callable[[Batch], None],
+        keep: bool,
+        name: str = "X",
+    ) -> None:
+        """Hand `receive`, batch by batch and on any thread, the rows within each radius, or only their counts."""
+        self._check_shape(queries, 1, name)
+        check_finite(queries, name)
+        queries, radii = frozen(queries, storage_type(queries.dtype)), self._radii(radii, len(queries))
+        if not len(queries):
+            return
+        # The chooser judges by a search for many neighbours that is cut off at a usual radius.
+        k, usual = min(_RADIUS_K, self.shape[0]), float(radii[len(radii) // 2])
+        if not isinstance(metric, Cosine) and (tree := self._choose_tree(queries, k, metric, usual, threads)):
+            self._visits[_kind(metric, k, usual)] = tree.visit(
+                metric, queries, radii, threads, receive, keep
+            ) / len(queries)
+        else:
+            self._ready_scan().visit(metric, queries, radii, threads, receive, keep)
 
     def _ready_scan(self) -> Scan:
         scan = self._scan

@@ -38,7 +38,7 @@ class Nearest(NamedTuple):
         if self.k <= _LONGEST_SORTED:
             _insert_sorted(self, distance, np.int64(row))
         elif _precedes(distance, row, self.distances[0], self.rows[0]):
-            _replace_top(self, self.k, distance, np.int64(row))
+            _sink(self, 0, self.k, distance, np.int64(row))
 
     def write(self, distances: Array, rows: Array) -> None:
         """Write the answer, nearest first. A place that no row has taken is (inf, NO_ROW)."""
@@ -78,8 +78,8 @@ def _insert_sorted(nearest: Nearest, distance: float, row: Any) -> None:
 
 
 @outline
-def _replace_top(heap: Nearest, size: int, distance: float, row: Any) -> None:
-    distances, rows, hole = heap.distances, heap.rows, 0
+def _sink(heap: Nearest, hole: int, size: int, distance: float, row: Any) -> None:
+    distances, rows = heap.distances, heap.rows
     while 2 * hole + 1 < size:
         left = 2 * hole + 1
         right = min(left + 1, size - 1)
@@ -91,11 +91,19 @@ def _replace_top(heap: Nearest, size: int, distance: float, row: Any) -> None:
 
 
 @outline
+def heapsort(entries: Nearest) -> None:
+    """Sort k entries that are in any order."""
+    for hole in range(entries.k // 2 - 1, -1, -1):
+        _sink(entries, hole, entries.k, entries.distances[hole], entries.rows[hole])
+    _sort_heap(entries)
+
+
+@outline
 def _sort_heap(heap: Nearest) -> None:
     for last in range(heap.k - 1, 0, -1):
         distance, row = heap.distances[last], heap.rows[last]
         heap.distances[last], heap.rows[last] = heap.distances[0], heap.rows[0]
-        _replace_top(heap, last, distance, row)
+        _sink(heap, 0, last, distance, row)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The blocked scan: cut the work into batches, and give each the quickest kernel that is working."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,9 @@ from nearline.search.copies import earlier_copies
 from nearline.search.filtered_scan import FilteredScan
 from nearline.search.metrics import Cosine, Metric, Minkowski
 from nearline.search.nearest import NO_ROW, empty_lists, merge, write_lists
+from nearline.search.neighbourhoods import Batch
 from nearline.search.plain_scan import PlainScan
+from nearline.search.radius_scan import QUERIES_PER_BATCH, scan_within
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _RUN_BYTES = 4096
@@ -64,8 +66,6 @@ class Scan:
                 self.nearest(metric, queries[directed], within, *rest, threads)
                 distances[directed], rows[directed] = rest
             return
-        if type(metric) not in self._frames:
-            self._frames[type(metric)] = frame_for(metric, self._data)
         threads = min(threads, 1 + max(count, _PANEL) * self._data.size // _WORK_PER_THREAD)
         shards = pool.spans(len(self._data), -(-len(self._data) // threads))
         if count <= _PANEL * threads and len(shards) > 1 and k * 64 * threads < len(self._data):
@@ -91,12 +91,39 @@ class Scan:
             threads,
         )
 
+    def visit(
+        self,
+        metric: Metric,
+        queries: Array,
+        radii: Array,
+        threads: int,
+        receive: Callable[[Batch], None],
+        keep: bool,
+    ) -> None:
+        """Hand `receive` the rows within each radius, unsorted, or only their counts."""
+        frame = self._frame(metric)
+
+        def work(span: slice) -> Iterator[None]:
+            batch, places = frozen(queries[span], np.float64), np.arange(span.start, span.stop)
+            return scan_within(metric, frame, self._data, batch, radii[span], places, receive, keep)
+
+        pool.run(
+            work,
+            pool.spans(len(queries), min(QUERIES_PER_BATCH, max(_PANEL, -(-len(queries) // threads)))),
+            threads,
+        )
+
+    def _frame(self, metric: Metric) -> Frame | None:
+        if type(metric) not in self._frames:
+            self._frames[type(metric)] = frame_for(metric, self._data)
+        return self._frames[type(metric)]
+
     def _answer(
         self, metric: Metric, queries: Array, within: float, shard: slice, distances: Array, rows: Array
     ) -> Iterator[None]:
         """Filter. If that does not prune, drop surplus copies and filter again. If not even then, scan plainly."""
         queries, order, k = frozen(queries, np.float64), self._order[shard], rows.shape[1]
-        frame, thinned = self._frames[type(metric)], False
+        frame, thinned = self._frame(metric), False
         while frame is not None:
             found = empty_lists(len(queries), k, within)
             filtered = FilteredScan(metric, frame, self._data, queries, found)

@@ -5,7 +5,7 @@ node stores its boxes side by side, and a leaf its rows column by column, so one
 instructions measures a whole node or leaf. The leaves are the only copy of the data, in its own type.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import inline, kernel
 from nearline.runtime.simd import maximum, minimum
-from nearline.search.descent import LEAF_SIZE, Layout, Trail, answer_queries
+from nearline.search.descent import LEAF_SIZE, Layout, Trail, answer_queries, collect_within
 from nearline.search.metrics import Lp
 from nearline.search.nearest import empty_lists
+from nearline.search.neighbourhoods import Batch, Within
 from nearline.search.partition import FANOUT, Cells, join, partition
 
 _BRANCH_BYTES = 1 << 20
@@ -26,6 +27,7 @@ _QUERY_GROUP = 32
 _CACHED_BYTES = 1 << 19
 _LARGEST_BATCH = 2048
 _SMALLEST_BATCH = 32
+_FIRST_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 # A kernel call returns after measuring about this many coordinates, some tens of milliseconds.
 _VALUES_PER_CALL = 1 << 26
 
@@ -40,6 +42,7 @@ class Tree:
         depths = np.zeros(len(boxes), np.int32)
         _enclose_children(cells, boxes, depths)
         self.leaves = int(np.count_nonzero(cells.size) - np.count_nonzero(cells.child))
+        self._budget = max(1, _VALUES_PER_CALL // (LEAF_SIZE * data.shape[1]))
         self._depth = int(depths[0]) + 1
         self._layout = Layout(frozen(points), frozen(order), frozen(boxes), Cells(*map(frozen, cells)))
 
@@ -53,11 +56,7 @@ class Tree:
         self, metric: Lp, queries: Array, within: float, distances: Array, rows: Array, threads: int
     ) -> int:
         """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves measured."""
-        if len(queries) > 8 * _QUERY_GROUP and self._layout.points.nbytes > _CACHED_BYTES:
-            order = partition(queries, _QUERY_GROUP, threads)[0]
-        else:
-            order = np.arange(len(queries), dtype=np.int32)
-        budget, visits = max(1, _VALUES_PER_CALL // (LEAF_SIZE * self.shape[1])), []
+        order, visits = self._by_locality(queries, threads), []
 
         def answer(span: slice) -> Iterator[None]:
             places = order[span]
@@ -65,15 +64,58 @@ class Tree:
             found, trail = empty_lists(1, rows.shape[1], within), Trail.of_depth(self._depth)
             while len(places):
                 done, measured = answer_queries(
-                    self._layout, metric, batch, within, found, trail, budget, places, distances, rows
+                    self._layout, metric, batch, within, found, trail, self._budget, places, distances, rows
                 )
                 batch, places = batch[done:], places[done:]
                 visits.append(measured)
                 yield
 
-        size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, len(queries) // (8 * threads)))
-        pool.run(answer, pool.spans(len(queries), size), threads)
+        pool.run(answer, _batches(len(queries), threads), threads)
         return sum(visits)
+
+    def visit(
+        self,
+        metric: Lp,
+        queries: Array,
+        radii: Array,
+        threads: int,
+        receive: Callable[[Batch], None],
+        keep: bool,
+    ) -> int:
+        """Hand `receive` the rows within each radius, unsorted, or only their counts. Return the visits."""
+        order, visits = self._by_locality(queries, threads), []
+
+        def collect(span: slice) -> Iterator[None]:
+            places, trail, size = order[span], Trail.of_depth(self._depth), _FIRST_ROOM * keep
+            batch, reach = frozen(queries.take(places, axis=0), np.float64), frozen(radii.take(places))
+            while len(places):
+                room = Within(np.empty(size), np.empty(size, np.int64), np.zeros(1, np.int64), 0.0, 0)
+                counts = np.zeros(len(places), np.int64)
+                done, measured = collect_within(
+                    self._layout, metric, batch, reach, trail, self._budget, room, counts
+                )
+                total = int(counts[:done].sum())
+                receive(
+                    Batch(
+                        places[:done], counts[:done], room.distances[:total].copy(), room.rows[:total].copy()
+                    )
+                )
+                size = max(size, 2 * int(counts.max()) * keep)
+                batch, reach, places = batch[done:], reach[done:], places[done:]
+                visits.append(measured)
+                yield
+
+        pool.run(collect, _batches(len(queries), threads), threads)
+        return sum(visits)
+
+    def _by_locality(self, queries: Array, threads: int) -> Array:
+        if len(queries) > 8 * _QUERY_GROUP and self._layout.points.nbytes > _CACHED_BYTES:
+            return partition(queries, _QUERY_GROUP, threads)[0]
+        return np.arange(len(queries), dtype=np.int32)
+
+
+def _batches(queries: int, threads: int) -> list[slice]:
+    return pool.spans(queries, min(_LARGEST_BATCH, max(_SMALLEST_BATCH, queries // (8 * threads))))
 
 
 def _build(data: Array, points: Array, threads: int) -> tuple[Array, Cells, Array]:

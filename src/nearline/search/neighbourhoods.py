@@ -1,0 +1,158 @@
+"""The rows within a radius of each query: collecting them, sorting them, and putting batches together."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nearline.runtime import threads as pool
+from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.compile import inline, kernel, methods
+from nearline.runtime.simd import bit_count, bits, fill, load, store
+from nearline.search.nearest import Nearest, heapsort
+
+# The most neighbours in one answer: 8 GB of distances and row numbers.
+MOST_NEIGHBOURS = 1 << 29
+# Up to here, counting each row's rank with vectors is quicker than a heap.
+_LONGEST_RANKED = 256
+_LANES = 8
+
+
+class Neighbourhoods(NamedTuple):
+    """Query i has the entries from `starts[i]` to `starts[i + 1]`."""
+
+    starts: Array
+    distances: Array  # empty where the order is by row
+    rows: Array
+
+    def owners(self) -> Array:
+        """The query of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def keeping(self, mask: Array) -> "Neighbourhoods":
+        """Only the entries in `mask`."""
+        starts = np.concatenate([[0], np.cumsum(mask)])[self.starts]
+        return Neighbourhoods(
+            starts, self.distances[mask] if len(self.distances) else self.distances, self.rows[mask]
+        )
+
+
+def check_size(neighbours: int) -> None:
+    """Refuse an answer that is too large to hold."""
+    if neighbours > MOST_NEIGHBOURS:
+        raise ValueError(
+            f"the answer would hold over {MOST_NEIGHBOURS:,} neighbours; ask for fewer, or for fewer queries at a time"
+        )
+
+
+@methods
+class Within(NamedTuple):
+    """Collects for one query as `Nearest` does, but every row within a radius. Beyond its room it only counts."""
+
+    distances: Array
+    rows: Array
+    filled: Array  # one number
+    radius: float
+    k: int  # how many copies of a row it has use for: all
+
+    def worst(self) -> float:
+        return self.radius
+
+    def offer(self, distance: float, row: int) -> None:
+        place = self.filled[0]
+        if place < len(self.rows):
+            self.distances[place], self.rows[place] = distance, row
+        self.filled[0] = place + (distance <= self.radius)
+
+
+class Batch(NamedTuple):
+    """The neighbours of the queries numbered `places`, one query after another."""
+
+    places: Array
+    counts: Array
+    distances: Array
+    rows: Array
+
+
+def sort_each(counts: Array, distances: Array, rows: Array, by_row: bool) -> None:
+    """Sort each query's entries in place: by (distance, row), or by row, which leaves the distances meaningless."""
+    scratch = Nearest(np.empty(_LONGEST_RANKED + _LANES), np.empty(_LONGEST_RANKED + _LANES, np.int64), 0)
+    _sort_each(frozen(counts, np.int64), distances, rows, by_row, scratch)
+
+
+@kernel
+def _sort_each(counts: Array, distances: Array, rows: Array, by_row: bool, scratch: Nearest) -> None:
+    start = 0
+    for count in counts:
+        own, start = (
+            Nearest(distances[start : start + count], rows[start : start + count], count),
+            start + count,
+        )
+        for i in range(count if by_row else 0):
+            own.distances[i] = own.rows[i]
+        if count > _LONGEST_RANKED:
+            heapsort(own)
+        else:
+            _sort_by_rank(own, scratch)
+
+
+@inline
+def _sort_by_rank(own: Nearest, scratch: Nearest) -> None:
+    for i in range(own.k):
+        scratch.distances[i], scratch.rows[i] = own.distances[i], own.rows[i]
+    store(scratch.distances, own.k, fill(np.nan, _LANES, 1))
+    for i in range(own.k):
+        distance, row, rank = scratch.distances[i], scratch.rows[i], 0
+        for first in range(0, own.k, _LANES):
+            others = load(scratch.distances, first, _LANES)
+            rank += bit_count(
+                bits((others < distance) | ((others == distance) & (load(scratch.rows, first, _LANES) < row)))
+            )
+        own.distances[rank], own.rows[rank] = distance, row
+
+
+def assemble(batches: Sequence[Batch], queries: int, by_row: bool, threads: int) -> Neighbourhoods:
+    """Put sorted batches in the order of the queries."""
+    starts = np.zeros(queries + 1, np.int64)
+    for batch in batches:
+        starts[1:][batch.places] = batch.counts
+    np.cumsum(starts, out=starts)
+    result = Neighbourhoods(starts, np.empty(0 if by_row else starts[-1]), np.empty(starts[-1], np.int64))
+
+    def place(batch: Batch) -> None:
+        _place(frozen(batch.places, np.int64), frozen(batch.distances), frozen(batch.rows), result)
+
+    pool.run(place, batches, threads)
+    return result
+
+
+@kernel
+def _place(places: Array, distances: Array, rows: Array, result: Neighbourhoods) -> None:
+    at = 0
+    for query in places:
+        for target in range(result.starts[query], result.starts[query + 1]):
+            result.rows[target] = rows[at]
+            if len(result.distances):
+                result.distances[target] = distances[at]
+            at += 1
+
+
+class Gatherer:
+    """Receives batches from several threads: to count them, or to sort and keep them."""
+
+    def __init__(self, queries: int, keeps: bool, by_row: bool = False) -> None:
+        self.counts, self.keeps, self._by_row = np.zeros(queries, np.int64), keeps, by_row
+        self._batches: list[Batch] = []
+        self._total = 0  # a lost update only delays the refusal
+
+    def add(self, batch: Batch) -> None:
+        """Take a batch, whose entries may be in any order within each query."""
+        self.counts[batch.places] = batch.counts
+        if self.keeps:
+            self._total += len(batch.rows)
+            check_size(self._total)
+            sort_each(batch.counts, batch.distances, batch.rows, self._by_row)
+            self._batches.append(batch._replace(distances=np.empty(0)) if self._by_row else batch)
+
+    def result(self, threads: int) -> Neighbourhoods:
+        return assemble(self._batches, len(self.counts), self._by_row, threads)
