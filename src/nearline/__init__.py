@@ -15,6 +15,7 @@ _HOMES = {
     "KNeighborsClassifier": "estimators.knn",
     "KNeighborsRegressor": "estimators.knn",
     "KernelPerceptron": "estimators.kernel_perceptron",
+    "LinearDiscriminantAnalysis": "estimators.fisher",
     "LinearRegression": "estimators.least_squares",
     "NearestNeighbors": "estimators.neighbors",
     "NearlineWarning": "runtime.alerts",
@@ -23,6 +24,7 @@ _HOMES = {
     "Ridge": "estimators.least_squares",
     "RidgeCV": "estimators.ridge_cv",
     "TableModel": "tables.model",
+    "check_separability": "estimators.separability",
     "load": "store.files",
     "save": "store.files",
 }
@@ -34,6 +36,7 @@ if _TYPE_CHECKING:
     from nearline.estimators.bases import PolynomialBasis as PolynomialBasis
     from nearline.estimators.basis_regression import BasisRegression as BasisRegression
     from nearline.estimators.basis_regression import BasisRegressionCV as BasisRegressionCV
+    from nearline.estimators.fisher import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from nearline.estimators.gradient_descent import GradientDescentRegressor as GradientDescentRegressor
     from nearline.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
     from nearline.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
@@ -43,6 +46,7 @@ if _TYPE_CHECKING:
     from nearline.estimators.neighbors import NearestNeighbors as NearestNeighbors
     from nearline.estimators.perceptron import Perceptron as Perceptron
     from nearline.estimators.ridge_cv import RidgeCV as RidgeCV
+    from nearline.estimators.separability import check_separability as check_separability
     from nearline.runtime.alerts import NearlineWarning as NearlineWarning
     from nearline.spatial.kdtree import KDTree as KDTree
     from nearline.store.files import load as load

@@ -101,3 +101,34 @@ def test_dependent_columns_are_named_as_in_the_table(run):
         "cm,mm,age,y\n" + "".join(f"{i + 5},{10 * i + 50},{i * i % 7},{i}\n" for i in range(30))
     )
     assert 'columns "cm", "mm" are' in run("fit", "t.csv", "--target", "y", "--model", "linear")[1]
+
+
+@pytest.mark.parametrize("model", ["fisher", "perceptron"])
+@pytest.mark.parametrize("basis", ["polynomial", "gaussian"])
+def test_a_basis_lets_a_linear_classifier_learn_a_ring(run, model, basis):
+    points = [(x, y) for x in range(-10, 11) for y in range(-10, 11)]
+    Path("t.csv").write_text(
+        "x,y,where\n" + "".join(f"{x},{y},{'in' if x * x + y * y < 60 else 'out'}\n" for x, y in points)
+    )
+    command = ("fit", "t.csv", "--target", "where", "--model", model, "--json")
+    assert json.loads(run(*command)[0])["score"] < 0.7
+    assert json.loads(run(*command, "--basis", basis, "-o", "m")[0])["score"] > 0.9
+    Path("new.csv").write_text("x,y\n0,1\n9,9\n")
+    assert run("predict", "m", "new.csv")[0].split() == ["prediction", "in", "out"]
+
+
+def test_separable_gives_witnesses_in_the_tables_own_terms(run):
+    Path("t.csv").write_text("a,b,and,xor\n0,100,no,no\n0,101,no,yes\n1,,no,no\n1,100,no,yes\n1,101,yes,no\n")
+    found = json.loads(run("separable", "t.csv", "--target", "and", "--drop", "xor", "--json")[0])
+    (a, b), bias = found["coef"], found["intercept"]
+    assert (found["separable"], found["features"], found["positive_class"]) == (True, ["a", "b"], "yes")
+    assert a + 101 * b + bias > 0 > max(a + 100 * b, 101 * b, 100 * b) + bias
+    command = ("separable", "t.csv", "--target", "xor", "--drop", "and")
+    found = json.loads(run(*command, "--json")[0])
+    assert (found["separable"], found["rows"], found["weights"]) == (False, [1, 2, 4, 5], [0.5] * 4)
+    assert "not separable" in run(*command)[0]
+
+
+def test_only_setosa_is_separable_from_the_other_irises(run):
+    found = json.loads(run("separable", "example:iris", "--target", "target", "--json")[0])
+    assert [verdict["separable"] for verdict in found["verdicts"]] == [True, False, False]

@@ -28,8 +28,11 @@ ESTIMATORS = [
     nl.Perceptron(),
     nl.Perceptron(average=True, trace=True, max_iter=20),
     nl.KernelPerceptron(),
+    nl.LinearDiscriminantAnalysis(),
+    nl.LinearDiscriminantAnalysis("lsqr", 0.2),
 ]
 ONLY_SAVED = [
+    nl.LinearDiscriminantAnalysis(basis=nl.PolynomialBasis(), priors=[0.2, 0.3, 0.5], n_components=1),
     nl.Perceptron(basis=nl.PolynomialBasis(), pocket=True, class_weight={0: 2.0}),
     nl.BasisRegressionCV(nl.GaussianBasis(random_state=np.random.RandomState(1)), cv=KFold(3)),
     nl.GradientDescentRegressor(nl.PolynomialBasis(), batch_size=4, max_iter=5),

@@ -1,13 +1,13 @@
 """The commands and their options."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import nearline
-from nearline.cli.output import check_output, say, write_csv
+from nearline.cli.output import check_output, say, write_csv, write_json
+from nearline.cli.verdicts import describe_verdicts
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -25,6 +25,16 @@ Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
 
 def _names(help: str) -> Any:
     return typer.Option(metavar="COLS", help=f"{help} Separate names by commas, or repeat the option.")
+
+
+Target = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
+Features = Annotated[list[str] | None, _names("Use exactly these columns.")]
+Drop = Annotated[list[str] | None, _names("Leave these columns out.")]
+Categorical = Annotated[list[str] | None, _names("Read these columns as text.")]
+Missing = Annotated[
+    list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -45,23 +55,26 @@ def _options(
 @app.command()
 def fit(
     table: TableArgument,
-    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
+    target: Target,
     model: Annotated[
-        Literal["knn", "linear", "polynomial", "gaussian", "descent"], typer.Option(help="The kind of model.")
+        Literal["knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"],
+        typer.Option(help="The kind of model."),
     ] = "knn",
+    basis: Annotated[
+        Literal["polynomial", "gaussian"] | None,
+        typer.Option(help="A curved boundary for fisher or perceptron."),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     task: Annotated[
         Literal["classification", "regression"] | None, typer.Option(help="Inferred by default.")
     ] = None,
-    features: Annotated[list[str] | None, _names("Use exactly these columns.")] = None,
-    drop: Annotated[list[str] | None, _names("Leave these columns out.")] = None,
-    categorical: Annotated[list[str] | None, _names("Read these columns as text.")] = None,
-    na: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
-    ] = None,
+    features: Features = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    na: Missing = None,
     seed: Annotated[int, typer.Option(help="Shuffles the folds.")] = 0,
     sep: Separator = None,
     decimal: Decimal = None,
@@ -72,6 +85,7 @@ def fit(
     fitted = nearline.TableModel(
         target,
         model=model,
+        basis=basis,
         task=task,
         features=features,
         drop=drop or (),
@@ -82,7 +96,7 @@ def fit(
     if output:
         nearline.save(fitted, output)
     if as_json:
-        print(json.dumps(_summary(fitted), indent=2))
+        write_json(_summary(fitted))
     else:
         _describe(fitted)
         say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
@@ -114,6 +128,34 @@ def predict(
         output,
         raw,
     )
+
+
+@app.command()
+def separable(
+    table: TableArgument,
+    target: Target,
+    as_json: AsJson = False,
+    max_margin: Annotated[
+        bool, typer.Option("--max-margin", help="Find the plane furthest from the rows.")
+    ] = False,
+    features: Features = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    na: Missing = None,
+    sep: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Prove whether a plane separates the classes."""
+    from nearline.tables.problem import Roles, read_problem
+    from nearline.tables.separable import separability_of
+    from nearline.tables.sources import read_table
+
+    roles = Roles(target, "classification", features, drop or (), categorical or (), na or ())
+    found = separability_of(
+        read_problem(read_table(table, [target], sep, encoding), roles, decimal), max_margin
+    )
+    (write_json if as_json else describe_verdicts)(found)
 
 
 def _summary(model: "nearline.TableModel") -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,6 +26,19 @@ def say(line: str = "") -> None:
 def tell(line: str) -> None:
     """A line about the result."""
     print(printable(line), file=sys.stderr)
+
+
+def write_json(fields: Mapping[str, Any]) -> None:
+    """One object of strict JSON, which has no NaN or infinity: they become null."""
+
+    def strict(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: strict(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [strict(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(strict(fields), indent=2, default=str))
 
 
 def check_output(output: Path | None, *inputs: str | Path) -> None:

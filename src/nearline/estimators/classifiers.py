@@ -21,6 +21,10 @@ class Discriminant(ClassifierMixin):
     def decision_function(self, X: Any) -> Array:
         raise NotImplementedError
 
+    def _relative_scores(self, X: Any) -> Array:
+        """As `decision_function`, but with many classes a row's scores may all be shifted alike."""
+        return self.decision_function(X)
+
     def _lengths(self, minus: int | None = None) -> Array:
         """‖w‖ of each discriminant, or of its difference from discriminant number `minus`."""
         raise NotImplementedError
@@ -30,7 +34,7 @@ class Discriminant(ClassifierMixin):
 
     def predict(self, X: Any) -> Array:
         """The class of each row, of shape (n_samples,)."""
-        return self._labels(self.decision_function(X))
+        return self._labels(self._relative_scores(X))
 
     def signed_distance(self, X: Any) -> Array:
         """g(x)/‖w‖, the distance to the plane, in the basis's features if there is one. Shaped as the scores."""
@@ -41,7 +45,7 @@ class Discriminant(ClassifierMixin):
 
         With many classes, that is the nearest boundary between the winner and any other class.
         """
-        threshold, scores = arguments.number("threshold", threshold, ends="[]"), self.decision_function(X)
+        threshold, scores = arguments.number("threshold", threshold, ends="[]"), self._relative_scores(X)
         if scores.ndim == 1:
             room = np.abs(_ratio(scores, self._lengths()))
         else:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearline.estimators.classifiers import Discriminant
 from nearline.estimators.mistake_driven import MistakeDriven
-from nearline.estimators.targets import class_targets
+from nearline.estimators.targets import class_targets, number_classes
 from nearline.linear import perceptron_rows
 from nearline.linear.design import Design
 from nearline.linear.perceptron import Truth
@@ -97,7 +97,8 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         self._forget()
         X = self._input(X, reset=True)
         check_finite(X, "X")
-        codes, gamma = self._number_classes(class_targets(self, y, len(X))), self.gamma
+        self.classes_, codes = number_classes(class_targets(self, y, len(X)))
+        gamma = self.gamma
         if gamma is None:
             gamma = (
                 1 / (X.var(axis=0, dtype=np.float64).sum() or 1)

@@ -7,7 +7,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from nearline.estimators.base import Estimator
-from nearline.estimators.targets import number_labels
 from nearline.linear import perceptron
 from nearline.linear.perceptron_training import Dual, Outcome, Primal
 from nearline.runtime import arguments
@@ -31,13 +30,6 @@ class MistakeDriven(Estimator):
     random_state: Any
     classes_: Array
     _takes_sparse = True
-
-    def _number_classes(self, y: Array) -> Array:
-        """Set `classes_`, and return each row's place in it."""
-        self.classes_, codes = number_labels(y)
-        if len(self.classes_) < 2:
-            raise ValueError("y holds only one class, and a classifier needs at least two")
-        return codes
 
     def _learner_labels(self) -> Array:
         return np.arange(len(self.classes_))[len(self.classes_) == 2 :]

@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from nearline.estimators.bases import Basis, fitted_basis
 from nearline.estimators.classifiers import PlaneClassifier
 from nearline.estimators.mistake_driven import MistakeDriven
-from nearline.estimators.targets import class_targets, row_weights
+from nearline.estimators.targets import class_targets, continued_classes, number_classes, row_weights
 from nearline.linear.design import Design
 from nearline.linear.least_squares import Plane
 from nearline.linear.perceptron import Rule, Truth
@@ -18,7 +18,6 @@ from nearline.linear.perceptron_watchers import Pocket, Trace, Validation
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.saved import Fields, saved_array
-from nearline.runtime.text import listed
 
 
 class Perceptron(PlaneClassifier, MistakeDriven):
@@ -127,10 +126,8 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self._forget()
         X = self._input(X, reset=True)
-        codes, weights = (
-            self._number_classes(class_targets(self, y, X.shape[0])),
-            row_weights(sample_weight, X.shape[0]),
-        )
+        self.classes_, codes = number_classes(class_targets(self, y, X.shape[0]))
+        weights = row_weights(sample_weight, X.shape[0])
         if self.basis is not None:
             self.basis_ = (
                 basis
@@ -154,16 +151,9 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             raise ValueError(
                 "early_stopping and class_weight='balanced' need all the rows, so partial_fit refuses them"
             )
-        if first and classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit")
         X = self._input(X, reset=first)
         y, weights = class_targets(self, y, X.shape[0]), row_weights(sample_weight, X.shape[0], not first)
-        if first:
-            self._number_classes(np.asarray(classes))
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes is not the same as on the first call, {listed(self.classes_)}")
-        if len(unknown := np.setdiff1d(y, self.classes_)):
-            raise ValueError(f"y holds labels that are not in classes: {listed(unknown)}")
+        self.classes_, codes = continued_classes(y, classes, None if first else self.classes_)
         if first and self.basis is not None:
             self.basis_ = fitted_basis(self.basis, X, weights)
         design = self._design(X)
@@ -171,7 +161,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             start = self._start(design.width, None, None) if first else Progress.starting_at(current)
         else:
             start = self._progress
-        self._train(design, np.searchsorted(self.classes_, y), weights, start, whole=False)
+        self._train(design, codes, weights, start, whole=False)
         return self
 
     def _start(self, width: int, coef_init: Any, intercept_init: Any) -> Progress:

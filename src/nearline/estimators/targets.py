@@ -7,11 +7,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.text import listed
 
 
 def _targets(model: object, y: Any, rows: int, dtype: Any) -> Array:
     if y is None:
-        raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None")
+        name = model if isinstance(model, str) else type(model).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
     if np.ma.is_masked(y):
         raise ValueError("y has masked cells; drop their rows")
     targets: Array = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
@@ -56,6 +58,27 @@ def number_labels(labels: Array) -> tuple[Array, Array]:
         return np.flatnonzero(present).astype(labels.dtype), (np.cumsum(present) - 1)[labels]
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels)
+
+
+def number_classes(labels: Array) -> tuple[Array, Array]:
+    """As `number_labels`, for a model that needs at least two classes."""
+    classes, codes = number_labels(labels)
+    if len(classes) < 2:
+        raise ValueError("y holds only one class, and a classifier needs at least two")
+    return classes, codes
+
+
+def continued_classes(labels: Array, classes: Any, known: Array | None) -> tuple[Array, Array]:
+    """The same for `partial_fit`, whose `classes` must be those `known` from its first call."""
+    if known is None:
+        if classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        known = number_classes(np.asarray(classes))[0]
+    elif classes is not None and not np.array_equal(np.unique(classes), known):
+        raise ValueError(f"classes is not the same as on the first call, {listed(known)}")
+    if len(unknown := np.setdiff1d(labels, known)):
+        raise ValueError(f"y holds labels that are not in classes: {listed(unknown)}")
+    return known, np.searchsorted(known, labels)
 
 
 def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) -> Array | None:

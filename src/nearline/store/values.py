@@ -20,6 +20,7 @@ MODELS = frozenset(
         "KNeighborsClassifier",
         "KNeighborsRegressor",
         "KernelPerceptron",
+        "LinearDiscriminantAnalysis",
         "LinearRegression",
         "NearestNeighbors",
         "Perceptron",

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearline.estimators.bases import GaussianBasis, PolynomialBasis
 from nearline.estimators.basis_regression import BasisRegressionCV
+from nearline.estimators.fisher import LinearDiscriminantAnalysis
 from nearline.estimators.gradient_descent import GradientDescentRegressor
 from nearline.estimators.knn import KNeighborsClassifier, KNeighborsRegressor
 from nearline.estimators.least_squares import LinearRegression
+from nearline.estimators.perceptron import Perceptron
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 
@@ -26,6 +30,10 @@ class Candidate(NamedTuple):
 _CANDIDATES = {
     "classification": {
         "knn": Candidate(lambda X: KNeighborsClassifier(min(_NEIGHBOURS, len(X))), is_linear=False),
+        "fisher": Candidate(
+            lambda X: LinearDiscriminantAnalysis(shrinkage="auto" if len(X) < 2 * X.shape[1] else None)
+        ),
+        "perceptron": Candidate(lambda X: Perceptron(average=True)),
     },
     "regression": {
         "knn": Candidate(lambda X: KNeighborsRegressor(min(_NEIGHBOURS, len(X))), is_linear=False),
@@ -38,13 +46,28 @@ _CANDIDATES = {
 NAMES = list(dict.fromkeys(name for candidates in _CANDIDATES.values() for name in candidates))
 
 
-def candidate(name: str, task: str) -> Candidate:
+def candidate(name: str, task: str, basis: str | None = None) -> Candidate:
     """The model of this name for this task."""
     if arguments.choice("model", name, NAMES) not in _CANDIDATES[task]:
         raise ValueError(
             f"{name} is not a model for {task}; choose from {', '.join(_CANDIDATES[task])}, or set --task"
         )
-    return _CANDIDATES[task][name]
+    plain = _CANDIDATES[task][name]
+    if arguments.choice("basis", basis, [None, "polynomial", "gaussian"]) is None:
+        return plain
+    if name not in ("fisher", "perceptron"):
+        raise ValueError(
+            "--basis goes with --model fisher or perceptron; for regression use --model " + str(basis)
+        )
+
+    def curved(X: Array) -> Any:
+        centers = int(np.clip(len(X) // 10, 4, 200))
+        model = plain.make(X).set_params(
+            basis=PolynomialBasis() if basis == "polynomial" else GaussianBasis(centers)
+        )
+        return model.set_params(shrinkage="auto") if name == "fisher" else model
+
+    return Candidate(curved, is_linear=basis == "polynomial")
 
 
 def sole_task(name: str) -> str | None:

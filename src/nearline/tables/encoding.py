@@ -34,7 +34,8 @@ class Scaled(NamedTuple):
     def write(self, column: Column, block: Array) -> None:
         assert not isinstance(column, Text)
         with np.errstate(over="ignore"):
-            block[:, 0] = np.nan_to_num((column / 2 - self.mean / 2) / self.deviation * 2)
+            block[:, 0] = column if self == (0, 1) else (column / 2 - self.mean / 2) / self.deviation * 2
+        np.nan_to_num(block, copy=False)
 
 
 class OneHot(NamedTuple):

@@ -15,11 +15,11 @@ from nearline.runtime.saved import Fields, saved_labels
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.candidates import NAMES, candidate, sole_task
 from nearline.tables.cells import Cells
-from nearline.tables.encoding import MOST_CATEGORIES, Encoding, OneHot
-from nearline.tables.features import Column, Text, choose_features, read_text
+from nearline.tables.encoding import Encoding, OneHot
+from nearline.tables.features import Column, read_text
+from nearline.tables.problem import Roles, many, read_problem
 from nearline.tables.sources import read_table
 from nearline.tables.table import Table
-from nearline.tables.target import read_target
 from nearline.tables.validation import cross_validate, fit_candidate
 
 _PLAIN_STATE = ("task", "target", "n_rows", "left_out", "best", "score", "baseline", "n_folds", "notes")
@@ -32,7 +32,9 @@ class TableModel(BaseEstimator):
     ----------
     target : str
         The column to predict. Names match whatever their case and padding.
-    model : {"knn", "linear", "polynomial", "gaussian", "descent"}
+    model : {"knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"}
+    basis : {"polynomial", "gaussian"}, optional
+        Gives Fisher or the perceptron a curved boundary.
     task : {"classification", "regression"}, optional
         By default it is inferred from the target.
     features, drop : lists of column names, optional
@@ -79,6 +81,7 @@ class TableModel(BaseEstimator):
         target: str,
         *,
         model: str = "knn",
+        basis: str | None = None,
         task: str | None = None,
         features: Sequence[str] | None = None,
         drop: Sequence[str] = (),
@@ -88,6 +91,7 @@ class TableModel(BaseEstimator):
     ) -> None:
         self.target = target
         self.model = model
+        self.basis = basis
         self.task = task
         self.features = features
         self.drop = drop
@@ -107,37 +111,19 @@ class TableModel(BaseEstimator):
         arguments.choice("model", self.model, NAMES)
         arguments.choice("task", self.task, ["classification", "regression", None])
         seed = arguments.integer("seed", self.seed, 0)
-        whole = read_table(table, [self.target], sep, encoding)
-        name, cells = whole.require(self.target), Cells(whole, _many(self.na), decimal)
-        target = read_target(cells, name, self.task or sole_task(self.model))
-        if len(np.unique(target.values)) < 2:
-            what = "the same value in every row" if len(target.values) else "no values"
-            raise ValueError(
-                f"{whole.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
-            )
-        notes = [*whole.notes, *target.notes]
-        if len(target.positions) < len(whole):
-            notes.append(f"skipped {counted(len(whole) - len(target.positions), 'row')} without a target")
-            cells = Cells(whole.take(target.positions), _many(self.na), decimal, cells.decimal)
-        columns, left_out = self._choose(cells, name)
-        chosen = candidate(self.model, target.task)
+        task = self.task or sole_task(self.model)
+        roles = Roles(self.target, task, self.features, self.drop, self.categorical, self.na)
+        problem = read_problem(read_table(table, [self.target], sep, encoding), roles, decimal)
+        target, columns = problem.target, problem.columns
+        chosen = candidate(self.model, target.task, self.basis)
         scores = cross_validate(chosen, columns, target.values, target.classes is not None, seed)
         self._encoding, self.estimator_, doubts = fit_candidate(chosen, columns, target.values)
         for doubt in doubts:
             warn(str(doubt), type(doubt))
-        self.task_, self.target_, self.classes_, self.n_rows_ = (
-            target.task,
-            name,
-            target.classes,
-            len(target.values),
-        )
+        self.task_, self.target_, self.classes_ = target.task, problem.name, target.classes
         self.score_, self.baseline_, self.n_folds_ = scores
-        self.best_, self.left_out_, self.notes_, self._decimal = self.model, left_out, notes, cells.decimal
-        for feature, column in columns.items():
-            if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
-                notes.append(
-                    f"column {quoted(feature)}: only the {MOST_CATEGORIES} commonest categories are told apart"
-                )
+        self.best_, self.left_out_, self.notes_ = self.model, problem.left_out, problem.notes
+        self.n_rows_, self._decimal = len(target.values), problem.decimal
         if scores.model <= scores.baseline:
             warn("the model does no better than guessing; these columns may say nothing about the target")
         return self
@@ -147,21 +133,6 @@ class TableModel(BaseEstimator):
         return {
             name: "text" if isinstance(f, OneHot) else "number" for name, f in self._encoding.features.items()
         }
-
-    def _choose(self, cells: Cells, target: str) -> tuple[dict[str, Column], dict[str, str]]:
-        table = cells.table
-        asked, dropped, categorical = (
-            table.require_all(_many(names or ())) for names in (self.features, self.drop, self.categorical)
-        )
-        if target in asked:
-            raise ValueError(f"the target {quoted(target)} cannot also be a feature")
-        others = [name for name in table.columns if name != target]
-        names = [name for name in others if name not in dropped and (not asked or name in asked)]
-        columns, left_out = choose_features(cells, names, categorical, insist=bool(asked))
-        if not columns:
-            reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in list(left_out.items())[:5])
-            raise ValueError(f"{table.source} has no column to predict from{reasons}")
-        return columns, {name: left_out.get(name, "as asked") for name in others if name not in columns}
 
     def predict(
         self,
@@ -182,7 +153,7 @@ class TableModel(BaseEstimator):
 
     def _read_features(self, table: Table, decimal: str | None) -> dict[str, Column]:
         names = {feature: table.require(feature) for feature in self.features_}
-        cells, columns = Cells(table, _many(self.na), decimal, self._decimal), {}
+        cells, columns = Cells(table, many(self.na), decimal, self._decimal), {}
         for note in table.notes:
             warn(f"{table.source}: {note}")
         for feature, coding in self._encoding.features.items():
@@ -226,8 +197,3 @@ class TableModel(BaseEstimator):
         ):
             raise ValueError("the classes do not fit the estimator")
         return model
-
-
-def _many(values: Sequence[str]) -> Sequence[str]:
-    """One string counts as a list of one, not as its letters."""
-    return [values] if isinstance(values, str) else values

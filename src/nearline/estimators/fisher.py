@@ -1,0 +1,281 @@
+"""`LinearDiscriminantAnalysis`."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from nearline.estimators.bases import Basis, GaussianBasis, fitted_basis
+from nearline.estimators.fisher_quantities import FisherQuantities
+from nearline.estimators.targets import class_targets, continued_classes, number_classes, row_weights
+from nearline.linear import fisher, shrinkage
+from nearline.linear.extended import norms
+from nearline.linear.least_squares import Plane
+from nearline.linear.summarise import Sample, summarise
+from nearline.linear.summary import Summary
+from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.text import counted, listed
+
+# With class means this many deviations apart, linear scores lose six digits, and distances are used instead.
+_FAR_APART = 1e3
+
+
+class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FisherQuantities):
+    """Fisher's discriminant, in place of `sklearn.discriminant_analysis.LinearDiscriminantAnalysis`.
+
+    It finds the directions w that maximise wᵀ S_b w / wᵀ S_w w. For two classes, w ∝ S_w⁻¹(m₁ − m₀).
+
+    Parameters
+    ----------
+    shrinkage : float in [0, 1] or "auto", optional
+        Steadies S_w where there are few rows for the columns.
+    priors : array of shape (n_classes,), optional
+        By default, the classes' shares of the weight.
+    threshold : {"priors", "midpoint", "least_error"} or float, default "priors"
+        For two classes, where along `directions_[0]` the class `classes_[1]` begins: by the priors, halfway
+        between the means, where the training error is least, or at this number.
+    basis : PolynomialBasis or GaussianBasis, optional
+        For a curved boundary. The attributes are then in its features.
+    n_components, store_covariance, covariance_estimator
+        As in scikit-learn.
+    solver, tol
+        Accepted, and change nothing.
+    n_jobs : int, optional
+        The most threads to use. By default, all usable cores.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays of shape (1, n_features) and (1,), or with n_classes for 1
+    directions_ : array of shape (n_directions, n_features)
+        Of length 1, and best first. There are at most n_classes − 1.
+    criterion_ : array of shape (n_directions,)
+        Fisher's criterion along each; infinite where there is no spread inside the classes.
+    threshold_ : float
+        For two classes.
+    means_ : array of shape (n_classes, n_features)
+    within_scatter_, between_scatter_ : arrays of shape (n_features, n_features)
+        S_w and S_b, which is (m₁ − m₀)(m₁ − m₀)ᵀ for two classes and Σ n_k (m_k − m)(m_k − m)ᵀ for more.
+    classes_, priors_, xbar_, scalings_, explained_variance_ratio_, covariance_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from nearline import LinearDiscriminantAnalysis
+    >>> model = LinearDiscriminantAnalysis().fit([[0], [2], [6], [8]], ["a", "a", "b", "b"])
+    >>> model.directions_, round(model.threshold_, 9), model.criterion_
+    (array([[1.]]), 4.0, array([9.]))
+    """
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Any = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        *,
+        threshold: float | str = "priors",
+        basis: Basis | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.threshold = threshold
+        self.basis = basis
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to `X`, of shape (n_samples, n_features), and its labels. A weight counts as so many copies."""
+        self._forget()
+        X = self._input(X, reset=True)
+        self.classes_, codes = number_classes(class_targets(self, y, len(X)))
+        if len(X) == len(self.classes_):
+            raise ValueError("The number of samples must be more than the number of classes.")
+        sample = self._sample(X, codes, row_weights(sample_weight, len(X)), first=True)
+        summary = summarise(sample)
+        if np.count_nonzero(summary.weights) < 2:
+            raise ValueError("sample_weight leaves only one class, and a classifier needs at least two")
+        self._solve(summary, sample)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. The model is that of one fit to all rows so far. The first call needs `classes`."""
+        needs_rows = {
+            'shrinkage="auto"': self.shrinkage == "auto",
+            "covariance_estimator": self.covariance_estimator is not None,
+            'threshold="least_error"': self.threshold == "least_error",
+            "a GaussianBasis without given centers and width": isinstance(self.basis, GaussianBasis)
+            and (isinstance(self.basis.centers, str) or self.basis.width is None),
+        }
+        for option in filter(needs_rows.get, needs_rows):
+            raise ValueError(f"{option} needs all the rows, so partial_fit refuses it")
+        first = not self.__sklearn_is_fitted__()
+        X = self._input(X, reset=first)
+        y, weights = class_targets(self, y, len(X)), row_weights(sample_weight, len(X), not first)
+        self.classes_, codes = continued_classes(y, classes, None if first else self.classes_)
+        sample = self._sample(X, codes, weights, first)
+        summary = summarise(sample)
+        self._solve(summary if first else self._summary.merge(summary), sample)
+        return self
+
+    def _sample(self, X: Array, codes: Array, weights: Array | None, first: bool) -> Sample:
+        arguments.choice("solver", self.solver, ["svd", "lsqr", "eigen"])
+        arguments.number("tol", self.tol)
+        arguments.boolean("store_covariance", self.store_covariance)
+        if self.shrinkage not in (None, "auto"):
+            arguments.number("shrinkage", self.shrinkage, 0, 1, "[]")
+        if self.covariance_estimator is not None and (self.shrinkage or weights is not None):
+            raise ValueError("covariance_estimator goes with neither shrinkage nor sample_weight")
+        is_unit_free = not self.shrinkage and self.covariance_estimator is None
+        if first:
+            self._is_conditioned = is_unit_free
+            if self.basis is not None:
+                self.basis_ = fitted_basis(self.basis, X, weights)
+        elif self._conversion() and not is_unit_free:
+            raise ValueError(
+                "with a polynomial basis, shrinkage cannot begin after the first call; fit again"
+            )
+        return Sample(self._design(X), np.empty((len(X), 0)), weights, codes, len(self.classes_))
+
+    def _priors(self, totals: Array) -> Array:
+        if self.priors is None:
+            return totals / totals.sum()
+        priors = real_array(self.priors, "priors").astype(np.float64)
+        if priors.shape != totals.shape:
+            raise ValueError(f"priors must hold one number for each of the {len(totals)} classes")
+        if not (np.isfinite(priors).all() and priors.min() >= 0 and priors.any()):
+            raise ValueError("priors must be non-negative, finite and not all zero")
+        if abs(priors.sum() - 1) > 1e-5:
+            warn("The priors do not sum to 1. Renormalizing")
+        priors = priors * (totals > 0)  # a class that has had no row yet cannot be predicted
+        return priors / priors.sum() if priors.any() else totals / totals.sum()
+
+    def _steadied(self, summary: Summary, sample: Sample) -> tuple[Summary, Array]:
+        if self.covariance_estimator is not None:
+            summary = shrinkage.estimated(sample, summary, self._estimated_covariance)
+        if self.shrinkage == "auto":
+            return shrinkage.ledoit_wolf(sample, summary)
+        return shrinkage.fixed(summary, float(self.shrinkage or 0))
+
+    def _estimated_covariance(self, rows: Array) -> Array:
+        estimator = clone(self.covariance_estimator, safe=False)
+        estimator.fit(rows)
+        if not hasattr(estimator, "covariance_"):
+            raise ValueError(f"{type(estimator).__name__} does not have a covariance_ attribute")
+        return estimator.covariance_
+
+    def _solve(self, summary: Summary, sample: Sample) -> None:
+        components = min(len(self.classes_) - 1, summary.width)
+        if (
+            self.n_components is not None
+            and arguments.integer("n_components", self.n_components) > components
+        ):
+            raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
+        priors, (steady, ridge) = self._priors(summary.weights), self._steadied(summary, sample)
+        with np.errstate(over="ignore", invalid="ignore"):  # the check below names the cause
+            whitening = (
+                fisher.whiten_shrunk(steady, ridge)
+                if ridge.any()
+                else fisher.whiten(steady, self._conversion())
+            )
+            found = fisher.discriminants(summary, whitening, priors)
+            plane = self._with_threshold(found.plane, summary, sample)
+            user = self._in_user_terms(plane)
+        if not np.isfinite(user).all():
+            raise ValueError("the coefficients are beyond the range of float64; scale X")
+        self._summary, self._found, self.priors_ = summary, found._replace(plane=plane), priors
+        self._n_features_out = min(int(self.n_components or components), found.scalings.shape[1])
+        if self.store_covariance or self.solver != "svd":
+            self.covariance_ = (self._scatter(steady.factor) + np.diag(ridge**2)) / summary.weights.sum()
+        self._keep_plane(plane, user)
+        if not ridge.any() and self.covariance_estimator is None:
+            self._warn_of_singular_scatter(whitening)
+
+    def _with_threshold(self, plane: Plane, summary: Summary, sample: Sample) -> Plane:
+        if isinstance(self.threshold, str):
+            arguments.choice("threshold", self.threshold, ["priors", "midpoint", "least_error"])
+        if self.threshold != "priors" and len(self.classes_) > 2:
+            raise ValueError(
+                f"threshold is for two classes, and y has {len(self.classes_)}; set priors instead"
+            )
+        if self.threshold == "priors" or not summary.weights.all():
+            return plane
+        if isinstance(self.threshold, str):
+            means = (summary.origin - plane.origin) + summary.offset
+            plane = plane._replace(levels=-plane.weights @ means.mean(axis=0))
+            if self.threshold == "midpoint":
+                return plane
+            scores = sample.design.project(*plane)[:, 0]
+            cut = fisher.least_error_cut(scores, np.asarray(sample.groups) == 1, sample.weights)
+        else:
+            plane = plane._replace(levels=np.zeros(1))
+            (user,), place = (
+                self._in_user_terms(plane),
+                arguments.number("threshold", self.threshold, -np.inf, ends="()"),
+            )
+            cut = user[-1] + place * (norms(user[:-1, None])[0] or 1)
+        return plane._replace(levels=plane.levels - cut)
+
+    def _warn_of_singular_scatter(self, whitening: fisher.Whitening) -> None:
+        summary, names = self._summary, np.array(self._term_names())
+        if summary.rows - np.count_nonzero(summary.weights) < summary.width:
+            warn(
+                f"{counted(summary.rows, 'row')} cannot show the scatter of {counted(summary.width, 'column')}, so "
+                'the training rows are told apart by chance; use shrinkage="auto", or add rows'
+            )
+        elif whitening.perfect.size:
+            spreads = norms(np.vstack([summary.factor, self._between_factor()]))
+            used = np.abs(whitening.perfect).max(axis=1) * spreads
+            warn(
+                f"the columns {listed(names[used > 1e-9 * used.max()])} tell classes apart with no spread inside "
+                "them, so they alone decide; drop them if they give the answer away"
+            )
+        elif whitening.dependent.any():
+            warn(
+                f"the columns {listed(names[whitening.dependent])} are constant or linearly dependent, so the "
+                "coefficients are those of minimum norm; drop columns or use shrinkage"
+            )
+
+    def _relative_scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        plane, scalings, centers, _ = self._found
+        if len(centers) == 2 or np.abs(centers).max(initial=0) < _FAR_APART:
+            return self.decision_function(X)
+        places = self._design(self._fitted_input(X)).project(
+            plane.origin, scalings.T, np.zeros(centers.shape[1])
+        )
+        # Scores are taken from the nearest class's: along a perfect direction, classes that share a mean cancel.
+        nearest = np.argmin([((places - center) ** 2).sum(axis=1) for center in centers], axis=0)
+        offsets, steps = places - centers[nearest], (center - centers[nearest] for center in centers)
+        scores = np.column_stack([(step * (offsets - step / 2)).sum(axis=1) for step in steps])
+        return scores + fisher.log_priors(self.priors_)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`, without underflow."""
+        scores = self._relative_scores(X)
+        if scores.ndim == 1:
+            return special.log_expit(np.column_stack([-scores, scores]))
+        return special.log_softmax(scores, axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability if classes are Gaussian with one covariance, of shape (n_samples, n_classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def transform(self, X: Any) -> Array:
+        """Coordinates along Fisher's directions, of shape (n_samples, n_components), in deviations within a class."""
+        design = self._design(self._fitted_input(X))
+        axes, mean = self._found.scalings, self.priors_ @ self._found.centers
+        return design.project(
+            self._plane.origin, axes.T[: self._n_features_out], -mean[: self._n_features_out]
+        )
