@@ -69,6 +69,10 @@ def sweep(
     rows: Rows, places: Array, numbers: Array, truth: Truth, rule: Rule, team: Team, learn: bool
 ) -> None:
     """Show the learners the rows numbered `numbers`, which lie at `places`. Unless they `learn`, only count."""
+    is_textbook = not (rule.toll or rule.decay < 1 or rule.averages or rule.log_stride or len(truth.weights))
+    if is_textbook and learn and len(team.learners) == 1 and team.learners[0].status == LEARNING:
+        _sweep_alone(rows, places, numbers, truth.labels, rule, team)
+        return
     for position in range(len(numbers)):
         i, number, ahead = places[position], numbers[position], min(position + _AHEAD, len(numbers) - 1)
         rows.fetch(places[ahead])
@@ -106,6 +110,27 @@ def sweep(
             learner.owed += rule.toll
             learner.scale_sum += learner.scale
             learner.bias_sum += learner.bias
+
+
+@inline
+def _sweep_alone(rows: Rows, places: Array, numbers: Array, labels: Array, rule: Rule, team: Team) -> None:
+    """One learner with no options, whose state fits in registers: it then runs at the speed of memory."""
+    learner, w = team.learners[0], team.v[0]
+    label, bias, loss, mistakes = learner.label, learner.bias, learner.loss, 0
+    for position in range(len(numbers)):
+        i, ahead = places[position], min(position + _AHEAD, len(numbers) - 1)
+        rows.fetch(places[ahead])
+        prefetch(labels, numbers[ahead])
+        is_positive = labels[numbers[position]] == label
+        margin = (rows.score(i, w) + bias) * (2 * is_positive - 1)
+        loss += margin * 0.0  # NaN if the score is not finite
+        if not margin > 0 and (pull := learner.positive_weight if is_positive else -learner.negative_weight):
+            rows.move(i, rule.rate * pull, w)
+            bias, loss, mistakes = bias + rule.rate * pull * rule.has_bias, loss - margin, mistakes + 1
+    learner.bias, learner.loss = bias, loss
+    learner.mistakes += mistakes
+    learner.updates += mistakes
+    learner.steps += len(numbers)
 
 
 @inline
