@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test upstream lint bench
 
 demo: $(VENV)/with-core
 	mkdir -p build
@@ -13,6 +13,13 @@ demo: $(VENV)/with-core
 
 test: $(VENV)/with-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+# scikit-learn's and SciPy's own tests, on our classes. docs/differences.md accounts for the failures.
+upstream: $(VENV)/with-dev
+	-$(BIN)/python -m pytest -q -c /dev/null -p no:cacheprovider -p tests.upstream.swap -n auto --tb=line \
+		--pyargs sklearn.neighbors.tests.test_neighbors
+	-$(BIN)/python -m pytest -q -c /dev/null -p no:cacheprovider -p tests.upstream.swap -n auto --tb=line \
+		--pyargs scipy.spatial.tests.test_kdtree
 
 lint: $(VENV)/with-dev
 	$(BIN)/ruff check .

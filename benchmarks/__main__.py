@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import classifiers, neighbours, regression
+from benchmarks import beyond_search, classifiers, neighbours, regression
 from benchmarks.harness import THREADS, race
 
 PACKAGES = [
@@ -22,7 +22,7 @@ installed = {distribution.name: distribution.version for distribution in metadat
 print(f"{platform.machine()}, {THREADS} threads, Python {platform.python_version()}")
 print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES), end="\n\n")
 print("| Work | nearline, ms | Fastest peer | ms | Ratio | Target | Answers |\n|---|--:|---|--:|--:|--:|---|")
-for group in [*neighbours.GROUPS, *regression.GROUPS, *classifiers.GROUPS]:
+for group in [*neighbours.GROUPS, *beyond_search.GROUPS, *regression.GROUPS, *classifiers.GROUPS]:
     if any(word in group.__name__ for word in sys.argv[1:] or [""]):
         for row in group():
             race(row)

@@ -12,20 +12,28 @@ _HOMES = {
     "GaussianBasis": "estimators.bases",
     "GradientDescentRegressor": "estimators.gradient_descent",
     "KDTree": "spatial.kdtree",
-    "KNeighborsClassifier": "estimators.knn",
-    "KNeighborsRegressor": "estimators.knn",
+    "KNeighborsClassifier": "estimators.neighbors.knn",
+    "KNeighborsClassifierCV": "estimators.neighbors.selection",
+    "KNeighborsRegressor": "estimators.neighbors.knn",
+    "KNeighborsRegressorCV": "estimators.neighbors.selection",
+    "KNeighborsTransformer": "estimators.neighbors.unsupervised",
     "KernelPerceptron": "estimators.kernel_perceptron",
     "LinearDiscriminantAnalysis": "estimators.fisher",
     "LinearRegression": "estimators.least_squares",
-    "NearestNeighbors": "estimators.neighbors",
+    "NearestNeighbors": "estimators.neighbors.unsupervised",
     "NearlineWarning": "runtime.alerts",
     "Perceptron": "estimators.perceptron",
     "PolynomialBasis": "estimators.bases",
+    "RadiusNeighborsClassifier": "estimators.neighbors.radius",
+    "RadiusNeighborsRegressor": "estimators.neighbors.radius",
+    "RadiusNeighborsTransformer": "estimators.neighbors.unsupervised",
     "Ridge": "estimators.least_squares",
     "RidgeCV": "estimators.ridge_cv",
     "TableModel": "tables.model",
     "check_separability": "estimators.separability",
+    "kneighbors_graph": "estimators.neighbors.unsupervised",
     "load": "store.files",
+    "radius_neighbors_graph": "estimators.neighbors.unsupervised",
     "save": "store.files",
 }
 
@@ -39,11 +47,21 @@ if _TYPE_CHECKING:
     from nearline.estimators.fisher import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
     from nearline.estimators.gradient_descent import GradientDescentRegressor as GradientDescentRegressor
     from nearline.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
-    from nearline.estimators.knn import KNeighborsClassifier as KNeighborsClassifier
-    from nearline.estimators.knn import KNeighborsRegressor as KNeighborsRegressor
     from nearline.estimators.least_squares import LinearRegression as LinearRegression
     from nearline.estimators.least_squares import Ridge as Ridge
-    from nearline.estimators.neighbors import NearestNeighbors as NearestNeighbors
+    from nearline.estimators.neighbors.knn import KNeighborsClassifier as KNeighborsClassifier
+    from nearline.estimators.neighbors.knn import KNeighborsRegressor as KNeighborsRegressor
+    from nearline.estimators.neighbors.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from nearline.estimators.neighbors.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearline.estimators.neighbors.selection import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearline.estimators.neighbors.selection import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from nearline.estimators.neighbors.unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from nearline.estimators.neighbors.unsupervised import NearestNeighbors as NearestNeighbors
+    from nearline.estimators.neighbors.unsupervised import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
+    from nearline.estimators.neighbors.unsupervised import kneighbors_graph as kneighbors_graph
+    from nearline.estimators.neighbors.unsupervised import radius_neighbors_graph as radius_neighbors_graph
     from nearline.estimators.perceptron import Perceptron as Perceptron
     from nearline.estimators.ridge_cv import RidgeCV as RidgeCV
     from nearline.estimators.separability import check_separability as check_separability

@@ -15,6 +15,12 @@ ESTIMATORS = [
     nl.NearestNeighbors(),
     nl.KNeighborsClassifier(),
     nl.KNeighborsRegressor(weights="distance"),
+    nl.RadiusNeighborsClassifier(),
+    nl.RadiusNeighborsRegressor(),
+    nl.KNeighborsTransformer(),
+    nl.RadiusNeighborsTransformer(),
+    nl.KNeighborsClassifierCV(),
+    nl.KNeighborsRegressorCV([1, 3], weights=["uniform", "gaussian"]),
     nl.LinearRegression(),
     nl.LinearRegression(positive=True),
     nl.Ridge(),
@@ -32,6 +38,9 @@ ESTIMATORS = [
     nl.LinearDiscriminantAnalysis("lsqr", 0.2),
 ]
 ONLY_SAVED = [
+    nl.KNeighborsClassifierCV(cv=KFold(3), p=[1, 2], class_weight={0: 2}, include_ties=True),
+    nl.KNeighborsClassifier(metric="mahalanobis", metric_params={"VI": np.eye(3)}, class_weight="balanced"),
+    nl.KNeighborsRegressor(metric="canberra", weights="softmax"),
     nl.LinearDiscriminantAnalysis(basis=nl.PolynomialBasis(), priors=[0.2, 0.3, 0.5], n_components=1),
     nl.Perceptron(basis=nl.PolynomialBasis(), pocket=True, class_weight={0: 2.0}),
     nl.BasisRegressionCV(nl.GaussianBasis(random_state=np.random.RandomState(1)), cv=KFold(3)),
@@ -44,6 +53,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the checks fee
 def expected_failures(estimator):
     if isinstance(estimator, nl.Perceptron):
         reason = "it learns row by row, so one step of weight 2 is not two steps"
+        return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
+    if isinstance(estimator, nl.KNeighborsClassifier | nl.KNeighborsRegressor | nl.RadiusNeighborsClassifier):
+        reason = (
+            "a row of weight 2 takes one of the k places, not two; and the check has rows beyond any radius"
+        )
         return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
     return {}
 
@@ -83,6 +97,7 @@ def test_a_saved_model_comes_back_whole(estimator):
         np.testing.assert_equal(public_state(twin), public_state(model))
         for method in ("predict", "predict_proba", "decision_function", "transform", "kneighbors"):
             if hasattr(model, method):
-                np.testing.assert_equal(getattr(twin, method)(X), getattr(model, method)(X))
+                results = (getattr(each, method)(X) for each in (twin, model))
+                np.testing.assert_equal(*(r.toarray() if hasattr(r, "toarray") else r for r in results))
         if hasattr(model, "coef_stderr_"):
             np.testing.assert_equal(twin.predict_interval(X), model.predict_interval(X))

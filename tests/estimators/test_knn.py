@@ -6,7 +6,7 @@ from sklearn.exceptions import NotFittedError
 
 import nearline
 from nearline import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from nearline.estimators import knn
+from nearline.search import voters
 from tests import reference
 
 rng = np.random.default_rng(0)
@@ -17,7 +17,7 @@ X, QUERIES, LABELS = rng.random((80, 3)), rng.random((30, 3)), rng.choice(list("
 @pytest.mark.parametrize("y", [LABELS[:, 0], LABELS])
 @pytest.mark.parametrize("queries", [QUERIES, None])
 def test_votes_are_those_of_scikit_learn_on_easy_data(queries, y, weights, monkeypatch):
-    monkeypatch.setattr(knn, "_NEIGHBOURS_PER_PART", 50)
+    monkeypatch.setattr(voters, "PART_SIZE", 50)
     ours, theirs = (m.KNeighborsClassifier(4, weights=weights).fit(X, y) for m in (nearline, neighbors))
     np.testing.assert_array_equal(ours.predict(queries), theirs.predict(queries), strict=True)
     np.testing.assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries), rtol=1e-13)

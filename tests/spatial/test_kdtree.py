@@ -1,8 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy import spatial
 
 from nearline import KDTree
+from tests import reference
 
 rng = np.random.default_rng(0)
 POINTS = rng.random((7, 3))
@@ -55,3 +58,33 @@ def test_the_data_is_a_read_only_copy():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, np.inf])
+@pytest.mark.parametrize("boxsize", [None, [16, 0]])
+def test_radius_methods_agree_with_the_table_of_distances(p, boxsize):
+    rng = np.random.default_rng(0)
+    a, b, weights = rng.integers(0, 16, (70, 2)), rng.integers(0, 16, (900, 2)), rng.integers(0, 5, 900)
+    gaps = np.abs(a[:, None] - b)
+    gaps[:, :, 0] = np.minimum(gaps[:, :, 0], 16 - gaps[:, :, 0]) if boxsize else gaps[:, :, 0]
+    table = reference.distances(gaps.reshape(-1, 2), [[0, 0]], p).reshape(70, 900)
+    ours, theirs = KDTree(a, boxsize=boxsize), pickle.loads(pickle.dumps(KDTree(b, boxsize=boxsize)))
+    for r in (-1, 0, 5, 13, np.inf):
+        lists = [np.flatnonzero(row <= r).tolist() for row in table]
+        assert theirs.query_ball_point(a, r, p).tolist() == ours.query_ball_tree(theirs, r, p) == lists
+        assert theirs.query_ball_point(a, r, p, return_length=True).tolist() == list(map(len, lists))
+        assert ours.sparse_distance_matrix(theirs, r, p, "dict") == {
+            (i, j): table[i, j] for i, row in enumerate(lists) for j in row
+        }
+    for radii in ([5, 0, 13, 5], np.arange(-1, 20, 0.5)):
+        assert ours.count_neighbors(theirs, radii, p).tolist() == [(table <= r).sum() for r in radii]
+    bins = ours.count_neighbors(theirs, [0, 5, 5, 13], p, (None, weights), cumulative=False)
+    assert bins.cumsum().tolist() == [((table <= r) * weights).sum() for r in (0, 5, 5, 13)]
+
+
+def test_pairs_are_listed_once():
+    tree = KDTree([[0], [1], [1], [9]], boxsize=10)
+    assert tree.query_pairs(1) == {(0, 1), (0, 2), (0, 3), (1, 2)}
+    assert tree.query_pairs(0, output_type="ndarray").tolist() == [[1, 2]]
+    with pytest.raises(ValueError, match="row 1, column 0"):
+        KDTree([[0], [10]], boxsize=10)

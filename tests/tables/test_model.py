@@ -6,7 +6,7 @@ import pytest
 from sklearn import datasets, pipeline, preprocessing
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from nearline import KNeighborsRegressor, NearlineWarning, TableModel, load, save
+from nearline import KNeighborsRegressorCV, NearlineWarning, TableModel, load, save
 from nearline.tables.validation import assign_folds
 
 
@@ -19,10 +19,11 @@ def shop():
     return frame
 
 
+@pytest.mark.filterwarnings("ignore:the best k")
 def test_the_score_is_that_of_a_pipeline_refitted_in_each_fold():
     X, y = datasets.load_diabetes(return_X_y=True)
     model = TableModel("target", model="knn").fit("example:diabetes")
-    steps = pipeline.make_pipeline(preprocessing.StandardScaler(), KNeighborsRegressor())
+    steps = pipeline.make_pipeline(preprocessing.StandardScaler(), KNeighborsRegressorCV())
     predictions = cross_val_predict(steps, X, y, cv=PredefinedSplit(assign_folds(y, False, 0)))
     assert model.score_ == pytest.approx(1 - np.mean((y - predictions) ** 2) / y.var(), abs=1e-12)
     assert -0.05 < model.baseline_ < 0

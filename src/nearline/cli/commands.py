@@ -1,12 +1,13 @@
 """The commands and their options."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import nearline
-from nearline.cli.output import check_output, say, write_csv, write_json
+from nearline.cli.output import check_output, say, tell, write_csv, write_json
 from nearline.cli.verdicts import describe_verdicts
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -33,6 +34,9 @@ Drop = Annotated[list[str] | None, _names("Leave these columns out.")]
 Categorical = Annotated[list[str] | None, _names("Read these columns as text.")]
 Missing = Annotated[
     list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -106,9 +110,7 @@ def fit(
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by nearline fit.")],
     table: TableArgument,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
-    ] = None,
+    output: Output = None,
     raw: Annotated[
         bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
     ] = False,
@@ -124,10 +126,52 @@ def predict(
             f"{model} holds a bare {type(fitted).__name__}, which knows no columns; use a model from nearline fit"
         )
     write_csv(
-        {"prediction": fitted.predict(table, sep=sep, decimal=decimal, encoding=encoding).tolist()},
+        [{"prediction": fitted.predict(table, sep=sep, decimal=decimal, encoding=encoding)}],
         output,
         raw,
     )
+
+
+@app.command()
+def neighbors(
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="A table, or a .npy file.")],
+    k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours for each row.")] = 5,
+    query: Annotated[
+        str | None,
+        typer.Option(metavar="TABLE", help="Find neighbours for these rows, not for the table's own."),
+    ] = None,
+    metric: Annotated[
+        str, typer.Option(help="Such as euclidean, manhattan, cosine or haversine.")
+    ] = "minkowski",
+    p: Annotated[float, typer.Option("-p", help="The power of the minkowski metric.")] = 2,
+    scale: Annotated[
+        bool, typer.Option("--scale", help="Bring each column to mean 0 and deviation 1.")
+    ] = False,
+    degrees: Annotated[
+        bool, typer.Option("--degrees", help="Latitude and longitude are in degrees.")
+    ] = False,
+    output: Output = None,
+    features: Features = None,
+    drop: Drop = None,
+    na: Missing = None,
+    sep: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Write the nearest rows of each row, as CSV."""
+    from nearline.tables.points import neighbour_list, read_points
+
+    check_output(output, table, query or table)
+    read = partial(
+        read_points, na=na or (), gaps=metric == "nan_euclidean", sep=sep, decimal=decimal, encoding=encoding
+    )
+    data = read(table, features or (), drop or ())
+    if data.names is None and features:
+        raise ValueError(f"{table} has no column names, so --features and --drop do not apply")
+    queries = read(query, data.names or (), ()) if query else None
+    for note in dict.fromkeys([*data.notes, *(queries.notes if queries else ())]):
+        tell(f"note: {note}")
+    write_csv(neighbour_list(data, queries, k, metric, p, scale, degrees), output, raw=True)
 
 
 @app.command()
@@ -166,6 +210,7 @@ def _summary(model: "nearline.TableModel") -> dict[str, Any]:
         "features": list(model.features_),
         "left_out": model.left_out_,
         "best": model.best_,
+        "settings": model.settings_,
         "scoring": "r2" if model.classes_ is None else "accuracy",
         "score": model.score_,
         "baseline": model.baseline_,
@@ -187,6 +232,9 @@ def _describe(model: "nearline.TableModel") -> None:
     measure, guess = ("R²", "the mean") if model.classes_ is None else ("Accuracy", "the commonest class")
     say()
     say(f"{measure} in {model.n_folds_}-fold cross-validation")
-    say(f"  {model.score_:6.3f}  {model.best_}")
+    say(
+        f"  {model.score_:6.3f}  {model.best_}"
+        + "".join(f", {name} = {value}" for name, value in model.settings_.items())
+    )
     say(f"  {model.baseline_:6.3f}  baseline: always {guess}")
     say()

@@ -54,8 +54,8 @@ def check_output(output: Path | None, *inputs: str | Path) -> None:
         raise ValueError(f"{output} is also an input; choose another output")
 
 
-def write_csv(columns: Mapping[str, Iterable[Any]], output: Path | None, raw: bool) -> None:
-    """Write UTF-8 CSV to a file or standard output. Unless `raw`, no cell opens as a formula."""
+def write_csv(parts: Iterable[Mapping[str, Any]], output: Path | None, raw: bool) -> None:
+    """Write parts with the same array columns as UTF-8 CSV. Unless `raw`, no cell opens as a formula."""
     on_terminal = output is None and sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
@@ -72,8 +72,13 @@ def write_csv(columns: Mapping[str, Iterable[Any]], output: Path | None, raw: bo
 
     with _text_stream(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(map(cell, columns))
-        writer.writerows(zip(*(map(cell, column) for column in columns.values()), strict=True))
+        for number, columns in enumerate(parts):
+            if number == 0:
+                writer.writerow(map(cell, columns))
+            cells = (
+                c.tolist() if c.dtype.kind in "biuf" else map(cell, c.tolist()) for c in columns.values()
+            )
+            writer.writerows(zip(*cells, strict=True))
 
 
 @contextmanager

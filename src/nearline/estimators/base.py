@@ -12,6 +12,16 @@ from nearline.runtime.arrays import real_array
 from nearline.runtime.saved import Fields, saved_array
 
 
+def canonical(X: Any) -> Any:
+    """A checked float64 CSR array, with each row's columns in order and none twice."""
+    X = sparse.csr_array(X, dtype=np.float64)
+    X.check_format(full_check=True)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
 class Estimator(BaseEstimator):
     """A subclass defines `_state` and `_restore`, for what it has learnt."""
 
@@ -24,6 +34,10 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse
         return tags
+
+    def _keep_arguments(self, given: Fields) -> None:
+        """Store a constructor's `locals()` as they are, which is all that scikit-learn lets it do."""
+        self.__dict__.update({name: value for name, value in given.items() if name != "self"})
 
     def _fitted_input(self, X: Any) -> Any:
         """`X` as a 2-D array or CSR, with the columns seen in `fit`. The caller checks that it is finite."""
@@ -40,14 +54,7 @@ class Estimator(BaseEstimator):
         X = validate_data(
             self, X, reset=reset, ensure_all_finite=False, accept_sparse=self._takes_sparse and "csr"
         )
-        if not sparse.issparse(X):
-            return real_array(X, "X")
-        X = sparse.csr_array(X, dtype=np.float64)
-        X.check_format(full_check=True)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        return X
+        return canonical(X) if sparse.issparse(X) else real_array(X, "X")
 
     def _column_names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))

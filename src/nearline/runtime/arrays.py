@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearline.runtime.alerts import warn
+from nearline.runtime.arguments import ArgumentError
 
 Array: TypeAlias = NDArray[Any]
 
@@ -45,7 +46,7 @@ def real_array(values: ArrayLike, name: str) -> Array:
             return array.astype(np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
-    raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    raise ArgumentError(f"{name} must hold real numbers, not {array.dtype}")
 
 
 def check_finite(array: Any, name: str) -> None:

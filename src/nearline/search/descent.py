@@ -113,15 +113,11 @@ def collect_within(
     room.filled[0] = 0
     while done < len(queries) and visits < budget:
         before = room.filled[0]
-        visits += _search(
-            tree,
-            metric,
-            queries[done],
-            Within(room.distances, room.rows, room.filled, radii[done], NO_ROW),
-            trail,
-        )
+        sure = -1.0 if len(room.rows) else metric.sure(radii[done])
+        found = Within(room.distances, room.rows, room.filled, radii[done], NO_ROW, sure)
+        visits += _search(tree, metric, queries[done], found, trail)
         counts[done] = room.filled[0] - before
-        visits += counts[done] // LEAF_SIZE
+        visits += counts[done] // LEAF_SIZE * (sure < 0)
         if room.filled[0] >= len(room.rows) > 0:
             break
         done += 1
@@ -144,6 +140,9 @@ def _search(tree: Layout, metric: Lp, query: Array, found: Nearest | Within, tra
         if trail.bounds[level * FANOUT + cell] > limit:
             continue
         visits += 1
+        size = tree.cells.size[node, cell]
+        if found.only_counts() and found.takes_whole(_farthest(tree, metric, query, node, cell), size):
+            continue
         child = tree.cells.child[node, cell]
         if child:
             trail.nodes[level] = node
@@ -153,9 +152,7 @@ def _search(tree: Layout, metric: Lp, query: Array, found: Nearest | Within, tra
         else:
             key = lowest(keys)
             following = key & _LANE if key <= high_word(limit) | _LANE else cell
-            leaf = _Leaf(
-                tree.cells.start[node, cell], tree.cells.size[node, cell], tree.cells.start[node, following]
-            )
+            leaf = _Leaf(tree.cells.start[node, cell], size, tree.cells.start[node, following])
             limit = _search_leaf(tree, metric, query, leaf, found, limit, trail.leaf_totals)
 
 
@@ -177,6 +174,16 @@ def _measure_node(tree: Layout, metric: Lp, query: Array, node: int, bounds: Arr
     prefetch(tree.cells.child, node * FANOUT)
     store(bounds, level * FANOUT, totals)
     return _keys(totals, load(tree.cells.size, node * FANOUT, FANOUT) > 0)
+
+
+@inline
+def _farthest(tree: Layout, metric: Lp, query: Array, node: int, cell: int) -> float:
+    """The greatest total that a row in the cell could have."""
+    total = 0.0
+    for j in range(len(query)):
+        low, high = tree.boxes[node, j, 0, cell], tree.boxes[node, j, 1, cell]
+        total = metric.add(total, max(query[j] - low, high - query[j]))
+    return total
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.search.copies import earlier_copies
 from nearline.search.embedded_metrics import EmbeddedMetric
 from nearline.search.index import Algorithm, Index, check_data, storage_type
 from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods, sort_each
@@ -14,6 +15,7 @@ from nearline.search.pairs import measure_pairs
 from nearline.search.searcher import Searcher
 
 _SPARE = 2  # rows proposed beyond the k wanted, so that the last can show that no others could matter
+_CROWD = 8  # a query that needs this many times as many proposals has probably met a pile of copies
 _PAIRS_AT_ONCE = 1 << 21
 _PAIRS_PER_TASK = 1 << 15
 
@@ -32,6 +34,7 @@ class EmbeddedIndex(Searcher):
         check_data(data, name)
         self.shape, self._expected, self._algorithm = data.shape, expected, algorithm
         self._data = frozen(np.array(data, storage_type(data.dtype), order="C"))
+        self._thinned: tuple[int, tuple[Array, EmbeddedIndex] | None] = 0, None
         sample = np.sort(self._data[:: -(-len(data) // 65)], axis=0)
         self._origin = sample[len(sample) // 2].astype(np.float64)
         points = self._embed(expected, self._data, name)
@@ -78,6 +81,11 @@ class EmbeddedIndex(Searcher):
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         waiting, proposed = np.arange(len(queries)), min(k + _SPARE, self.shape[0])
         while len(waiting):
+            if proposed > _CROWD * (k + _SPARE) and (thinned := self._without_surplus(k, threads)):
+                numbers, index = thinned
+                distances[waiting], found = index.nearest(queries[waiting], k, metric, threads, within)
+                rows[waiting] = numbers[found]
+                break
             unsettled = []
             for places in (waiting[span] for span in pool.spans(len(waiting), _PAIRS_AT_ONCE // proposed)):
                 bounds, candidates = self._inner.nearest(
@@ -90,6 +98,17 @@ class EmbeddedIndex(Searcher):
             waiting, proposed = np.concatenate(unsettled), min(4 * proposed, self.shape[0])
         rows[distances > within], distances[distances > within] = self.shape[0], math.inf
         return distances, rows
+
+    def _without_surplus(self, k: int, threads: int) -> "tuple[Array, EmbeddedIndex] | None":
+        """The numbers and index of the first k or so copies of each row, if there are more than that of any."""
+        most, known = 1 << (k - 1).bit_length(), self._thinned
+        if known[0] != most:
+            numbers, thinned = np.flatnonzero(earlier_copies(self._data) < most), None
+            if len(numbers) < self.shape[0]:
+                index = EmbeddedIndex(self._data[numbers], self._expected, self._algorithm, threads)
+                thinned = np.append(numbers, self.shape[0]), index
+            known = self._thinned = most, thinned
+        return known[1]
 
     def _ranked(self, metric: EmbeddedMetric, queries: Array, candidates: Array, threads: int) -> Array:
         """Measure the candidates and sort them in place. Return their distances."""

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.compile import inline, methods, outline
 from nearline.search.metrics import TINY, Euclidean, Lp, Point, minkowski
@@ -262,7 +263,7 @@ def mahalanobis(VI: Any, columns: int) -> Mahalanobis:
     # Bounds, on the unit-diagonal matrix, the rounding of the eigenvalues and of the reference's double sum.
     doubt = (columns + 4) * 2.0**-48 * np.linalg.norm(inverse / units / units[:, None])
     if values[0] < -max(doubt, 1e-8 * values[-1]):
-        raise ValueError("VI must be positive semi-definite, as an inverse covariance is")
+        warn("VI is not positive semi-definite, as an inverse covariance is; a negative square counts as 0")
     if values[0] <= 2 * doubt:  # nothing can be excluded, so every row is measured
         return Mahalanobis(inverse, frozen(np.zeros((columns, 1))), 0.0)
     roots = np.sqrt(values - doubt)

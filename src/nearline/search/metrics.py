@@ -2,10 +2,11 @@
 
 All arithmetic is float64, sums run from the first column to the last, and nothing is fused.
 
-An Lp metric has three parts, so that vector code can share the work:
+An Lp metric has four parts, so that vector code can share the work:
 
 - `add(total, difference)` builds a *total* column by column, on scalars or vectors alike;
 - `reach(distance)` is a total that no row within that distance exceeds;
+- `sure(distance)` is a total that no row beyond that distance is within;
 - `finish(total, point, query)` turns a row's total into its distance.
 
 `add` never decreases when |difference| or `total` grows, rounding included. So the total of the gaps between
@@ -60,6 +61,9 @@ class Manhattan(NamedTuple):
     def reach(self, distance: float) -> float:
         return distance
 
+    def sure(self, distance: float) -> float:
+        return distance
+
     def finish(self, total: float, point: Point, query: Array) -> float:
         return total
 
@@ -77,6 +81,9 @@ class Chebyshev(NamedTuple):
         return maximum(total, abs(difference))
 
     def reach(self, distance: float) -> float:
+        return distance
+
+    def sure(self, distance: float) -> float:
         return distance
 
     def finish(self, total: float, point: Point, query: Array) -> float:
@@ -99,6 +106,9 @@ class Euclidean(NamedTuple):
         # A rounded root of at most D has a total of at most D²(1 + 2^-51). A total that overflowed has a
         # distance of at least 2^512, whose square overflows too.
         return distance * distance * (1 + 2.0**-49) + TINY
+
+    def sure(self, distance: float) -> float:
+        return min(distance * distance * (1 - 2.0**-49), 2.0**1000) - 2 * TINY
 
     def finish(self, total: float, point: Point, query: Array) -> float:
         if TINY <= total < math.inf:
@@ -135,6 +145,9 @@ class Minkowski(NamedTuple):
 
     def reach(self, distance: float) -> float:
         return self.gauge.reach((distance + TINY) * self.stretch)  # TINY covers a subnormal's rounding
+
+    def sure(self, distance: float) -> float:
+        return -1.0
 
     def finish(self, total: float, point: Point, query: Array) -> float:
         return self.measure(point, query)

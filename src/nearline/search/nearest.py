@@ -34,6 +34,12 @@ class Nearest(NamedTuple):
         """The distance beyond which no row can enter."""
         return self.distances[self.k - 1 if self.k <= _LONGEST_SORTED else 0]
 
+    def only_counts(self) -> bool:
+        return False
+
+    def takes_whole(self, farthest: float, size: int) -> bool:
+        return False
+
     def offer(self, distance: float, row: int) -> None:
         if self.k <= _LONGEST_SORTED:
             _insert_sorted(self, distance, np.int64(row))

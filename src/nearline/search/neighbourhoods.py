@@ -9,21 +9,26 @@ from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import inline, kernel, methods
 from nearline.runtime.simd import bit_count, bits, fill, load, store
-from nearline.search.nearest import Nearest, heapsort
+from nearline.search.nearest import NO_ROW, Nearest, heapsort
 
 # The most neighbours in one answer: 8 GB of distances and row numbers.
 MOST_NEIGHBOURS = 1 << 29
 # Up to here, counting each row's rank with vectors is quicker than a heap.
 _LONGEST_RANKED = 256
-_LANES = 8
+_LANES = 16
 
 
 class Neighbourhoods(NamedTuple):
     """Query i has the entries from `starts[i]` to `starts[i + 1]`."""
 
     starts: Array
-    distances: Array  # empty where the order is by row
+    distances: Array
     rows: Array
+
+    @classmethod
+    def of_table(cls, distances: Array, rows: Array) -> "Neighbourhoods":
+        """From arrays of shape (queries, k)."""
+        return cls(np.arange(0, rows.size + 1, rows.shape[1]), distances.ravel(), rows.ravel())
 
     def owners(self) -> Array:
         """The query of each entry."""
@@ -32,9 +37,12 @@ class Neighbourhoods(NamedTuple):
     def keeping(self, mask: Array) -> "Neighbourhoods":
         """Only the entries in `mask`."""
         starts = np.concatenate([[0], np.cumsum(mask)])[self.starts]
-        return Neighbourhoods(
-            starts, self.distances[mask] if len(self.distances) else self.distances, self.rows[mask]
-        )
+        return Neighbourhoods(starts, self.distances[mask], self.rows[mask])
+
+    def split(self, values: Array, as_lists: bool = False) -> Array:
+        """One value for each entry, as an object array with an array or a list for each query."""
+        bounds, flat = self.starts.tolist(), values.tolist() if as_lists else values
+        return np.fromiter(map(flat.__getitem__, map(slice, bounds, bounds[1:])), object, len(bounds) - 1)
 
 
 def check_size(neighbours: int) -> None:
@@ -54,9 +62,27 @@ class Within(NamedTuple):
     filled: Array  # one number
     radius: float
     k: int  # how many copies of a row it has use for: all
+    certain: float = -1.0  # when only counting: a total up to which a row is certainly within the radius
+
+    @classmethod
+    def of_size(cls, size: int) -> "Within":
+        return cls(np.empty(size), np.empty(size, np.int64), np.zeros(1, np.int64), 0.0, 0)
+
+    def emptied(self, places: Array, counts: Array) -> "Batch":
+        """What has been collected for these queries."""
+        total = int(counts.sum())
+        return Batch(places, counts, self.distances[:total].copy(), self.rows[:total].copy())
 
     def worst(self) -> float:
         return self.radius
+
+    def takes_whole(self, farthest: float, size: int) -> bool:
+        """Count all rows of a cell at once, if none has a total above `certain`."""
+        self.filled[0] += size * (farthest <= self.certain)
+        return farthest <= self.certain
+
+    def only_counts(self) -> bool:
+        return self.certain >= 0
 
     def offer(self, distance: float, row: int) -> None:
         place = self.filled[0]
@@ -73,10 +99,17 @@ class Batch(NamedTuple):
     distances: Array
     rows: Array
 
+    @classmethod
+    def of_pairs(cls, places: Array, parts: Sequence[Sequence[Array]]) -> "Batch":
+        """From parts of (position in `places`, distance, row), in any order."""
+        owners, distances, rows = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(owners.astype(np.min_scalar_type(len(places))), kind="stable")
+        return cls(places, np.bincount(owners, minlength=len(places)), distances[order], rows[order])
+
 
 def sort_each(counts: Array, distances: Array, rows: Array, by_row: bool) -> None:
-    """Sort each query's entries in place: by (distance, row), or by row, which leaves the distances meaningless."""
-    scratch = Nearest(np.empty(_LONGEST_RANKED + _LANES), np.empty(_LONGEST_RANKED + _LANES, np.int64), 0)
+    """Sort each query's entries in place: by (distance, row), or by row."""
+    scratch = Nearest(np.empty(_LONGEST_RANKED + _LANES), np.empty(_LONGEST_RANKED + _LANES, np.int32), 0)
     _sort_each(frozen(counts, np.int64), distances, rows, by_row, scratch)
 
 
@@ -88,36 +121,40 @@ def _sort_each(counts: Array, distances: Array, rows: Array, by_row: bool, scrat
             Nearest(distances[start : start + count], rows[start : start + count], count),
             start + count,
         )
+        if count <= _LONGEST_RANKED:
+            _sort_by_rank(own, by_row, scratch)
+            continue
+        for i in range(count if by_row else 0):  # the row becomes the key, and carries the distance's bits
+            own.distances[i], own.rows[i] = own.rows[i], np.float64(own.distances[i]).view(np.int64)
+        heapsort(own)
         for i in range(count if by_row else 0):
-            own.distances[i] = own.rows[i]
-        if count > _LONGEST_RANKED:
-            heapsort(own)
-        else:
-            _sort_by_rank(own, scratch)
+            own.distances[i], own.rows[i] = np.int64(own.rows[i]).view(np.float64), own.distances[i]
 
 
 @inline
-def _sort_by_rank(own: Nearest, scratch: Nearest) -> None:
+def _sort_by_rank(own: Nearest, by_row: bool, scratch: Nearest) -> None:
     for i in range(own.k):
         scratch.distances[i], scratch.rows[i] = own.distances[i], own.rows[i]
     store(scratch.distances, own.k, fill(np.nan, _LANES, 1))
+    store(scratch.rows, own.k, fill(np.int32(NO_ROW), _LANES, 1))
     for i in range(own.k):
         distance, row, rank = scratch.distances[i], scratch.rows[i], 0
         for first in range(0, own.k, _LANES):
-            others = load(scratch.distances, first, _LANES)
-            rank += bit_count(
-                bits((others < distance) | ((others == distance) & (load(scratch.rows, first, _LANES) < row)))
-            )
+            precedes = load(scratch.rows, first, _LANES) < row
+            if not by_row:
+                others = load(scratch.distances, first, _LANES)
+                precedes = (others < distance) | ((others == distance) & precedes)
+            rank += bit_count(bits(precedes))
         own.distances[rank], own.rows[rank] = distance, row
 
 
-def assemble(batches: Sequence[Batch], queries: int, by_row: bool, threads: int) -> Neighbourhoods:
+def assemble(batches: Sequence[Batch], queries: int, threads: int) -> Neighbourhoods:
     """Put sorted batches in the order of the queries."""
     starts = np.zeros(queries + 1, np.int64)
     for batch in batches:
         starts[1:][batch.places] = batch.counts
     np.cumsum(starts, out=starts)
-    result = Neighbourhoods(starts, np.empty(0 if by_row else starts[-1]), np.empty(starts[-1], np.int64))
+    result = Neighbourhoods(starts, np.empty(starts[-1]), np.empty(starts[-1], np.int64))
 
     def place(batch: Batch) -> None:
         _place(frozen(batch.places, np.int64), frozen(batch.distances), frozen(batch.rows), result)
@@ -131,9 +168,7 @@ def _place(places: Array, distances: Array, rows: Array, result: Neighbourhoods)
     at = 0
     for query in places:
         for target in range(result.starts[query], result.starts[query + 1]):
-            result.rows[target] = rows[at]
-            if len(result.distances):
-                result.distances[target] = distances[at]
+            result.rows[target], result.distances[target] = rows[at], distances[at]
             at += 1
 
 
@@ -152,7 +187,7 @@ class Gatherer:
             self._total += len(batch.rows)
             check_size(self._total)
             sort_each(batch.counts, batch.distances, batch.rows, self._by_row)
-            self._batches.append(batch._replace(distances=np.empty(0)) if self._by_row else batch)
+            self._batches.append(batch)
 
     def result(self, threads: int) -> Neighbourhoods:
-        return assemble(self._batches, len(self.counts), self._by_row, threads)
+        return assemble(self._batches, len(self.counts), threads)

@@ -41,9 +41,7 @@ def scan_within(
         counts += np.bincount(owners[inside], minlength=len(queries))
         kept.append([field[inside & keep] for field in (owners, distances, rows)])
         yield
-    owners, distances, rows = map(np.concatenate, zip(*kept, strict=True))
-    order = np.argsort(owners.astype(np.uint16), kind="stable")
-    receive(Batch(places, counts, distances[order], rows[order]))
+    receive(Batch.of_pairs(places, kept)._replace(counts=counts))
 
 
 def _candidates(

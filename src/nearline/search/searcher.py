@@ -1,6 +1,7 @@
 """What every kind of index offers."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,22 @@ import numpy as np
 from nearline.runtime.arrays import Array, frozen
 from nearline.search.neighbourhoods import Neighbourhoods, check_size
 
-__all__ = ["Neighbourhoods", "Searcher"]
+# Neighbours held at a time by work that needs only a summary of them, so that memory stays near 100 MB.
+PART_SIZE = 1 << 21
+
+
+def without_own(distances: Array, rows: Array, first: int) -> tuple[Array, Array]:
+    """From the k + 1 nearest of the rows from `first` on, the k nearest others."""
+    others = rows != np.arange(first, first + len(rows))[:, None]
+    others[others.all(axis=1), -1] = False  # crowded out by earlier copies
+    return distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1)
 
 
 class Searcher:
     """Exact search over rows that it owns. `name` is what an error calls the queries."""
 
     shape: tuple[int, int]
+    takes_sparse = False  # queries
 
     def rows(self) -> Any:
         """The data, read-only, in the type in which it is stored."""
@@ -32,30 +42,36 @@ class Searcher:
     def within(
         self, queries: Any, radii: Any, metric: Any, threads: int, by_row: bool = False, name: str = "X"
     ) -> Neighbourhoods:
-        """The rows at a distance of up to each query's radius, by (distance, row), or by row without distances."""
+        """The rows at a distance of up to each query's radius, by (distance, row), or by row."""
         raise NotImplementedError
 
     def count_within(self, queries: Any, radii: Any, metric: Any, threads: int, name: str = "X") -> Array:
         """How many rows `within` would give for each query."""
-        radii, size = self._radii(radii, queries.shape[0]), max(1, (1 << 22) // self.shape[0])
-        spans = (slice(start, start + size) for start in range(0, len(radii), size))
-        counts = [
-            np.diff(self.within(queries[s], radii[s], metric, threads, True, name).starts) for s in spans
-        ]
+        counts = (np.diff(found.starts) for _, found in self.within_parts(queries, radii, metric, threads))
         return np.concatenate([np.empty(0, np.int64), *counts])
 
-    def nearest_others(
-        self, span: slice, data: Any, k: int, metric: Any, threads: int
-    ) -> tuple[Array, Array]:
-        """As `nearest`, for the index's own rows `data[span]`, each leaving out itself but not its copies."""
-        distances, rows = self.nearest(data[span], k + 1, metric, threads)
-        others = rows != np.arange(*span.indices(data.shape[0]))[:, None]
-        others[others.all(axis=1), -1] = False  # crowded out by earlier copies
-        return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+    def within_parts(
+        self, queries: Any, radii: Any, metric: Any, threads: int, by_row: bool = False
+    ) -> Iterator[tuple[slice, Neighbourhoods]]:
+        """As `within`, for one span of the queries after another, each sized by the density of the last."""
+        radii, start, size = self._radii(radii, queries.shape[0]), 0, max(1, PART_SIZE // self.shape[0])
+        while start < len(radii):
+            span = slice(start, min(start + size, len(radii)))
+            yield span, (found := self.within(queries[span], radii[span], metric, threads, by_row))
+            start, size = (
+                span.stop,
+                max(1, min(16 * size, size * PART_SIZE // (1 + len(found.rows)), PART_SIZE)),
+            )
 
-    def within_others(self, data: Any, radius: Any, metric: Any, threads: int) -> Neighbourhoods:
-        """As `within`, for all of the index's own rows, each leaving out itself."""
-        found = self.within(data, radius, metric, threads)
+    def nearest_others(self, data: Any, k: int, metric: Any, threads: int) -> tuple[Array, Array]:
+        """As `nearest`, for the index's own rows `data`, each leaving out itself but not its copies."""
+        return without_own(*self.nearest(data, k + 1, metric, threads), 0)
+
+    def within_others(
+        self, data: Any, radius: Any, metric: Any, threads: int, by_row: bool = False
+    ) -> Neighbourhoods:
+        """As `within`, for the index's own rows `data`, each leaving out itself."""
+        found = self.within(data, radius, metric, threads, by_row)
         return found.keeping(found.rows != found.owners())
 
     def _check_shape(self, queries: Any, k: int, name: str) -> None:
@@ -66,7 +82,9 @@ class Searcher:
         check_size(queries.shape[0] * k)
 
     def _radii(self, radii: Any, queries: int) -> Array:
-        radii = np.broadcast_to(np.asarray(radii, np.float64) + 0.0, queries)  # never −0.0
+        radii = np.asarray(radii, np.float64) + 0.0  # never −0.0
+        if radii.shape not in ((), (1,), (queries,)):
+            raise ValueError(f"give one radius, or one for each of the {queries} queries; got {radii.shape}")
         if not (radii >= 0).all():
             raise ValueError("a radius must be a number of at least 0")
-        return frozen(radii)
+        return frozen(np.broadcast_to(radii, queries))

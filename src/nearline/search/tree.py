@@ -89,17 +89,12 @@ class Tree:
             places, trail, size = order[span], Trail.of_depth(self._depth), _FIRST_ROOM * keep
             batch, reach = frozen(queries.take(places, axis=0), np.float64), frozen(radii.take(places))
             while len(places):
-                room = Within(np.empty(size), np.empty(size, np.int64), np.zeros(1, np.int64), 0.0, 0)
+                room = Within.of_size(size)
                 counts = np.zeros(len(places), np.int64)
                 done, measured = collect_within(
                     self._layout, metric, batch, reach, trail, self._budget, room, counts
                 )
-                total = int(counts[:done].sum())
-                receive(
-                    Batch(
-                        places[:done], counts[:done], room.distances[:total].copy(), room.rows[:total].copy()
-                    )
-                )
+                receive(room.emptied(places[:done], counts[:done]))
                 size = max(size, 2 * int(counts.max()) * keep)
                 batch, reach, places = batch[done:], reach[done:], places[done:]
                 visits.append(measured)

@@ -11,8 +11,13 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.saved import Fields, saved_array
 from nearline.runtime.threads import thread_count
+from nearline.search.embedded import EmbeddedIndex
+from nearline.search.embedded_metrics import periodic
 from nearline.search.index import Index
-from nearline.search.metrics import Euclidean, minkowski
+from nearline.search.metrics import minkowski
+from nearline.search.neighbourhoods import Neighbourhoods
+from nearline.search.partition import partition
+from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix
 
 
 class KDTree:
@@ -26,8 +31,8 @@ class KDTree:
         The points. They are always copied.
     leafsize, compact_nodes, copy_data, balanced_tree
         Accepted as in SciPy. They change nothing.
-    boxsize : None
-        Periodic spaces are not supported.
+    boxsize : float or array of shape (m,), optional
+        Makes each column of positive size periodic. The points must lie in [0, boxsize).
 
     Attributes
     ----------
@@ -36,6 +41,9 @@ class KDTree:
         The numbers of points and of columns.
     mins, maxes : arrays of shape (m,)
         The corners of the box around the points.
+    boxsize : array of shape (m,), or None
+    indices : array of shape (n,)
+        The row numbers, in an order that keeps near points together.
 
     Examples
     --------
@@ -57,11 +65,24 @@ class KDTree:
         points = real_array(data, "data")
         if points.ndim != 2 or points.shape[1] == 0:
             raise ValueError(f"data must be of shape (n, m), for n points of m columns; got {points.shape}")
-        if boxsize is not None:
-            raise ValueError("boxsize is not supported")
         self.n, self.m = points.shape
         self.leafsize = int(arguments.number("leafsize", leafsize, 1))
-        self._index = Index(points, Euclidean(), threads=thread_count(None), name="data") if self.n else None
+        self.boxsize = None if boxsize is None else periodic(2, boxsize, self.m).sizes
+        if (
+            self.boxsize is not None
+            and (outside := ((points < 0) | (points >= self.boxsize)) & (self.boxsize > 0)).any()
+        ):
+            row, column = np.argwhere(outside)[0]
+            raise ValueError(
+                f"data must lie in [0, boxsize), but row {row}, column {column} is {points[row, column]}"
+            )
+        kind: Any = Index if boxsize is None else EmbeddedIndex
+        self._index = (
+            kind(points, self._metric(2), threads=thread_count(None), name="data") if self.n else None
+        )
+
+    def __getstate__(self) -> Fields:
+        return {name: value for name, value in vars(self).items() if name not in ("data", "indices")}
 
     @cached_property
     def data(self) -> Array:
@@ -74,6 +95,10 @@ class KDTree:
     @cached_property
     def maxes(self) -> Array:
         return self._rows().max(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
+
+    @cached_property
+    def indices(self) -> Array:
+        return partition(self._rows(), 32, 1)[0].astype(np.intp) if self.n else np.empty(0, np.intp)
 
     def query(
         self,
@@ -104,14 +129,9 @@ class KDTree:
         distances, rows : arrays of shape (..., k), or (...) where `k` is the number 1
             A missing neighbour has an infinite distance and the row number `n`.
         """
-        points = real_array(x, "x")
-        if points.ndim == 0 or points.shape[-1] != self.m:
-            raise ValueError(f"x must consist of vectors of length {self.m} but has shape {points.shape}")
-        ranks = np.asarray(k)
+        points, metric, ranks = self._points(x), self._metric(p, eps), np.asarray(k)
         if ranks.dtype.kind not in "iu" or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
             raise arguments.ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
-        arguments.number("eps", eps, ends="[]")
-        metric = minkowski(arguments.number("p", p, 1, ends="[]"), self.m)
         bound = arguments.number("distance_upper_bound", distance_upper_bound, -math.inf, ends="[]")
         within = bound if bound == math.inf else math.nextafter(bound, -math.inf)
         queries, most, threads = (
@@ -131,11 +151,134 @@ class KDTree:
         shape = points.shape[:-1] + (() if ranks.ndim == 0 and most == 1 else rows.shape[1:])
         return (distances.reshape(shape), rows.reshape(shape)) if shape else (distances.item(), rows[0, 0])
 
+    def query_ball_point(
+        self,
+        x: ArrayLike,
+        r: ArrayLike,
+        p: float = 2.0,
+        eps: float = 0.0,
+        workers: int | None = -1,
+        return_sorted: bool | None = None,
+        return_length: bool = False,
+    ) -> Any:
+        """Find the points at a distance of up to `r`, which is one number or broadcasts to `x.shape[:-1]`.
+
+        For one point `x` the result is a list of row numbers, and for an array of shape (..., m) an object array
+        of such lists. They are always sorted. With `return_length`, only their lengths are found.
+        """
+        points, metric, threads = self._points(x), self._metric(p, eps), thread_count(workers, "workers")
+        queries, radii = (
+            points.reshape(-1, self.m),
+            np.broadcast_to(real_array(r, "r"), points.shape[:-1]).ravel(),
+        )
+        if not return_length:
+            found = self._within(queries, radii, metric, threads)
+            return found.split(found.rows, as_lists=True).reshape(points.shape[:-1])[()]
+        check_finite(queries, "x")
+        counts = np.zeros(len(queries), np.intp)
+        if self._index:
+            counts = self._index.count_within(queries, np.maximum(radii, 0), metric, threads, "x") * (
+                radii >= 0
+            )
+        return counts.reshape(points.shape[:-1])[()]
+
+    def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
+        """For each of our points, the sorted list of `other`'s points at a distance of up to `r`."""
+        found = self._partner(other)._within(self._rows(), r, self._metric(p, eps), thread_count(None))
+        return found.split(found.rows, as_lists=True).tolist()
+
+    def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
+        """The pairs (i, j), i < j, at a distance of up to `r`: a "set", or a sorted "ndarray" of shape (pairs, 2)."""
+        arguments.choice("output_type", output_type, ["set", "ndarray"])
+        found = self._within(self._rows(), r, self._metric(p, eps), thread_count(None))
+        found = found.keeping(found.rows > found.owners())
+        if output_type == "set":
+            return set(zip(found.owners().tolist(), found.rows.tolist(), strict=True))
+        return np.column_stack([found.owners(), found.rows])
+
+    def count_neighbors(
+        self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
+    ) -> Any:
+        """Count the pairs of one of our points and one of `other`'s at a distance of up to `r`, a number or a list.
+
+        `weights` is a pair (ours, theirs), either of which may be None, or one array if `other` is this tree.
+        Unless `cumulative`, the counts are of the distances in (r[i − 1], r[i]], and `r` must not decrease.
+        """
+        radii, partner = real_array(r, "r").astype(np.float64), self._partner(other)
+        if radii.ndim > 1 or np.isnan(radii).any():
+            raise ValueError("r must be a number, or a one-dimensional array of numbers")
+        if not cumulative and (radii.ravel()[1:] < radii.ravel()[:-1]).any():
+            raise ValueError("r must be non-decreasing for non-cumulative counting.")
+        if not (weights is None or isinstance(weights, tuple) or other is self):
+            raise ValueError("Two different trees are used. Specify weights for both in a tuple.")
+        ours, theirs = weights if isinstance(weights, tuple) else (weights, weights)
+        sides = self._weights(ours), partner._weights(theirs)
+        edges, firsts, places = np.unique(radii.ravel(), return_index=True, return_inverse=True)
+        bins, metric = (
+            np.zeros(len(edges), np.intp if ours is theirs is None else np.float64),
+            self._metric(p),
+        )
+        if partner._index and len(edges):
+            bins = count_pairs(partner._index, self._rows(), edges, metric, thread_count(None), sides)
+        counts = (
+            bins.cumsum()[places] if cumulative else bins[places] * (firsts[places] == np.arange(len(places)))
+        )
+        return counts if radii.ndim else counts.item()
+
+    def sparse_distance_matrix(
+        self, other: Any, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+    ) -> Any:
+        """The distances of up to `max_distance`, from our points to `other`'s, as a matrix of shape (n, other.n).
+
+        `output_type` is "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict" or "ndarray".
+        """
+        arguments.choice("output_type", output_type, OUTPUT_TYPES)
+        found = self._partner(other)._within(self._rows(), max_distance, self._metric(p), thread_count(None))
+        return distance_matrix(found, other.n, output_type)
+
+    def _metric(self, p: float, eps: float = 0.0) -> Any:
+        arguments.number("eps", eps, ends="[]")
+        p = arguments.number("p", p, 1, ends="[]")
+        return minkowski(p, self.m) if self.boxsize is None else periodic(p, self.boxsize, self.m)
+
+    def _points(self, x: ArrayLike) -> Array:
+        points = real_array(x, "x")
+        if points.ndim == 0 or points.shape[-1] != self.m:
+            raise ValueError(f"x must consist of vectors of length {self.m} but has shape {points.shape}")
+        return points
+
+    def _weights(self, weights: Any) -> Array | None:
+        if weights is None:
+            return None
+        check_finite(weights := real_array(weights, "weights"), "weights")
+        if weights.shape != (self.n,):
+            raise ValueError(
+                f"weights must have one value for each of the {self.n} points; got {weights.shape}"
+            )
+        return weights
+
+    def _partner(self, other: Any) -> "KDTree":
+        """`other`, which may be SciPy's, as a tree in our space."""
+        if not hasattr(other, "query_ball_point") or other.m != self.m:
+            raise ValueError(f"other must be a KDTree with {self.m} columns")
+        if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
+            return other
+        return KDTree(other.data, boxsize=self.boxsize)
+
+    def _within(self, queries: Array, radii: Any, metric: Any, threads: int) -> Neighbourhoods:
+        if self._index is None:
+            check_finite(queries, "x")
+            return Neighbourhoods(np.zeros(len(queries) + 1, np.int64), np.empty(0), np.empty(0, np.int64))
+        found = self._index.within(queries, np.maximum(radii, 0), metric, threads, True, "x")
+        if np.any(np.less(radii, 0)):  # nothing is that near
+            return found.keeping(np.broadcast_to(radii, len(queries))[found.owners()] >= 0)
+        return found
+
     def _rows(self) -> Array:
         return self._index.rows() if self._index else np.empty((0, self.m))
 
     def _saved(self) -> tuple[Fields, Fields]:
-        return {"leafsize": self.leafsize}, {"rows": self._rows()}
+        return {"leafsize": self.leafsize, "boxsize": self.boxsize}, {"rows": self._rows()}
 
     @classmethod
     def _restored(cls, arguments: Fields, state: Fields) -> Self:

@@ -9,13 +9,13 @@ from nearline.estimators.bases import GaussianBasis, PolynomialBasis
 from nearline.estimators.basis_regression import BasisRegressionCV
 from nearline.estimators.fisher import LinearDiscriminantAnalysis
 from nearline.estimators.gradient_descent import GradientDescentRegressor
-from nearline.estimators.knn import KNeighborsClassifier, KNeighborsRegressor
 from nearline.estimators.least_squares import LinearRegression
+from nearline.estimators.neighbors.knn import KNeighborsClassifier, KNeighborsRegressor
+from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearline.estimators.perceptron import Perceptron
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 
-_NEIGHBOURS = 5
 # Powers of a 0/1 column are all alike, so a basis on a table always has some penalty. Columns are in standard units.
 _ALPHAS = (1e-6, 1e-4, 1e-2, 1, 100, 1e4)
 
@@ -29,14 +29,19 @@ class Candidate(NamedTuple):
 
 _CANDIDATES = {
     "classification": {
-        "knn": Candidate(lambda X: KNeighborsClassifier(min(_NEIGHBOURS, len(X))), is_linear=False),
+        "knn": Candidate(
+            lambda X: KNeighborsClassifierCV(tie_break="nearest") if len(X) > 1 else KNeighborsClassifier(1),
+            is_linear=False,
+        ),
         "fisher": Candidate(
             lambda X: LinearDiscriminantAnalysis(shrinkage="auto" if len(X) < 2 * X.shape[1] else None)
         ),
         "perceptron": Candidate(lambda X: Perceptron(average=True)),
     },
     "regression": {
-        "knn": Candidate(lambda X: KNeighborsRegressor(min(_NEIGHBOURS, len(X))), is_linear=False),
+        "knn": Candidate(
+            lambda X: KNeighborsRegressorCV() if len(X) > 1 else KNeighborsRegressor(1), is_linear=False
+        ),
         "linear": Candidate(lambda X: LinearRegression()),
         "polynomial": Candidate(lambda X: BasisRegressionCV(PolynomialBasis(), alphas=_ALPHAS)),
         "gaussian": Candidate(lambda X: BasisRegressionCV(GaussianBasis(), alphas=_ALPHAS), is_linear=False),

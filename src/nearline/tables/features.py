@@ -79,10 +79,17 @@ def _reason_to_leave_out(cells: Cells, name: str, column: Column, is_declared: b
         return "empty"
     if values.min() == values.max():
         return "constant"
+    return "an ID" if _is_id(name, values) else None
+
+
+def _is_id(name: str, values: Array) -> bool:
     is_named_id = _ID_NAME.fullmatch(fold(re.sub("(?<=[a-z])(?=I[dD]$)", " ", name)))
-    if is_named_id and (values == np.round(values)).all() and len(np.unique(values)) == len(values):
-        return "an ID"
-    return None
+    return bool(is_named_id and (values == np.round(values)).all() and len(np.unique(values)) == len(values))
+
+
+def is_identifier(cells: Cells, name: str) -> bool:
+    """Whether a number column is named as an ID, and holds whole numbers that all differ."""
+    return _is_id(name, cells.numbers(name))
 
 
 def _counts_rows(cells: Cells, column: Column | None) -> bool:

@@ -134,6 +134,10 @@ class TableModel(BaseEstimator):
             name: "text" if isinstance(f, OneHot) else "number" for name, f in self._encoding.features.items()
         }
 
+    @property
+    def settings_(self) -> dict[str, int]:
+        return {"k": self.estimator_.n_neighbors_} if hasattr(self.estimator_, "n_neighbors_") else {}
+
     def predict(
         self,
         table: str | os.PathLike[str],

@@ -1,0 +1,191 @@
+"""Classification by a vote of the neighbours."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+
+from nearline.estimators.neighbors.voting import Holdout, Voting
+from nearline.estimators.targets import class_targets, number_labels, row_weights
+from nearline.runtime import arguments
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields, saved_array, saved_labels
+from nearline.runtime.text import listed
+from nearline.search import votes
+from nearline.search.votes import Ballots
+
+
+class ClassVoting(ClassifierMixin, Voting):
+    tie_break: str
+    class_weight: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Remember `X`, (n_samples, n_features), and its labels `y`, (n_samples,) or (n_samples, n_outputs).
+
+        `sample_weight` multiplies a row's vote. A row of weight 0 is passed over, as if it were not there.
+        """
+        self._fit_index(self._learn_targets(X, y, sample_weight))
+        return self
+
+    def _learn_targets(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any = None, is_whole: bool = True
+    ) -> Any:
+        """All of a fit but the index. Return the checked `X`."""
+        self._forget()
+        X = self._input(X, reset=True)
+        y = class_targets(self, y, X.shape[0], several=True)
+        self._set_classes(_joined_classes(y, classes))
+        self._keep_rows(self._codes(y), row_weights(sample_weight, len(y)))
+        if is_whole and isinstance(self.class_weight, dict):
+            known = set(self._classes[0].tolist())
+            if (unknown := set(self.class_weight) - known) and known - set(self.class_weight):
+                raise ValueError(
+                    f"class_weight names {listed(sorted(map(str, unknown)))}, which y does not hold"
+                )
+        self._check_voting()
+        return X
+
+    def _check_voting(self) -> None:
+        self._weighting()
+        arguments.choice("tie_break", self.tie_break, ["first", "nearest"])
+
+    def _set_classes(self, classes: list[Array]) -> None:
+        factors = None
+        if isinstance(self.class_weight, dict):
+            factors = np.array([self.class_weight.get(label, 1) for label in classes[0].tolist()], np.float64)
+            if not (np.isfinite(factors).all() and factors.min() >= 0):
+                raise ValueError("class_weight must hold finite weights of at least 0")
+        else:
+            arguments.choice("class_weight", self.class_weight, [None, "balanced"])
+        if self.class_weight is not None and len(classes) > 1:
+            raise ValueError("class_weight needs a single output; use sample_weight")
+        self._factors, self._is_balanced = factors, self.class_weight == "balanced"
+        self._classes, self.outputs_2d_ = classes, len(classes) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+
+    def _codes(self, y: Array) -> Array:
+        columns = zip(self._classes, y.reshape(len(y), -1).T, strict=True)
+        return np.stack([np.searchsorted(classes, labels) for classes, labels in columns], axis=1)
+
+    def _keep_rows(self, targets: Array, weights: Array | None) -> None:
+        super()._keep_rows(targets, weights)
+        self._totals = np.bincount(targets[:, 0], weights, len(self._classes[0])).astype(np.float64)
+        self._has_silent_rows |= self._factors is not None and not self._factors.all()
+
+    def _row_weights(self, rows: Array, holdout: Holdout | None = None) -> Array | None:
+        own = super()._row_weights(rows)
+        if self._factors is not None:
+            return self._factors[self._targets[rows, 0]] * (1 if own is None else own)
+        if not self._is_balanced:
+            return own
+        labels, count = self._targets[rows, 0], self.n_samples_fit_
+        totals = self._totals[labels]
+        if holdout is not None and len(rows):  # a group that is held out adds nothing to its class's total
+            each = np.ones(count) if self._sample_weights is None else self._sample_weights[:count]
+            totals -= sparse.csr_array((each, (holdout.of_rows, self._targets[:count, 0])))[
+                holdout.of_queries, labels
+            ]
+        return np.divide(1 if own is None else own, totals, out=np.zeros(totals.shape), where=totals > 0)
+
+    def _decide(self, ballots: Ballots) -> Array:
+        """(queries, outputs, the three figures of `votes.elect`)."""
+        by_nearest = arguments.choice("tie_break", self.tie_break, ["first", "nearest"]) == "nearest"
+        results = [
+            votes.elect(ballots, i, len(classes), by_nearest) for i, classes in enumerate(self._classes)
+        ]
+        return np.stack(results, axis=1) if self.outputs_2d_ else results[0][:, None]
+
+    def _predictions(self, decisions: Array) -> Array:
+        return self._labels_of(decisions[:, :, 0].astype(np.intp))
+
+    def _labels_of(self, targets: Array) -> Array:
+        labels = [classes[targets[:, output]] for output, classes in enumerate(self._classes)]
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+    def _shares(self, ballots: Ballots) -> Array:
+        """Of all outputs, side by side."""
+        return np.hstack([votes.shares(ballots, i, len(classes)) for i, classes in enumerate(self._classes)])
+
+    def _probabilities(self, shares: Array) -> Any:
+        ends = np.cumsum([len(classes) for classes in self._classes])
+        return np.split(shares, ends[:-1], axis=1) if self.outputs_2d_ else shares
+
+    def predict(self, X: Any) -> Array:
+        """The winning labels, (n_queries,) or (n_queries, n_outputs). With None, leave-one-out."""
+        return self._predictions(self._poll(X, self._decide))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, (n_queries, n_classes), or a list of them for several outputs."""
+        return self._probabilities(self._poll(X, self._shares))
+
+    def predict_or_reject(self, X: Any, threshold: float) -> np.ma.MaskedArray:
+        """As `predict`, but masked where the winner's share of the vote is below `threshold`, or nobody votes."""
+        threshold, decisions = (
+            arguments.number("threshold", threshold, 0, 1, "[]"),
+            self._poll(X, self._decide),
+        )
+        labels = self._labels_of(decisions[:, :, 0].astype(np.intp))
+        return np.ma.MaskedArray(
+            labels, ((decisions[:, :, 1] < threshold) | (decisions[:, :, 0] < 0)).reshape(labels.shape)
+        )
+
+    def _state(self) -> Fields:
+        return super()._state() | {"classes": self._classes, "labels": self._targets[: self.n_samples_fit_]}
+
+    def _restore(self, state: Fields) -> None:
+        super()._restore(state)
+        classes = [saved_labels(labels) for labels in state["classes"]]
+        codes = saved_array(state, "labels", (self.n_samples_fit_, len(classes)), "i").astype(np.intp)
+        if ((codes < 0) | (codes >= [len(labels) for labels in classes])).any():
+            raise ValueError("a row's label is not one of the classes")
+        self._set_classes(classes)
+        self._keep_rows(codes, self._restored_weights(state))
+
+
+class GrowingClassVoting(ClassVoting):
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, with the same answers as one `fit` on all of them. New labels may come at any time.
+
+        `classes` lists labels that are to be in `classes_` before any row has them.
+        """
+        if not self.__sklearn_is_fitted__():
+            self._fit_index(self._learn_targets(X, y, sample_weight, classes, is_whole=False))
+            return self
+        X, known = self._fitted_input(X), self._classes
+        y, weights = (
+            class_targets(self, y, X.shape[0], several=True),
+            row_weights(sample_weight, X.shape[0], True),
+        )
+        joined, index = _joined_classes(y, classes, known), self._extended_index(X)
+        if any(len(new) > len(old) for new, old in zip(joined, known, strict=True)):
+            used = slice(self.n_samples_fit_)
+            labels = self._labels_of(self._targets[used])
+            self._set_classes(joined)
+            self._keep_rows(
+                self._codes(labels), None if self._sample_weights is None else self._sample_weights[used]
+            )
+        self._add_rows(codes := self._codes(y), weights)
+        np.add.at(self._totals, codes[:, 0], 1 if weights is None else weights)
+        self._index, self.n_samples_fit_ = index, index.shape[0]
+        return self
+
+
+def _joined_classes(y: Array, announced: Any, known: list[Array] | None = None) -> list[Array]:
+    """For each output, the sorted labels of all three."""
+    joined = [number_labels(column)[0] for column in y.reshape(len(y), -1).T]
+    for more in (announced if announced is None or y.ndim == 2 else [announced], known):
+        if more is None:
+            continue
+        if len(more) != len(joined):
+            raise ValueError(f"y has {len(joined)} outputs, but the classes are for {len(more)}")
+        for output, labels in enumerate(map(np.asarray, more)):
+            if isinstance(labels.flat[0], str) != isinstance(joined[output][0], str):
+                raise ValueError("y and the classes mix text with numbers")
+            joined[output] = np.union1d(labels, joined[output])
+    return joined

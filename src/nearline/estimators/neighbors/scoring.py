@@ -1,0 +1,84 @@
+"""Scoring ballots that are already cast, as scikit-learn would score the model that cast them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import check_scoring, r2_score
+
+from nearline.estimators.neighbors.folds import Part, in_order
+from nearline.runtime.arrays import Array
+from nearline.search.votes import Ballots
+
+_JACKKNIFE_PARTS = 20
+
+
+class HeldOut(NamedTuple):
+    """The rows of a fold. Those with one number in `units` are not independent; None asks for no standard error."""
+
+    X: Any
+    targets: Array
+    weights: Array | None
+    units: Array | None
+
+
+class _Replay(BaseEstimator):
+    """Stands for the model before a scorer, and answers for the chosen held-out rows."""
+
+    def __init__(self, model: Any, parts: list[Part], ballots: list[Ballots]) -> None:
+        self.model, self.parts, self.ballots, self.chosen = model, parts, ballots, slice(None)
+        self.classes_, self._answers = getattr(model, "classes_", None), {}  # type: ignore[var-annotated]
+
+    def __sklearn_tags__(self) -> Any:
+        return self.model.__sklearn_tags__()
+
+    def answers(self, method: str) -> Array:
+        if method not in self._answers:
+            self._answers[method] = in_order(
+                self.parts, [getattr(self.model, method)(b) for b in self.ballots]
+            )
+        return self._answers[method][self.chosen]
+
+    def predict(self, X: Any) -> Array:
+        return self.model._predictions(self.answers("_decide"))
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.model._probabilities(self.answers("_shares"))
+
+
+def score(model: Any, parts: list[Part], ballots: list[Ballots], held_out: HeldOut) -> tuple[float, float]:
+    """The score, and its standard error or NaN."""
+    replay, (_, targets, weights, units) = _Replay(model, parts, ballots), held_out
+    if model.scoring is not None:
+        return _by_scorer(replay, held_out)
+    guesses, shares = (
+        replay.answers("_decide")[:, :, 0],
+        np.ones(len(targets)) if weights is None else weights,
+    )
+    if is_classifier(model):
+        each = (guesses == targets).all(axis=1)
+        total = float(np.average(each, weights=weights))
+    else:
+        unit = np.ldexp(1.0, -np.frexp(np.abs(targets).max(axis=0))[1])  # keeps the squares in range
+        targets, guesses = targets * unit, guesses * unit
+        total = float(r2_score(targets, guesses, sample_weight=weights))
+        variances = np.average((targets - np.average(targets, 0, weights)) ** 2, 0, weights)
+        each = ((guesses - targets) ** 2 / np.where(variances > 0, variances, np.inf)).mean(axis=1)
+    if units is None:
+        return total, np.nan
+    deviations = np.bincount(units, (each - np.average(each, weights=shares)) * shares / shares.sum())
+    return total, float(np.sqrt(deviations @ deviations * len(deviations) / (len(deviations) - 1)))
+
+
+def _by_scorer(replay: _Replay, held_out: HeldOut) -> tuple[float, float]:
+    """The standard error is the jackknife's, over a few parts."""
+    (X, targets, weights, units), scorer = held_out, check_scoring(replay.model, replay.model.scoring)
+
+    def of(chosen: Any) -> float:
+        replay.chosen, extra = chosen, {} if weights is None else {"sample_weight": weights[chosen]}
+        return float(scorer(replay, X[chosen], replay.model._labels_of(targets[chosen]), **extra))
+
+    if units is None:
+        return of(slice(None)), np.nan
+    others = [of(units % _JACKKNIFE_PARTS != part) for part in range(min(_JACKKNIFE_PARTS, units.max() + 1))]
+    return of(slice(None)), float(np.std(others) * np.sqrt(len(others) - 1))

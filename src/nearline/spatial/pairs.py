@@ -1,0 +1,49 @@
+"""Pairs of points within a distance: counted, or as a matrix in SciPy's containers."""
+
+from typing import Any
+
+import numpy as np
+
+from nearline.runtime.arrays import Array
+from nearline.search.neighbourhoods import Neighbourhoods
+from nearline.search.searcher import Searcher
+
+OUTPUT_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
+# With more radii than this, one search for the largest costs less than a count for each.
+_MOST_COUNTS = 32
+
+
+def count_pairs(
+    index: Searcher, points: Array, radii: Array, metric: Any, threads: int, weights: tuple[Any, Any]
+) -> Array:
+    """The pairs, or their weight, in each bin (radii[i − 1], radii[i]]. The radii increase."""
+    is_weighted = any(side is not None for side in weights)
+    if not is_weighted and len(radii) <= _MOST_COUNTS:
+        counts = [index.count_within(points, r, metric, threads).sum() if r >= 0 else 0 for r in radii]
+        return np.diff(counts, prepend=0)
+    bins = np.zeros(len(radii), np.float64 if is_weighted else np.int64)
+    for span, found in index.within_parts(points, radii[-1], metric, threads, True) if radii[-1] >= 0 else ():
+        products = None
+        if is_weighted:
+            products = np.ones(len(found.rows))
+            for side, rows in zip(weights, (span.start + found.owners(), found.rows), strict=True):
+                products *= 1 if side is None else side[rows]
+        bins += np.bincount(np.searchsorted(radii, found.distances), products, len(radii))
+    return bins
+
+
+def distance_matrix(found: Neighbourhoods, columns: int, output_type: str) -> Any:
+    """The distances, zeros included, in one of OUTPUT_TYPES."""
+    from scipy import sparse
+
+    owners, shape = found.owners(), (len(found.starts) - 1, columns)
+    if output_type == "ndarray":
+        records = np.empty(len(owners), [("i", np.intp), ("j", np.intp), ("v", np.float64)])
+        records["i"], records["j"], records["v"] = owners, found.rows, found.distances
+        return records
+    if output_type == "dict":
+        return dict(
+            zip(zip(owners.tolist(), found.rows.tolist(), strict=True), found.distances.tolist(), strict=True)
+        )
+    kind = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
+    return kind((found.distances, (owners, found.rows)), shape).asformat(output_type[:3])

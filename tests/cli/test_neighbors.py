@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def test_a_table_lists_its_own_neighbours_or_a_querys(run):
+    Path("t.csv").write_text("id,name,x,y\n7,a,0,0\n8,b,3,4\n9,c,3,5\n")
+    out, err = run("neighbors", "t.csv", "-k", 1)
+    assert out.split() == ["row,rank,neighbor,distance", "1,1,2,5.0", "2,1,3,1.0", "3,1,2,1.0"]
+    assert '"id", "name"' in err
+    Path("q.csv").write_text("Y;X\n1,5;0\n")
+    assert run("neighbors", "t.csv", "--query", "q.csv", "-k", 2, "--metric", "manhattan")[0].split()[1:] == [
+        "1,1,1,1.5",
+        "1,2,2,5.5",
+    ]
+
+
+def test_an_array_counts_rows_from_0(run):
+    np.save("a.npy", np.array([[250], [20], [100]], np.uint8))
+    np.save("q.npy", [[10.0]])
+    assert run("neighbors", "a.npy", "--query", "q.npy", "-k", 1)[0].split()[1:] == ["0,1,1,10.0"]
+
+
+def test_haversine_takes_degrees_when_told(run):
+    Path("t.csv").write_text("lat,lon\n0,179\n0,-179\n50,0\n")
+    assert "--degrees" in run("neighbors", "t.csv", "-k", 1, "--metric", "haversine", status=1)[1]
+    first = run("neighbors", "t.csv", "-k", 1, "--metric", "haversine", "--degrees")[0].split()[1].split(",")
+    assert (first[2], float(first[3])) == ("2", pytest.approx(np.radians(2)))
+
+
+def test_a_missing_cell_or_too_large_a_k_is_named(run):
+    Path("t.csv").write_text("x,y\n0,1\n2,\n4,4\n")
+    assert 'column "y", row 2' in run("neighbors", "t.csv", "-k", 1, status=1)[1]
+    assert "only 2 rows" in run("neighbors", "t.csv", "-k", 3, "--metric", "nan_euclidean", status=1)[1]
