@@ -8,15 +8,16 @@ import napf
 import numpy as np
 from pykdtree.kdtree import KDTree as PyKDTree
 from scipy.spatial import cKDTree
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from benchmarks.harness import THREADS
 
-ESTIMATORS = {"scikit-learn": NearestNeighbors}
+ESTIMATORS, CLASSIFIERS = {"scikit-learn": NearestNeighbors}, {"scikit-learn": KNeighborsClassifier}
 with suppress(ImportError):  # it is built for x86 only
-    from sklearnex.neighbors import NearestNeighbors as IntelNeighbors
+    from sklearnex import neighbors as intel
 
-    ESTIMATORS["scikit-learn-intelex"] = IntelNeighbors
+    ESTIMATORS["scikit-learn-intelex"] = intel.NearestNeighbors
+    CLASSIFIERS["scikit-learn-intelex"] = intel.KNeighborsClassifier
 
 faiss.omp_set_num_threads(THREADS)
 

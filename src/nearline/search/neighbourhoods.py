@@ -1,6 +1,7 @@
 """The rows within a radius of each query: collecting them, sorting them, and putting batches together."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +40,11 @@ class Neighbourhoods(NamedTuple):
         starts = np.concatenate([[0], np.cumsum(mask)])[self.starts]
         return Neighbourhoods(starts, self.distances[mask], self.rows[mask])
 
-    def split(self, values: Array, as_lists: bool = False) -> Array:
-        """One value for each entry, as an object array with an array or a list for each query."""
-        bounds, flat = self.starts.tolist(), values.tolist() if as_lists else values
-        return np.fromiter(map(flat.__getitem__, map(slice, bounds, bounds[1:])), object, len(bounds) - 1)
+    def split(self, values: Array) -> Array:
+        """One value for each entry, as an object array with an array for each query."""
+        return np.fromiter(
+            (values[a:b] for a, b in pairwise(self.starts.tolist())), object, len(self.starts) - 1
+        )
 
 
 def check_size(neighbours: int) -> None:

@@ -163,7 +163,12 @@ def _collect(problem: _Problem, query: int, radii: Array, room: Within, counts: 
 
 @inline
 def _term(value: float, p: float) -> float:
-    return value * value if p == 2 else abs(value) if p == 1 else abs(value) ** p
+    return value * value if p == 2 else abs(value) if p == 1 else _power(abs(value), p)
+
+
+@outline
+def _power(value: float, p: float) -> float:
+    return value**p
 
 
 @kernel

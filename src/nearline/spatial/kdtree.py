@@ -17,7 +17,7 @@ from nearline.search.index import Index
 from nearline.search.metrics import minkowski
 from nearline.search.neighbourhoods import Neighbourhoods
 from nearline.search.partition import partition
-from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix
+from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix, row_lists
 
 
 class KDTree:
@@ -173,7 +173,7 @@ class KDTree:
         )
         if not return_length:
             found = self._within(queries, radii, metric, threads)
-            return found.split(found.rows, as_lists=True).reshape(points.shape[:-1])[()]
+            return row_lists(found, self.n).reshape(points.shape[:-1])[()]
         check_finite(queries, "x")
         counts = np.zeros(len(queries), np.intp)
         if self._index:
@@ -185,7 +185,7 @@ class KDTree:
     def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
         """For each of our points, the sorted list of `other`'s points at a distance of up to `r`."""
         found = self._partner(other)._within(self._rows(), r, self._metric(p, eps), thread_count(None))
-        return found.split(found.rows, as_lists=True).tolist()
+        return row_lists(found, other.n).tolist()
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
         """The pairs (i, j), i < j, at a distance of up to `r`: a "set", or a sorted "ndarray" of shape (pairs, 2)."""

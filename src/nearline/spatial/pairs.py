@@ -1,5 +1,7 @@
-"""Pairs of points within a distance: counted, or as a matrix in SciPy's containers."""
+"""Pairs of points within a distance: counted, or in SciPy's containers."""
 
+import gc
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,21 @@ def count_pairs(
                 products *= 1 if side is None else side[rows]
         bins += np.bincount(np.searchsorted(radii, found.distances), products, len(radii))
     return bins
+
+
+def row_lists(found: Neighbourhoods, points: int) -> Array:
+    """An object array with a Python list of rows for each query. Making these costs more than the search."""
+    # Where rows recur, each is made a Python int only once.
+    rows = np.arange(points).astype(object).take(found.rows) if len(found.rows) > 8 * points else found.rows
+    was_collecting = gc.isenabled()
+    gc.disable()  # it would walk the finished lists again and again
+    try:
+        return np.fromiter(
+            (rows[a:b].tolist() for a, b in pairwise(found.starts.tolist())), object, len(found.starts) - 1
+        )
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def distance_matrix(found: Neighbourhoods, columns: int, output_type: str) -> Any:
