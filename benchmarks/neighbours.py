@@ -97,7 +97,8 @@ def scan_fashion():
 
 
 def _same_labels(ours, theirs):
-    assert (share := np.mean(ours == theirs)) > 0.98, share  # tied distances are broken in other ways
+    share = np.mean(ours == theirs)
+    assert share > 0.98, share  # tied distances are broken in other ways
     return f"{share:.1%} same labels"
 
 

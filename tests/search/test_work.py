@@ -83,8 +83,9 @@ def test_working_memory_does_not_grow_with_rows_times_queries():
 
 
 def test_auto_leaves_the_tree_when_the_queries_become_hard():
-    data = frozen(np.random.default_rng(0).random((9000, 32)))
-    index = Index(data, Euclidean())
-    index.nearest(data, 1, Euclidean(), 2)  # each row finds itself at once
+    cloud = frozen(np.random.default_rng(0).random((30_000, 32)))
+    line = 9 + cloud[:, :1] * np.ones(32)
+    index = Index(np.vstack([cloud, line]), Euclidean())
+    index.nearest(line, 1, Euclidean(), 2)
     assert index._scan is None
-    assert index._choose_tree(frozen(1 - data), 1, Euclidean(), np.inf, 1) is None
+    assert index._choose_tree(frozen(1 - cloud), 1, Euclidean(), np.inf, 1) is None

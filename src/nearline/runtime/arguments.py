@@ -14,14 +14,14 @@ class ArgumentError(ValueError, TypeError):
 
 def integer(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int of at least `least`."""
-    if not isinstance(value, int | Integral) or value < least:
+    if not isinstance(value, (int, Integral)) or value < least:
         raise ArgumentError(f"{name} must be an integer of at least {least}; got {value!r}")
     return int(value)
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf, ends: str = "[)") -> float:
     """`value` as a float in an interval, whose `ends` are square brackets where it is closed."""
-    is_real = isinstance(value, float | int | Real)
+    is_real = isinstance(value, (float, int, Real))
     if not (
         is_real
         and (least < value < most or (value, ends[0]) == (least, "[") or (value, ends[1]) == (most, "]"))
@@ -34,7 +34,7 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, ends
 
 def boolean(name: str, value: Any) -> bool:
     """`value` as a bool."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise ArgumentError(f"{name} must be True or False; got {value!r}")
     return bool(value)
 

@@ -22,7 +22,7 @@ def frozen(array: ArrayLike, dtype: Any = None) -> Array:
     """
     array = np.ascontiguousarray(array, dtype)
     view = array.view() if array.flags.aligned else array.copy()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -36,7 +36,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
 
 def real_array(values: ArrayLike, name: str) -> Array:
     """`values` as an array of booleans, integers or floats."""
-    if np.ma.is_masked(values):
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked cells; fill them or drop their rows")
     array = np.asarray(values)
     if array.dtype.kind in "biuf":
@@ -61,7 +61,7 @@ def check_finite(array: Any, name: str) -> None:
     if array.size == 0 or array.dtype.kind == "b":
         return
     if array.dtype.kind == "f":
-        if not (np.isfinite(np.float64(array.min())) and np.isfinite(np.float64(array.max()))):
+        if not is_finite(array):
             cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
             _refuse(array[cell], cell, name)
     elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > _LARGEST_EXACT_INTEGER:
@@ -73,6 +73,11 @@ def check_finite(array: Any, name: str) -> None:
                 f"{name} holds {array[cell]} at {_place(cell)}, which float64 rounds to "
                 f"{int(np.float64(array[cell]))}; subtract an offset from that column to keep every digit"
             )
+
+
+def is_finite(array: Array) -> bool:
+    """Whether every value of a non-empty array is finite as a float64."""
+    return all(map(math.isfinite, array.ravel().tolist() if array.size <= 64 else (array.min(), array.max())))
 
 
 def _refuse(value: float, cell: tuple[int, ...], name: str) -> None:

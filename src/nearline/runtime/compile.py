@@ -56,8 +56,8 @@ def methods(cls: C) -> C:
     """Let kernels call the methods of a `NamedTuple`.
 
     The call is resolved by class at compile time and inlined, so one traversal serves every metric at no
-    cost. Methods that share a name must share their parameter names, whatever their class. Numba
-    cannot call a method of a tuple that has no fields.
+    cost. Methods that share a name must share their parameter names, whatever their class, and no tuple
+    may have a field of that name. Numba cannot call a method of a tuple that has no fields.
     """
     for name, function in vars(cls).items():
         if inspect.isfunction(function) and not name.startswith("_"):

@@ -10,11 +10,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,13 +31,18 @@ def _container_quota() -> float:
 
 def thread_count(n_jobs: int | None, name: str = "n_jobs") -> int:
     """The usable cores, limited by `n_jobs` (−1 is all, −2 all but one) and by `OMP_NUM_THREADS`."""
-    if n_jobs is not None and (not isinstance(n_jobs, int | Integral) or n_jobs == 0):
+    if n_jobs is not None and (not isinstance(n_jobs, (int, Integral)) or n_jobs == 0):
         raise ValueError(f"{name} must be a number of threads, or -1 for all cores; got {n_jobs!r}")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _limited(cores, n_jobs, os.environ.get("OMP_NUM_THREADS", ""))
+
+
+@cache
+def _limited(cores: int, n_jobs: int | None, setting: str) -> int:
     count = cores = int(min(cores, _container_quota()))
     if n_jobs is not None:
         count = min(cores, n_jobs) if n_jobs > 0 else cores + 1 + n_jobs
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = setting.partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
         count = min(count, int(limit))
     return max(1, int(count))
@@ -123,3 +128,27 @@ def fold(
         for number in range(max(1, wave.start), wave.stop):
             results[0] = merge(results[0], results.pop(number))
     return results[0]
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_serial_lock, _serial_users = threading.Lock(), []  # type: ignore[var-annotated]
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to the thread that calls it. Its own threads would spin on beside ours long after their work."""
+    with _serial_lock:
+        _serial_users.append(_serial_users[0] if _serial_users else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _serial_lock:
+            limiter = _serial_users.pop()
+            if not _serial_users:
+                limiter.restore_original_limits()

@@ -1,36 +1,11 @@
-"""The float32 filter: a quick score for each pair of row and query, and a proven bound on its error.
+"""The filters' rules: a quick score for each pair of row and query, and a proven limit on it.
 
-Rows and queries are first moved to a common *frame*, a = s(x − c) and b = s(q − c), with c near the middle
-of the data and s a power of two, so that offsets and units cost no digits. For cosine, x and q are unit
-vectors, between which ‖x − q‖² is twice the distance. Let n be the number of columns and u = 2^-24.
+A rule turns a vector in a frame (see `frames`) into codes, and scores codes against each other in a register tile.
+Its promise: **if a row a is within R of a query b, its score is at most `score_limit(R)`**. So a row above the limit
+of the k-th best distance is no neighbour, whatever its number. Below, n ≤ 2^16 counts the columns and u = 2^-24.
 
-    rule        true score T         size |v|    error factor e
-    Products    ‖a‖² − 2 a·b         ‖v‖₂²       n + 8
-    Sums        ‖a − b‖₁             ‖v‖₁        n + 8
-    Largest     ‖a − b‖∞             ‖v‖₁        8
-
-For one query, T grows with the distance. A vector's *slack* is σ(v) = 1.25 e u |v| + floor, and the kernel
-computes S, the float32 value of T − σ(a).
-
-Claim: S − σ(b) < T < S + 2σ(a) + σ(b), with room to spare for the rounding of the reference distance.
-
-Proof. Write M = |a| + |b|. A coordinate reaches float32 with a relative error of u, plus 2^-53 from x − c.
-- Products: each of the n terms of the dot product carries two such errors and at most n roundings, fused
-  or not, in all (n + 2) u · 2‖a‖‖b‖ ≤ (n + 2) u M. Rounding the row's offset ‖a‖² − σ(a) adds u M, and
-  adding it to the dot product 2 u M.
-- Sums: the coordinates add u M, the subtractions u M, the summation n u M, and the offset 2 u M.
-- Largest: the same without the summation, since ‖v‖∞ ≤ ‖v‖₁.
-So the error is at most (e − 3) u M to first order. Where e u ≤ 1/16, higher orders and the offset's own σ(a)
-multiply it by less than 1.25, which leaves over 3 u M unspent. That covers everything done in float64: the
-sizes, the limits, and the reference distance, whose relative error (n + 4) 2^-53 < u / 100 applies to a total
-of at most 2M. The floor covers the errors that are absolute: under 2^-125 for each operation that underflows
-in float32, even if flushed to zero (a coordinate's, times the other vector, is within 2^-60 M + 2^-190);
-2^-1074 s ≤ 2^-174 for a subnormal reference distance; and, for cosine, 16 (n + 4) 2^-53 from making unit vectors
-and from the reference formula. Nothing overflows, since a vector larger than 2^100 is not scored but always
-verified, and s ≥ 2^-900 keeps all other distances finite. ∎
-
-Hence, with H the k-th smallest S + 2σ(a) seen so far, a row with S > H + 2σ(b) has k rows at a strictly smaller
-returned distance, and is no neighbour whatever its number.
+A limit is worked out in float64 with room to spare and then rounded to float32, which keeps order. A vector with an
+infinite doubt has an infinite error: as a row it scores −inf, and as a query its limit is +inf.
 """
 
 import math
@@ -38,180 +13,260 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
-from nearline.runtime.compile import inline, kernel, methods
-from nearline.runtime.simd import Vector, fill, lane_sum, load, maximum, multiply_add, store, to_float
-from nearline.search.metrics import Chebyshev, Cosine, Euclidean, Manhattan, Metric, is_ordinary_square
+from nearline.runtime.arrays import Array, aligned
+from nearline.runtime.compile import inline, methods
+from nearline.runtime.simd import (
+    Vector,
+    add_byte_gaps,
+    add_byte_products,
+    add_word_products,
+    fill,
+    lane_sum,
+    load,
+    load_column,
+    maximum,
+    minimum,
+    multiply_add,
+    store,
+    to_float,
+    to_integer,
+)
+from nearline.search.frames import LANES, Size, padded
+from nearline.search.tiles import PANEL_BYTES, TILE_ROWS
 
-_UNIT_ROUNDOFF = 2.0**-24
-_LARGEST_SIZE = 2.0**100
-_MOST_COLUMNS = 2**20 - 8  # so that e u ≤ 1/16
-_SAMPLE_ROWS = 65
-_LANES = 8
+MOST_COLUMNS = 1 << 16
+_U = 2.0**-24
+_ROUNDER = np.float32(1.5 * 2**23)  # adding and subtracting it rounds a small float32 to a whole number
+_LONGEST_CODE = 32000.0  # so that no dot product of two codes, or of their first parts, leaves int32
+_NARROW, _WIDE = PANEL_BYTES // 4, PANEL_BYTES // 8  # lanes of 32 and 64 bits
+
+
+class Coded(NamedTuple):
+    """Encoded vectors."""
+
+    codes: Array
+    words: Array  # the same bytes, in the type of a tile's lane
+    starts: Array  # what a row's integer total starts from
+    steps: Array  # the length of one unit of code
+    offsets: Array  # what is added to a row's score
+    errors: Array  # bounds the distance from the true vector to its code
+    squares: Array  # the code's squared length
+
+    @classmethod
+    def of_shape(cls, rule: Any, count: int, columns: int) -> "Coded":
+        code, word = STORAGE[type(rule)]
+        codes = aligned((count, padded(columns)), code)
+        return cls(
+            codes,
+            codes.view(word),
+            np.zeros(count, np.int32),
+            *np.zeros((2, count), np.float32),
+            *np.zeros((2, count)),
+        )
+
+
+@inline
+def _rounded(values: Vector) -> Vector:
+    return (values + _ROUNDER) - _ROUNDER
+
+
+# Euclidean and cosine.
+#
+# The code of a is â = step · c, for whole numbers c, and e(a) ≥ ‖a − â‖ is measured: the remainders are exact, their
+# float32 sum is short by under 2^-11, and dividing by the step adds 3u‖a‖. If ‖a − b‖ ≤ R then
+# ‖â − b̂‖ ≤ R + e(b) + e(a), and since 2xy ≤ t x² + y²/t for any t > 0, the rule's `balance`,
+#
+#     ‖â‖² − (1 + 1/t) e(a)² − 2 â·b̂  ≤  (1 + t)(R + e(b))² − ‖b̂‖².
+#
+# The left side is the score, and the right the limit. The dot product of the codes is exact. The three roundings
+# of its scaling add under 3.1u (‖â‖² + ‖b̂‖²), that of the offset u|offset|, and the last keeps order. Taking 8u off
+# both squared lengths, and adding 8u to both terms in e, covers them. A step is at least 2^-60, so nothing underflows.
+
+
+@inline
+def _encode_products(rule: Any, values: Array, size: Size, coded: Coded, i: int) -> None:
+    step = np.float32(max(size.largest / rule.largest_code, size.norm / _LONGEST_CODE, 2.0**-60))
+    inverse, remainders = np.float32(1) / step, fill(np.float32(0), LANES, 1)
+    sums = squares = fill(np.int32(0), LANES, 1)
+    for j in range(0, len(values), LANES):
+        exact = load(values, j, LANES) * inverse
+        rest, whole = exact - _rounded(exact), to_integer(_rounded(exact), np.int32)
+        store(coded.codes, i * len(values) + j, to_integer(whole, coded.codes.dtype))
+        remainders, sums, squares = (
+            multiply_add(rest, rest, remainders),
+            sums + whole,
+            squares + whole * whole,
+        )
+    error = math.sqrt(lane_sum(remainders)) * (1 + 2.0**-11) * step + 3 * _U * size.norm + size.doubt
+    square = np.float64(step) * np.float64(step) * lane_sum(squares) * (1 - 8 * _U)
+    coded.steps[i], coded.errors[i], coded.squares[i] = step, error, square
+    coded.starts[i] = -rule.shift * lane_sum(sums)
+    coded.offsets[i] = square - (1 + 1 / rule.balance) * (1 + 8 * _U) * error * error
+
+
+@inline
+def _product_scores(totals: Vector, rows: Coded, top: int, queries: Coded, first: int) -> Vector:
+    products = to_float(totals, np.float32) * load_column(rows.steps, top, 1, TILE_ROWS)
+    return multiply_add(
+        products, load(queries.steps, first, totals) * -2.0, load_column(rows.offsets, top, 1, TILE_ROWS)
+    )
+
+
+@inline
+def _product_limit(rule: Any, reach: float, queries: Coded, i: int) -> float:
+    return (1 + rule.balance) * (1 + 8 * _U) * (reach + queries.errors[i]) ** 2 - queries.squares[i]
 
 
 @methods
-class Products(NamedTuple):
-    """Euclidean and cosine. Queries are multiplied by −2 beforehand, which is exact."""
+class ByteProducts(NamedTuple):
+    """8-bit codes. The instruction wants one side unsigned, so queries are shifted, and rows' totals start lower."""
 
-    query_factor: float = -2.0
+    balance: float = 1 / 64  # sharpest at e/R; e is about ‖a‖/140, and R is taken to be near ‖a‖/2
+    largest_code: float = 127.0
+    shift: int = 128
+
+    def encode(self, values: Array, size: Size, coded: Coded, i: int) -> None:
+        _encode_products(self, values, size, coded, i)
+
+    def first_totals(self, rows: Coded, top: int) -> Vector:
+        return fill(np.int32(0), _NARROW, TILE_ROWS) + load_column(rows.starts, top, 1, TILE_ROWS)
 
     def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
-        return multiply_add(rows, queries, totals)
+        return add_byte_products(totals, queries, rows)
 
-    def grow(self, size: Vector, value: Vector) -> Vector:
-        return multiply_add(value, value, size)
+    def scores_of(self, totals: Vector, rows: Coded, top: int, queries: Coded, first: int) -> Vector:
+        return _product_scores(totals, rows, top, queries, first)
 
-    def offset(self, size: float) -> float:
-        return size
+    def score_limit(self, reach: float, queries: Coded, i: int) -> float:
+        return _product_limit(self, reach, queries, i)
 
 
 @methods
-class Sums(NamedTuple):
-    """Manhattan."""
+class WordProducts(NamedTuple):
+    """16-bit codes."""
 
-    query_factor: float = 1.0
+    balance: float = 1 / 256  # e is about ‖a‖/10,000, and this rule is needed where R is small
+    largest_code: float = _LONGEST_CODE
+    shift: int = 0
+
+    def encode(self, values: Array, size: Size, coded: Coded, i: int) -> None:
+        _encode_products(self, values, size, coded, i)
+
+    def first_totals(self, rows: Coded, top: int) -> Vector:
+        return fill(np.int32(0), _NARROW, TILE_ROWS)
+
+    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+        return add_word_products(totals, queries, rows)
+
+    def scores_of(self, totals: Vector, rows: Coded, top: int, queries: Coded, first: int) -> Vector:
+        return _product_scores(totals, rows, top, queries, first)
+
+    def score_limit(self, reach: float, queries: Coded, i: int) -> float:
+        return _product_limit(self, reach, queries, i)
+
+
+# Manhattan and Chebyshev.
+#
+# The score is the distance between the codes less e(a), and the limit is R + e(b), where e bounds in that distance
+# how far a vector is from its code, plus its share of the rounding of the score.
+
+
+@methods
+class ByteGaps(NamedTuple):
+    """Manhattan on values clipped to [0, 255] and rounded. Clipping brings no two values further apart.
+
+    e is the measured rounding plus √n times the doubt. The sum of the gaps is exact, and below 2^24.
+    """
+
+    shift: int = 0
+
+    def encode(self, values: Array, size: Size, coded: Coded, i: int) -> None:
+        remainders = fill(np.float32(0), LANES, 1)
+        for j in range(0, len(values), LANES):
+            clipped = minimum(maximum(load(values, j, LANES), 0.0), 255.0)
+            store(coded.codes, i * len(values) + j, to_integer(_rounded(clipped), np.uint8))
+            remainders = remainders + abs(clipped - _rounded(clipped))
+        error = lane_sum(remainders) * (1 + 2.0**-11) + math.sqrt(len(values)) * size.doubt
+        coded.errors[i], coded.offsets[i] = error, -error * (1 + 2 * _U)
+
+    def first_totals(self, rows: Coded, top: int) -> Vector:
+        return fill(np.int64(0), _WIDE, TILE_ROWS)
+
+    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+        return add_byte_gaps(totals, queries, rows)
+
+    def scores_of(self, totals: Vector, rows: Coded, top: int, queries: Coded, first: int) -> Vector:
+        return to_float(to_integer(totals, np.int32), np.float32) + load_column(
+            rows.offsets, top, 1, TILE_ROWS
+        )
+
+    def score_limit(self, reach: float, queries: Coded, i: int) -> float:
+        return reach + queries.errors[i]
+
+
+@inline
+def _keep_floats(values: Array, error: float, coded: Coded, i: int) -> None:
+    for j in range(0, len(values), LANES):
+        store(coded.codes, i * len(values) + j, load(values, j, LANES))
+    coded.errors[i], coded.offsets[i] = error, -error * (1 + 2 * _U)
+
+
+@methods
+class FloatGaps(NamedTuple):
+    """Manhattan in float32. e is √n times the doubt; the sum is too large by under 1.01 (n + 1) u of itself."""
+
+    shift: int = 0
+
+    def encode(self, values: Array, size: Size, coded: Coded, i: int) -> None:
+        _keep_floats(values, math.sqrt(len(values)) * size.doubt, coded, i)
+
+    def first_totals(self, rows: Coded, top: int) -> Vector:
+        return fill(np.float32(0), _NARROW, TILE_ROWS)
 
     def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return totals + abs(rows - queries)
 
-    def grow(self, size: Vector, value: Vector) -> Vector:
-        return size + abs(value)
+    def scores_of(self, totals: Vector, rows: Coded, top: int, queries: Coded, first: int) -> Vector:
+        return multiply_add(totals, _shrinkage(rows), load_column(rows.offsets, top, 1, TILE_ROWS))
 
-    def offset(self, size: float) -> float:
-        return 0.0
+    def score_limit(self, reach: float, queries: Coded, i: int) -> float:
+        return reach + queries.errors[i]
+
+
+@inline
+def _shrinkage(rows: Coded) -> float:
+    return 1 - 1.01 * (rows.codes.shape[1] + 4) * _U
 
 
 @methods
-class Largest(NamedTuple):
-    """Chebyshev."""
+class LargestGap(NamedTuple):
+    """Chebyshev in float32. e is the doubt; the one subtraction that counts is too large by under u of itself."""
 
-    query_factor: float = 1.0
+    shift: int = 0
+
+    def encode(self, values: Array, size: Size, coded: Coded, i: int) -> None:
+        _keep_floats(values, size.doubt, coded, i)
+
+    def first_totals(self, rows: Coded, top: int) -> Vector:
+        return fill(np.float32(0), _NARROW, TILE_ROWS)
 
     def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return maximum(totals, abs(rows - queries))
 
-    def grow(self, size: Vector, value: Vector) -> Vector:
-        return size + abs(value)
+    def scores_of(self, totals: Vector, rows: Coded, top: int, queries: Coded, first: int) -> Vector:
+        return multiply_add(totals, 1 - 4 * _U, load_column(rows.offsets, top, 1, TILE_ROWS))
 
-    def offset(self, size: float) -> float:
-        return 0.0
+    def score_limit(self, reach: float, queries: Coded, i: int) -> float:
+        return reach + queries.errors[i]
 
 
-Rule: TypeAlias = Products | Sums | Largest
+Rule: TypeAlias = ByteProducts | WordProducts | ByteGaps | FloatGaps | LargestGap
 
-_RULES: dict[type, Rule] = {
-    Euclidean: Products(),
-    Cosine: Products(),
-    Manhattan: Sums(),
-    Chebyshev: Largest(),
+# The types of a code, and of the lane that holds one or several.
+STORAGE: dict[type, tuple[Any, Any]] = {
+    ByteProducts: (np.int8, np.int32),
+    WordProducts: (np.int16, np.int32),
+    ByteGaps: (np.uint8, np.int64),
+    FloatGaps: (np.float32, np.float32),
+    LargestGap: (np.float32, np.float32),
 }
-
-
-class Frame(NamedTuple):
-    """How to bring a vector to float32, and what slack to give it."""
-
-    rule: Any
-    center: Array
-    scale: float
-    to_unit_length: bool
-    relative_slack: float
-    floor: float
-
-
-def frame_for(metric: Metric, data: Array) -> Frame | None:
-    """A frame that suits the bulk of `data`, or None where there is no filter. Any frame would be correct."""
-    rule, columns, cosine = _RULES.get(type(metric)), data.shape[1], isinstance(metric, Cosine)
-    if rule is None or columns > _MOST_COLUMNS:
-        return None
-    sample = data[np.linspace(0, len(data) - 1, min(len(data), _SAMPLE_ROWS)).astype(np.intp)].astype(
-        np.float64
-    )
-    with np.errstate(all="ignore"):
-        if cosine:
-            sample = np.nan_to_num(sample / np.linalg.norm(sample, axis=1, keepdims=True), posinf=0, neginf=0)
-        center = np.sort(sample, axis=0)[len(sample) // 2]
-        extents = np.sort(np.abs(sample - center).max(axis=1))
-    extents = extents[extents > 0]
-    exponent = 0 if cosine or not len(extents) else math.frexp(min(extents[len(extents) // 2], 2.0**900))[1]
-    factor = 8 if isinstance(rule, Largest) else columns + 8
-    floor = (columns + 8) * (2.0**-48 if cosine else 2.0**-120)
-    return Frame(
-        rule,
-        frozen(center),
-        2.0 ** -min(max(exponent, -900), 900),
-        cosine,
-        1.25 * factor * _UNIT_ROUNDOFF,
-        floor,
-    )
-
-
-class Framed(NamedTuple):
-    """Vectors in a frame. One that cannot be scored has zeros, an offset of −inf and an infinite slack."""
-
-    values: Array
-    offsets: Array
-    slacks: Array
-    sizes: Array
-
-    @classmethod
-    def around(cls, values: Array) -> "Framed":
-        return cls(values, np.zeros(len(values), np.float32), np.zeros(len(values)), np.zeros(len(values)))
-
-
-def radius_limits(frame: Frame, queries: Framed, radii: Array) -> Array:
-    """For each query, a score that no row within its radius exceeds: the radius's own T, plus σ(b)."""
-    if frame.to_unit_length:
-        true = 2 * radii - queries.sizes
-    else:
-        true = (
-            (radii * frame.scale) ** 2 - queries.sizes
-            if isinstance(frame.rule, Products)
-            else radii * frame.scale
-        )
-    return true + 2.0**-40 * (np.abs(true) + queries.sizes) + queries.slacks
-
-
-@kernel
-def put_in_frame(frame: Frame, data: Array, rows: Array, framed: Framed) -> None:
-    """Convert the given rows of `data`."""
-    for i in range(len(rows)):
-        row, values = data[rows[i]], framed.values[i]
-        size = _convert(frame, row, _inverse_length(row) if frame.to_unit_length else 1.0, values)
-        if size <= _LARGEST_SIZE:
-            framed.sizes[i] = size
-            framed.slacks[i] = frame.relative_slack * size + frame.floor
-            framed.offsets[i] = frame.rule.offset(size) - framed.slacks[i]
-        else:
-            framed.slacks[i], framed.offsets[i] = math.inf, -math.inf
-            for j in range(len(values)):
-                values[j] = 0
-
-
-@inline
-def _convert(frame: Frame, row: Array, factor: float, values: Array) -> float:
-    sizes, whole = fill(0.0, _LANES, 1), len(row) - len(row) % _LANES
-    for j in range(0, whole, _LANES):
-        moved = (
-            to_float(load(row, j, _LANES), np.float64) * factor - load(frame.center, j, _LANES)
-        ) * frame.scale
-        store(values, j, to_float(moved, np.float32))
-        sizes = frame.rule.grow(sizes, moved)
-    size = lane_sum(sizes)
-    for j in range(whole, len(row)):
-        moved = (row[j] * factor - frame.center[j]) * frame.scale
-        values[j], size = moved, frame.rule.grow(size, moved)
-    return size
-
-
-@inline
-def _inverse_length(row: Array) -> float:
-    """NaN for a row that has no direction, or is too long or short to be squared."""
-    squares, whole = fill(0.0, _LANES, 1), len(row) - len(row) % _LANES
-    for j in range(0, whole, _LANES):
-        values = to_float(load(row, j, _LANES), np.float64)
-        squares = multiply_add(values, values, squares)
-    square = lane_sum(squares)
-    for j in range(whole, len(row)):
-        square += np.float64(row[j]) * np.float64(row[j])
-    return 1 / math.sqrt(square) if is_ordinary_square(square) else math.nan

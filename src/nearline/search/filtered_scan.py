@@ -1,164 +1,187 @@
-"""The filtered scan: score every pair in float32, and measure only the rows that `bounds` cannot exclude.
+"""The filtered scan: score every pair by a quick rule, and measure only the rows that its limit cannot exclude.
 
-A row that passes goes on its query's shortlist. Most are excluded later, as the limit tightens, so the
-reference distance is taken about k times for a query.
+A row that passes goes on its query's shortlist. Now and then the most promising of those are measured, which
+tightens the limit and so excludes most of the others unmeasured.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import LINE_BYTES, Array, frozen
+from nearline.runtime.arrays import Array
 from nearline.runtime.compile import inline, kernel, outline
-from nearline.runtime.simd import bits, fill, first_bit, load, load_column, lowest_of_rows, prefetch, store
-from nearline.search.bounds import Frame, Framed, put_in_frame
-from nearline.search.metrics import Metric, Point
-from nearline.search.nearest import Nearest, empty_lists
-from nearline.search.tiles import TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
+from nearline.runtime.simd import (
+    bit_count,
+    bits,
+    fill,
+    first_bit,
+    highest,
+    load,
+    load_first,
+    lowest,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from nearline.search.filters import Filter, Workspace, encode, limit_of, next_hit
+from nearline.search.tiles import TILE_ROWS
+from nearline.search.verify import GROUP, Problem, verify
 
-LANES = LINE_BYTES // 4
-# Measuring one pair alone costs about as much as the plain scan spends on this many.
-_VERIFY_COST = 24
+_LANES = 16
+_CUT_TRIES = 8
 
 
 class _Shortlists(NamedTuple):
-    """For each query, the rows not yet excluded."""
+    """For each query, the rows that are neither excluded nor measured."""
 
     scores: Array
     rows: Array
     lengths: Array
-    highs: Nearest  # the k smallest upper bounds on a score
-    limits: Array  # no row with a higher score can be a neighbour
-    slacks: Array
+    due: Array  # the length at which a list is next settled
+    chosen: Array  # scratch
 
 
-class _Problem(NamedTuple):
-    metric: Metric
-    data: Array
-    queries: Array
-    found: Nearest
-
-
-def framed_queries(frame: Frame, queries: Array) -> tuple[Framed, Array]:
-    """The queries in the frame, and their panels."""
-    framed = Framed.around(np.empty(queries.shape, np.float32))
-    put_in_frame(frame, queries, frozen(np.arange(len(queries), dtype=np.int32)), framed)
-    return framed, in_panels(np.multiply(framed.values, frame.rule.query_factor, out=framed.values))
+def shortlist_room(k: int, columns: int) -> int:
+    """The more it costs to measure a row, the longer it pays to wait."""
+    return 4 * k + 32 + min(columns, 768)
 
 
 class FilteredScan:
     """One batch of queries, to be shown the rows part by part and then finished."""
 
-    def __init__(self, metric: Metric, frame: Frame, data: Array, queries: Array, found: Nearest) -> None:
-        count, room = len(queries), 2 * found.k + 64
-        framed, self._panels = framed_queries(frame, queries)
-        self._frame, self._problem = frame, _Problem(metric, data, queries, found)
+    def __init__(self, problem: Problem, filter: Filter, points: Array, doubts: Array) -> None:
+        """`points` and `doubts` are those of the queries."""
+        count, k = len(points), problem.found.k
+        self._problem, self._filter = problem, filter
+        self._space = Workspace.of(filter, points, doubts, problem.found.distances[:, :k].max(axis=1))
+        shape = (count, shortlist_room(k, problem.data.shape[1]) + 2 * _LANES)
         self._lists = _Shortlists(
-            np.empty((count, room), np.float32),
-            np.empty((count, room), np.int32),
+            np.empty(shape, np.float32),
+            np.empty(shape, np.int32),
             np.zeros(count, np.int64),
-            empty_lists(count, found.k, np.inf),
-            padded_limits(count, np.inf, np.float32),
-            framed.slacks,
+            np.full(count, _fresh_rows(k)),
+            np.empty(shape[1], np.int32),
         )
-        self._block = Framed.around(empty_block(data.shape[1], np.float32))
-        self._tile = np.empty((TILE_ROWS, LANES), np.float32)
         self._shown = self._verified = 0
 
     def show(self, rows: Array) -> None:
         """Take these row numbers into account."""
         self._verified += _sweep(
-            self._problem, self._frame, rows, self._panels, self._lists, self._block, self._tile
+            self._problem, self._filter, self._space, self._lists, rows, _fresh_rows(self._problem.found.k)
         )
         self._shown += len(rows)
 
-    def is_pruning(self) -> bool:
-        """Whether the bound has so far excluded enough rows to be worth its while."""
-        queries, room = self._lists.rows.shape
-        return self._verified <= queries * max(room, self._shown / _VERIFY_COST)
+    def measured_share(self) -> float:
+        """The share of pairs measured so far, beyond those that even a perfect filter would let through."""
+        k = self._problem.found.k
+        usual = (k + GROUP) * math.log2(2 + self._shown / k)
+        return (self._verified / len(self._problem.queries) - usual) / self._shown
 
     def finish(self) -> None:
-        """Measure what is left on the shortlists."""
-        _verify_all(self._problem, self._lists)
+        """Settle what is left on the shortlists."""
+        _settle_all(self._problem, self._filter, self._space, self._lists)
+
+
+def _fresh_rows(k: int) -> int:
+    """How many rows join a list before it is settled again."""
+    return 3 * k + 2 * GROUP
 
 
 @kernel
 def _sweep(
-    problem: _Problem,
-    frame: Frame,
-    row_numbers: Array,
-    panels: Array,
-    lists: _Shortlists,
-    block: Framed,
-    tile: Array,
+    problem: Problem, filter: Filter, space: Workspace, lists: _Shortlists, numbers: Array, fresh: int
 ) -> int:
-    """Return how many pairs had to be measured to make room on the shortlists."""
-    verified = 0
-    for first in range(0, len(row_numbers), len(block.values)):
-        rows = row_numbers[first : first + len(block.values)]
-        put_in_frame(frame, problem.data, rows, block)
-        for panel in range(len(panels)):
+    """Return how many pairs were measured."""
+    verified, lanes, room = 0, space.panels.shape[2], lists.rows.shape[1] - 2 * _LANES
+    for first in range(0, len(numbers), len(space.block.codes)):
+        rows = numbers[first : first + len(space.block.codes)]
+        encode(filter, rows, space.values, space.block)
+        for panel in range(len(space.panels)):
             top = 0
             while top < len(rows):
-                top, hits = next_hit(frame, block, top, len(rows), panels, panel, lists.limits, tile)
+                top, hits = next_hit(filter.rule, space, panel, top, len(rows))
+                listed = (
+                    load_first(rows, top, min(TILE_ROWS, len(rows) - top), GROUP)
+                    if hits
+                    else fill(np.int32(0), GROUP, 1)
+                )
+                store(lists.chosen, len(lists.chosen) - GROUP, listed)
                 while hits:
-                    lane = first_bit(hits)
-                    query, hits = panel * LANES + lane, hits & (hits - 1)
-                    for i in range(top, min(top + TILE_ROWS, len(rows))):
-                        if tile[i - top, lane] <= lists.limits[query]:
-                            _shortlist(lists, query, rows[i], tile[i - top, lane], block.slacks[i])
-                            if lists.lengths[query] == lists.rows.shape[1]:
-                                verified += _settle(problem, lists, query, lists.rows.shape[1] * 3 // 4)
+                    lane = np.uint64(first_bit(hits))
+                    query, hits = np.uint64(panel * lanes) + lane, hits & (hits - 1)
+                    if _shortlist(lists, query, space, lane) >= lists.due[query]:
+                        verified += _settle(problem, filter, space, lists, np.int64(query), room // 2)
+                        lists.due[query] = min(2 * lists.lengths[query] + fresh, room)
                 top += TILE_ROWS
     return verified
 
 
 @inline
-def next_hit(
-    frame: Frame, block: Framed, first: int, stop: int, panels: Array, panel: int, limits: Array, tile: Array
-) -> tuple[int, int]:
-    """Score tiles until one has a score within its query's limit. Return its top row and those lanes."""
-    for top in range(first, stop, TILE_ROWS):
-        scores = score_tile(
-            frame.rule, fill(np.float32(0), LANES, TILE_ROWS), block.values, top, panels, panel
+def _shortlist(lists: _Shortlists, query: Any, space: Workspace, lane: Any) -> Any:
+    """Add the tile's rows that are within the limit, with no branch to mispredict. Return the new length."""
+    length, limit = np.uint64(lists.lengths[query]), space.limits[query]
+    for i in range(TILE_ROWS):
+        score = space.tile[i, lane]
+        lists.scores[query, length], lists.rows[query, length] = (
+            score,
+            lists.chosen[np.uint64(len(lists.chosen) - GROUP + i)],
         )
-        scores = scores + load_column(block.offsets, top, 1, TILE_ROWS)
-        hits = bits(lowest_of_rows(scores) <= load(limits, panel * LANES, LANES))
-        if hits:
-            store(tile, 0, scores)
-            return top, hits
-    return stop, 0
-
-
-@inline
-def _shortlist(lists: _Shortlists, query: int, row: int, score: float, slack: float) -> None:
-    place = lists.lengths[query]
-    lists.scores[query, place], lists.rows[query, place], lists.lengths[query] = score, row, place + 1
-    if slack < np.inf:
-        highs = lists.highs.of(query)
-        highs.offer(score + 2 * slack, row)
-        # Rounding keeps order, so a float32 score within the exact limit is within the rounded one.
-        lists.limits[query] = highs.worst() + 2 * lists.slacks[query]
+        length += np.uint64(score <= limit)
+    lists.lengths[query] = length
+    return np.int64(length)
 
 
 @outline
-def _settle(problem: _Problem, lists: _Shortlists, query: int, most: int) -> int:
-    """Drop the rows that the limit now excludes. If more than `most` remain, measure them all."""
-    scores, rows, kept = lists.scores[query], lists.rows[query], 0
-    for i in range(lists.lengths[query]):
-        scores[kept], rows[kept] = scores[i], rows[i]
-        kept += scores[i] <= lists.limits[query]
-    lists.lengths[query] = kept if kept <= most else 0
-    if kept <= most:
-        return 0
-    for i in range(kept):
-        prefetch(problem.data, rows[min(i + 1, kept - 1)] * problem.data.shape[1])
-        distance = problem.metric.measure(Point(problem.data[rows[i]], 0, 1), problem.queries[query])
-        problem.found.of(query).offer(distance, rows[i])
-    return kept
+def _settle(
+    problem: Problem, filter: Filter, space: Workspace, lists: _Shortlists, query: Any, most: Any
+) -> int:
+    """Measure the best on the list and drop what that excludes, until at most `most` are left. Return how many."""
+    scores, rows, length = lists.scores[query], lists.rows[query], lists.lengths[query]
+    wanted, verified = problem.found.k, 0
+    while length:
+        cut, chosen, kept = _cut(scores, length, wanted), np.uint64(0), np.uint64(0)
+        for i in range(length):
+            lists.chosen[chosen] = rows[i]
+            chosen += np.uint64(scores[i] <= cut)
+        verify(problem, query, lists.chosen[:chosen])
+        space.limits[query] = limit_of(filter, problem.found.of(query).worst(), space.queries, query)
+        limit = space.limits[query]
+        for i in range(length):
+            score = scores[kept] = scores[i]
+            rows[kept] = rows[i]
+            kept += np.uint64((score > cut) & (score <= limit))
+        length, wanted, verified = int(np.int64(kept)), 2 * wanted + GROUP, verified + int(np.int64(chosen))
+        if length <= most:
+            break
+    lists.lengths[query] = length
+    return verified
+
+
+@inline
+def _cut(scores: Array, length: int, wanted: int) -> Any:
+    """A score that at least `wanted` are within, or all; if halving finds one soon, not many more."""
+    enough = (wanted + wanted // 4 + GROUP - 1) // GROUP * GROUP
+    if length <= enough:
+        return np.float32(math.inf)
+    store(scores, length, fill(np.float32(math.nan), _LANES, 1))
+    lows, highs = fill(np.float32(math.inf), _LANES, 1), fill(np.float32(-math.inf), _LANES, 1)
+    for i in range(0, length, _LANES):
+        some = load(scores, i, _LANES)
+        lows, highs = minimum(where(some > -math.inf, some, lows), lows), maximum(some, highs)
+    low, high = lowest(lows), highest(highs)
+    for _ in range(_CUT_TRIES):
+        middle, count = np.float32(0.5) * (low + high), 0
+        for i in range(0, length, _LANES):
+            count += bit_count(bits(load(scores, i, _LANES) <= middle))
+        if wanted <= count <= enough:
+            return middle
+        low, high = (middle, high) if count < wanted else (low, middle)
+    return high
 
 
 @kernel
-def _verify_all(problem: _Problem, lists: _Shortlists) -> None:
+def _settle_all(problem: Problem, filter: Filter, space: Workspace, lists: _Shortlists) -> None:
     for query in range(len(problem.queries)):
-        _settle(problem, lists, query, 0)
+        _settle(problem, filter, space, lists, query, np.int64(0))

@@ -6,9 +6,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from nearline.runtime import threads as pool
 from nearline.runtime.alerts import warn
-from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.runtime.arrays import Array, check_finite, frozen, is_finite
 from nearline.search import costs
+from nearline.search.frames import spread_rows
 from nearline.search.metrics import Cosine, Lp, Metric
 from nearline.search.nearest import NO_ROW
 from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods
@@ -16,14 +18,15 @@ from nearline.search.scan import Scan
 from nearline.search.searcher import Searcher
 from nearline.search.tree import Tree
 
-Algorithm: TypeAlias = Literal["auto", "tree", "scan"]
+Algorithm: TypeAlias = Literal["auto", "prompt", "tree", "scan"]
 
 _PROBES = 16
 _RADIUS_K = 64
-# A tree is tried once scanning has cost this many times its building, so a failed try wastes little.
-_PATIENCE = 3
-# Before that, a tree over one row in 16 must leave this share of its leaves unvisited.
-_THINNING, _LEAST_PRUNED = 16, 0.3
+# A tree is judged on one row in 16, but on no fewer than these.
+_THINNING, _FEWEST_JUDGED = 16, 1024
+# In nanoseconds: a tree that is this quick to build, and sure to win, is not put off until it is needed.
+_PROMPT_BUILD = 5e6
+_COPY_BYTES = 1 << 19
 
 
 def storage_type(dtype: np.dtype[Any]) -> type:
@@ -35,11 +38,36 @@ def storage_type(dtype: np.dtype[Any]) -> type:
 
 def check_data(data: Array, name: str) -> None:
     """Refuse what cannot be indexed."""
+    _check_dimensions(data, name)
+    check_finite(data, name)
+
+
+def _check_dimensions(data: Array, name: str) -> None:
     if data.ndim != 2 or 0 in data.shape:
         raise ValueError(f"{name} must have at least one row and one column; its shape is {data.shape}")
     if data.shape[0] >= NO_ROW:
         raise ValueError(f"{name} has {data.shape[0]:,} rows; an index holds at most {NO_ROW - 1:,}")
-    check_finite(data, name)
+
+
+def _checked_copy(data: Array, name: str, threads: int) -> Array:
+    """The data in its storage type, checked piece by piece while it is in the cache."""
+    copy: Array = np.empty(data.shape, storage_type(data.dtype))
+    doubts = []
+
+    def work(span: slice) -> None:
+        if data.dtype.kind != "f" or is_finite(data[span]):
+            copy[span] = data[span]
+        else:
+            doubts.append(span)
+
+    pool.run(
+        work,
+        pool.spans(len(data), _COPY_BYTES // copy[0].nbytes),
+        threads if copy.nbytes > 8 * _COPY_BYTES else 1,
+    )
+    if doubts or data.dtype.kind != "f":
+        check_finite(data, name)
+    return frozen(copy)
 
 
 def _kind(metric: Lp, k: int, within: float) -> tuple[float, int, bool]:
@@ -54,24 +82,27 @@ class Index(Searcher):
     """Exact search over its own copy of `data`, a 2-D array of real numbers.
 
     Any metric may be asked for later. `expected` and `algorithm` only decide what is prepared, never the answer.
+    "auto" puts off a large tree until the queries would pay for it; "prompt" builds it at once if it is sure to win.
     """
 
     def __init__(
         self, data: Array, expected: Metric, algorithm: Algorithm = "auto", threads: int = 1, name: str = "X"
     ) -> None:
-        check_data(data, name)
+        _check_dimensions(data, name)
         self.shape = data.shape
         self._expected, self._algorithm = expected, algorithm
         self._tree: Tree | None = None
         self._scan: Scan | None = None
         self._visits: dict[tuple[float, int, bool], float] = {}  # for a query of each kind, when last counted
         self._scanned = 0.0  # the cost of scans since a tree was last tried
-        stored = storage_type(data.dtype)
-        promising = algorithm == "auto" and costs.tree_wins_on_uniform_data(*data.shape)
-        if _suits_tree(expected) and (algorithm == "tree" or promising):
-            self._tree = Tree(frozen(data, stored), threads)
+        is_due = algorithm == "prompt" or (algorithm == "auto" and costs.build(*data.shape) < _PROMPT_BUILD)
+        if _suits_tree(expected) and (
+            algorithm == "tree" or (is_due and costs.tree_wins_on_uniform_data(*data.shape))
+        ):
+            check_finite(data, name)
+            self._tree = Tree(frozen(data, storage_type(data.dtype)), threads)
         else:
-            self._scan = Scan(frozen(np.array(data, stored, order="C")))
+            self._scan = Scan(_checked_copy(data, name, threads))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self.rows(), self._expected, self._algorithm)
@@ -103,7 +134,7 @@ class Index(Searcher):
             self._ready_scan().nearest(metric, queries, within, distances, rows, threads)
         if within < math.inf:
             np.minimum(rows, self.shape[0], out=rows)
-        elif distances[:, -1].max() == math.inf:
+        elif (distances[0, -1] if len(queries) == 1 else distances[:, -1].max()) == math.inf:
             warn(
                 "some distances exceed the range of float64 and count as tied; scale the data down or raise p"
             )
@@ -159,45 +190,47 @@ class Index(Searcher):
         if self._algorithm == "scan" or not _suits_tree(metric):
             return None
         tree = self._tree
-        if self._algorithm == "tree" or self.shape[1] <= costs.FEW_COLUMNS:
-            tree = self._tree = tree or Tree(self.rows(), threads)
+        if tree is not None and (self._algorithm == "tree" or self.shape[1] <= costs.FEW_COLUMNS):
             return tree
-        scan_cost, kind = costs.scan_search(*self.shape, len(queries), k, metric), _kind(metric, k, within)
-        if (
-            kind in self._visits
-            and costs.tree_search(*self.shape, len(queries), k, self._visits[kind]) > scan_cost
-        ):
-            return None
-        is_new = tree is None
-        if tree is None:
+        kind, count = _kind(metric, k, within), len(queries)
+        scan_cost = costs.scan_search(*self.shape, count, k, metric)
+        if tree is None and self._algorithm != "tree":
             self._scanned += scan_cost
-            if self._scanned < _PATIENCE * costs.build(*self.shape):
+            if self._scanned < costs.build(*self.shape):
                 return None
-            self._scanned = 0.0
-            if kind not in self._visits and self._is_hopeless(queries, metric, threads):
-                self._visits[kind] = math.inf
+            if kind not in self._visits:
+                self._visits[kind] = self._likely_visits(queries, k, metric, within, threads)
+            saved = 1 - costs.tree_search(*self.shape, count, k, self._visits[kind]) / scan_cost
+            if self._scanned * saved < costs.build(*self.shape):
                 return None
-            tree = Tree(self.rows(), threads)
-        if kind not in self._visits or len(queries) >= 64 * _PROBES:
-            if len(queries) < _PROBES and not is_new:
-                return tree
+        if tree is None:
+            self._tree = tree = Tree(self.rows(), threads)
+            self._scan = None  # one copy of the data is enough
+        elif kind not in self._visits and count < _PROBES:
+            return tree
+        if self._algorithm != "tree" and (kind not in self._visits or count >= 16 * _PROBES):
             self._visits[kind] = _probe(tree, queries, k, metric, within)
-        if costs.tree_search(*self.shape, len(queries), k, self._visits[kind]) > scan_cost:
-            return None
-        if is_new:  # one copy of the data is enough
-            self._tree, self._scan = tree, None
-        return tree
+        is_quicker = (
+            self._algorithm == "tree"
+            or costs.tree_search(*self.shape, count, k, self._visits[kind]) < scan_cost
+        )
+        return tree if is_quicker else None
 
-    def _is_hopeless(self, queries: Array, metric: Lp, threads: int) -> bool:
-        sample = frozen(self.rows()[::_THINNING])
-        if len(sample) < 2048:  # too few leaves to tell
-            return False
-        tree = Tree(sample, threads)
-        return _probe(tree, queries, 2, metric, math.inf) > (1 - _LEAST_PRUNED) * tree.leaves
+    def _likely_visits(self, queries: Array, k: int, metric: Lp, within: float, threads: int) -> float:
+        """From a tree over a sample. The more of its leaves a query visits, the faster they will grow with the rows."""
+        if self.shape[1] <= costs.FEW_COLUMNS:
+            return 10 + k / 8
+        sample = frozen(
+            self.rows()[spread_rows(self.shape[0], max(self.shape[0] // _THINNING, _FEWEST_JUDGED))]
+        )
+        tree, growth = Tree(sample, threads), self.shape[0] / len(sample)
+        few = max(1, round(k / math.sqrt(growth)))  # with k, the sample's share would be too large
+        visits = _probe(tree, queries, min(few, len(sample)), metric, within)
+        return visits * math.sqrt(k / few) * growth ** min(1, 0.1 + visits / tree.leaves) + k / 16
 
 
 def _probe(tree: Tree, queries: Array, k: int, metric: Lp, within: float) -> float:
     """The visits of a query, averaged over a few."""
-    probes = frozen(queries[:: -(-len(queries) // _PROBES)])
+    probes = frozen(queries[spread_rows(len(queries), _PROBES)])
     shape = (len(probes), k)
     return tree.nearest(metric, probes, within, np.empty(shape), np.empty(shape, np.int64), 1) / len(probes)

@@ -187,6 +187,11 @@ class Cosine(NamedTuple):
             product += point.at(j) * query[j]
             point_square += point.at(j) * point.at(j)
             query_square += query[j] * query[j]
+        return self.from_sums(product, point_square, query_square, point, query)
+
+    def from_sums(
+        self, product: float, point_square: float, query_square: float, point: Point, query: Array
+    ) -> float:
         if is_ordinary_square(point_square) and is_ordinary_square(query_square):
             distance = 1 - product / math.sqrt(point_square * query_square)
             if distance >= _NEARLY_PARALLEL:

@@ -8,9 +8,9 @@ import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.compile import inline, kernel, methods, outline
-from nearline.runtime.simd import fill, load, shift_in, store, where
+from nearline.runtime.simd import REGISTER_BITS, fill, load, shift_in, store, where
 
-_LANES = 4
+_LANES = 8 if REGISTER_BITS == 512 else 4
 # Up to here a sorted list, shifted by vectors with no branch, is quicker than a heap and its final sort.
 _LONGEST_SORTED = 128
 # Stands for no row. It sorts after every row, so that even one at an infinite distance takes its place.

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import LINE_BYTES, Array
+from nearline.runtime.arrays import Array, aligned
 from nearline.runtime.compile import inline, kernel, methods
 from nearline.runtime.simd import Vector, bits, fill, first_bit, load, lowest_of_rows, store
 from nearline.search.metrics import Lp, Point
 from nearline.search.nearest import Nearest
-from nearline.search.tiles import TILE_ROWS, empty_block, in_panels, padded_limits, score_tile
+from nearline.search.tiles import PANEL_BYTES, TILE_ROWS, block_rows, in_panels, score_tile
 
-_LANES = LINE_BYTES // 8
+_LANES = PANEL_BYTES // 8
 
 
 @methods
@@ -27,8 +27,10 @@ class PlainScan:
 
     def __init__(self, metric: Lp, data: Array, queries: Array, found: Nearest) -> None:
         self._metric, self._data, self._queries, self._found = metric, data, queries, found
-        self._panels, self._limits = in_panels(queries), padded_limits(len(queries), np.inf, np.float64)
-        self._block, self._tile = empty_block(data.shape[1], np.float64), np.empty((TILE_ROWS, _LANES))
+        self._panels, self._limits = in_panels(queries), np.full(len(queries) + _LANES, np.nan)
+        self._limits[: len(queries)] = np.inf  # no total is within the padding's
+        self._block = aligned((block_rows(queries[0].nbytes), data.shape[1]), np.float64)
+        self._tile = np.empty((TILE_ROWS, _LANES))
 
     def show(self, rows: Array) -> None:
         """Take these row numbers into account."""

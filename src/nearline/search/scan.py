@@ -3,29 +3,32 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
-from nearline.search.bounds import Frame, frame_for
 from nearline.search.copies import earlier_copies
-from nearline.search.filtered_scan import FilteredScan
-from nearline.search.metrics import Cosine, Metric, Minkowski
+from nearline.search.filtered_scan import FilteredScan, shortlist_room
+from nearline.search.ladder import PLAIN_CYCLES, Ladder, Rung
+from nearline.search.metrics import Cosine, Lp, Metric, Minkowski
 from nearline.search.nearest import NO_ROW, empty_lists, merge, write_lists
 from nearline.search.neighbourhoods import Batch
 from nearline.search.plain_scan import PlainScan
 from nearline.search.radius_scan import QUERIES_PER_BATCH, scan_within
+from nearline.search.tiles import PANEL_BYTES, TILE_ROWS
+from nearline.search.verify import DirectScan, Problem
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _RUN_BYTES = 4096
-_PANEL = 16
-# Each batch converts every row again, which costs about as much as scoring 20 queries.
-_LARGEST_BATCH = 2048
-_BATCH_BYTES = 1 << 24
+PANEL = PANEL_BYTES // 4
+# Each batch encodes every row again, which costs about as much as scoring 100 queries or measuring 3.
+_LARGEST_BATCH, _SMALLEST_BATCH, MOST_DIRECT = 2048, 128, 3
+_BATCH_BYTES = 1 << 25
 # Pairs of coordinates in one kernel call (some tens of milliseconds), and the fewest worth a thread.
-_WORK_PER_CALL = 1 << 30
-_WORK_PER_THREAD = 1 << 22
+_WORK_PER_CALL = 1 << 31
+_WORK_PER_THREAD = 1 << 23
 _POWER_COST = 512  # of raising a difference to the power p, in the same unit
 _FIRST_ROWS = 768
 
@@ -35,7 +38,7 @@ class Scan:
 
     def __init__(self, data: Array) -> None:
         self._data = data
-        self._frames: dict[type, Frame | None] = {}
+        self._ladders: dict[type, Ladder] = {}
 
     def rows(self) -> Array:
         """The data as it was given."""
@@ -66,27 +69,31 @@ class Scan:
                 self.nearest(metric, queries[directed], within, *rest, threads)
                 distances[directed], rows[directed] = rest
             return
-        threads = min(threads, 1 + max(count, _PANEL) * self._data.size // _WORK_PER_THREAD)
+        threads = min(threads, 1 + (count + 32) * self._data.size // _WORK_PER_THREAD)
         shards = pool.spans(len(self._data), -(-len(self._data) // threads))
-        if count <= _PANEL * threads and len(shards) > 1 and k * 64 * threads < len(self._data):
+        rungs = self._rungs(metric, count, threads) if count > MOST_DIRECT else []
+        if count <= _SMALLEST_BATCH * threads and len(shards) > 1 and k * 256 * threads < len(self._data):
             # Too few queries to share out, so share out the rows.
             answers = {shard.start: (np.empty_like(distances), np.empty_like(rows)) for shard in shards}
             pool.run(
-                lambda shard: self._answer(metric, queries, within, shard, *answers[shard.start]),
+                lambda shard: self._answer(metric, rungs, queries, within, shard, *answers[shard.start]),
                 shards,
                 threads,
             )
             distances[:], rows[:] = merge(list(answers.values()), k)
             return
-        largest = min(_LARGEST_BATCH, _BATCH_BYTES // (16 * self._data.shape[1] + 48 * k))
-        panels = -(-count // _PANEL)
-        rounds = -(-panels // (threads * max(1, largest // _PANEL)))
+        largest = min(
+            _LARGEST_BATCH,
+            _BATCH_BYTES // (16 * self._data.shape[1] + 16 * k + 8 * shortlist_room(k, self._data.shape[1])),
+        )
+        panels = -(-count // PANEL)
+        rounds = -(-panels // (threads * max(1, largest // PANEL)))
         batches = [
-            slice(s.start * _PANEL, s.stop * _PANEL)
+            slice(s.start * PANEL, s.stop * PANEL)
             for s in pool.spans(panels, -(-panels // (threads * rounds)))
         ]
         pool.run(
-            lambda b: self._answer(metric, queries[b], within, slice(None), distances[b], rows[b]),
+            lambda b: self._answer(metric, rungs, queries[b], within, slice(None), distances[b], rows[b]),
             batches,
             threads,
         )
@@ -101,65 +108,81 @@ class Scan:
         keep: bool,
     ) -> None:
         """Hand `receive` the rows within each radius, unsorted, or only their counts."""
-        frame = self._frame(metric)
+        rungs = self._rungs(metric, 0, threads)
 
         def work(span: slice) -> Iterator[None]:
             batch, places = frozen(queries[span], np.float64), np.arange(span.start, span.stop)
-            return scan_within(metric, frame, self._data, batch, radii[span], places, receive, keep)
+            return scan_within(
+                metric, rungs[-1] if rungs else None, self._data, batch, radii[span], places, receive, keep
+            )
 
         pool.run(
             work,
-            pool.spans(len(queries), min(QUERIES_PER_BATCH, max(_PANEL, -(-len(queries) // threads)))),
+            pool.spans(len(queries), min(QUERIES_PER_BATCH, max(PANEL, -(-len(queries) // threads)))),
             threads,
         )
 
-    def _frame(self, metric: Metric) -> Frame | None:
-        if type(metric) not in self._frames:
-            self._frames[type(metric)] = frame_for(metric, self._data)
-        return self._frames[type(metric)]
+    def _rungs(self, metric: Metric, queries: int, threads: int) -> list[Rung]:
+        ladder = self._ladders.get(type(metric))
+        if ladder is None:
+            ladder = self._ladders[type(metric)] = Ladder(metric, self._data)
+        ladder.expect(queries, threads)
+        return ladder.rungs
 
     def _answer(
-        self, metric: Metric, queries: Array, within: float, shard: slice, distances: Array, rows: Array
+        self,
+        metric: Metric,
+        rungs: list[Rung],
+        queries: Array,
+        within: float,
+        shard: slice,
+        distances: Array,
+        rows: Array,
     ) -> Iterator[None]:
-        """Filter. If that does not prune, drop surplus copies and filter again. If not even then, scan plainly."""
-        queries, order, k = frozen(queries, np.float64), self._order[shard], rows.shape[1]
-        frame, thinned = self._frame(metric), False
-        while frame is not None:
-            found = empty_lists(len(queries), k, within)
-            filtered = FilteredScan(metric, frame, self._data, queries, found)
-            for part in self._parts(metric, order, len(queries)):
-                filtered.show(part)
-                yield
-                if not filtered.is_pruning() and not (thinned and isinstance(metric, Cosine)):
-                    break
-            else:
-                filtered.finish()
-                write_lists(found, distances, rows)
-                return
-            if thinned:
-                break
-            order, thinned = self._without_surplus(order, k), True
-        assert not isinstance(metric, Cosine)
-        order = order if thinned else self._without_surplus(order, k)
-        found = empty_lists(len(queries), k, within)
-        plain = PlainScan(metric, self._data, queries, found)
-        for part in self._parts(metric, order, len(queries)):
-            plain.show(part)
-            yield
-        write_lists(found, distances, rows)
-
-    def _without_surplus(self, order: Array, k: int) -> Array:
-        return frozen(order[self._earlier_copies[order] < k])
-
-    def _parts(self, metric: Metric, order: Array, queries: int) -> Iterator[Array]:
-        """Parts that grow fourfold up to a bounded size, so that a filter that fails does so early."""
-        work = (
-            max(queries, _PANEL)
-            * (self._data.shape[1] + 8)
-            * (_POWER_COST if isinstance(metric, Minkowski) else 1)
+        """Climb the filters, each taking over the rows that are left when the last has stopped paying its way."""
+        queries, left, (count, k) = frozen(queries, np.float64), self._order[shard], rows.shape
+        problem, columns = (
+            Problem.of(metric, self._data, queries, empty_lists(count, k, within)),
+            queries.shape[1],
         )
-        largest = max(6, _WORK_PER_CALL // work // 6 * 6)
-        start, size = 0, min(_FIRST_ROWS, largest)
-        while start < len(order):
-            yield order[start : start + size]
-            start, size = start + size, min(4 * size, largest)
+        measuring = 100 + columns  # cycles for one pair
+        last_resort = measuring / 2 if isinstance(metric, Cosine) else columns * PLAIN_CYCLES
+        step, is_thinned = 0, False
+        while len(left) and step < len(rungs):
+            rung, following = rungs[step], rungs[step + 1].cycles() if step + 1 < len(rungs) else last_resort
+            filtered = FilteredScan(problem, rung.filter, *rung.points_of(queries))
+            for part in _parts(left, max(count, PANEL) * (rung.filter.points.shape[1] + 32)):
+                filtered.show(part)
+                left = left[len(part) :]
+                yield
+                if filtered.measured_share() * measuring > max(following - rung.cycles(), rung.cycles()):
+                    break
+            filtered.finish()
+            before = len(left)
+            if before and not is_thinned:  # no filter can tell copies apart, but only k of each can count
+                left, is_thinned = frozen(left[self._earlier_copies[left] < k]), True
+            step += len(left) > 0.99 * before
+        if len(left):
+            is_direct = isinstance(metric, Cosine) or count <= 2 * MOST_DIRECT
+            plain = (
+                DirectScan(problem)
+                if is_direct
+                else PlainScan(cast(Lp, metric), self._data, queries, problem.found)
+            )
+            if isinstance(metric, Minkowski):
+                left = frozen(left[self._earlier_copies[left] < k])
+            for part in _parts(
+                left, (count + 2) * (columns + 8) * (_POWER_COST if isinstance(metric, Minkowski) else 16)
+            ):
+                plain.show(part)
+                yield
+        write_lists(problem.found, distances, rows)
+
+
+def _parts(order: Array, work_per_row: int) -> Iterator[Array]:
+    """Parts that grow fourfold up to a bounded size, so that a filter that fails does so early."""
+    largest = max(1, _WORK_PER_CALL // work_per_row // TILE_ROWS) * TILE_ROWS
+    start, size = 0, min(_FIRST_ROWS, largest)
+    while start < len(order):
+        yield order[start : start + size]
+        start, size = start + size, min(4 * size, largest)

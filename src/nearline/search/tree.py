@@ -5,6 +5,7 @@ node stores its boxes side by side, and a leaf its rows column by column, so one
 instructions measures a whole node or leaf. The leaves are the only copy of the data, in its own type.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearline.runtime.compile import inline, kernel
 from nearline.runtime.simd import maximum, minimum
 from nearline.search.descent import LEAF_SIZE, Layout, Trail, answer_queries, collect_within
 from nearline.search.metrics import Lp
-from nearline.search.nearest import empty_lists
+from nearline.search.nearest import Nearest, empty_lists
 from nearline.search.neighbourhoods import Batch, Within
 from nearline.search.partition import FANOUT, Cells, join, partition
 
@@ -23,13 +24,27 @@ _BRANCH_BYTES = 1 << 20
 _SMALLEST_BRANCH = 4096  # rows; below this the calls cost more than the cache saves
 # Queries that lie close together are answered together, so that their leaves stay in the cache. That
 # pays once the tree outgrows the cache and there are enough queries to have close ones.
-_QUERY_GROUP = 32
-_CACHED_BYTES = 1 << 19
-_LARGEST_BATCH = 2048
+_QUERY_GROUP = 128
+_CACHED_BYTES = 1 << 20
+_LARGEST_BATCH = 4096
 _SMALLEST_BATCH = 32
 _FIRST_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 # A kernel call returns after measuring about this many coordinates, some tens of milliseconds.
 _VALUES_PER_CALL = 1 << 26
+
+
+class _Scratch(threading.local):
+    """Each thread's working memory for a search, kept from one kernel call to the next."""
+
+    shape = (0, 0)
+
+    def of(self, k: int, depth: int) -> tuple[Nearest, Trail]:
+        if self.shape != (k, depth):
+            self.memory, self.shape = (empty_lists(1, k, 0.0), Trail.of_depth(depth)), (k, depth)
+        return self.memory
+
+
+_scratch, _FIRST = _Scratch(), np.zeros(1, np.int32)
 
 
 class Tree:
@@ -56,13 +71,19 @@ class Tree:
         self, metric: Lp, queries: Array, within: float, distances: Array, rows: Array, threads: int
     ) -> int:
         """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves measured."""
+        if len(queries) == 1:  # then all that follows would cost more than the search
+            found, trail = _scratch.of(rows.shape[1], self._depth)
+            query = queries if queries.dtype == np.float64 else frozen(queries, np.float64)
+            return answer_queries(
+                self._layout, metric, query, within, found, trail, 1, _FIRST, distances, rows
+            )[1]
         order, visits = self._by_locality(queries, threads), []
 
         def answer(span: slice) -> Iterator[None]:
             places = order[span]
             batch = frozen(queries.take(places, axis=0), np.float64)
-            found, trail = empty_lists(1, rows.shape[1], within), Trail.of_depth(self._depth)
             while len(places):
+                found, trail = _scratch.of(rows.shape[1], self._depth)
                 done, measured = answer_queries(
                     self._layout, metric, batch, within, found, trail, self._budget, places, distances, rows
                 )

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,18 @@ from nearline.search.embedded import EmbeddedIndex
 from nearline.search.embedded_metrics import periodic
 from nearline.search.index import Index
 from nearline.search.metrics import minkowski
-from nearline.search.neighbourhoods import Neighbourhoods
+from nearline.search.neighbourhoods import Neighbourhoods, check_size
 from nearline.search.partition import partition
 from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix, row_lists
+
+_SMALL_WORK = 1 << 20  # pairs of coordinates, for which even counting the cores would show
+
+
+def _ranks(k: Any) -> Array:
+    ranks = np.asarray(k)
+    if ranks.dtype.kind not in "iu" or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
+        raise arguments.ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
+    return ranks
 
 
 class KDTree:
@@ -77,9 +86,7 @@ class KDTree:
                 f"data must lie in [0, boxsize), but row {row}, column {column} is {points[row, column]}"
             )
         kind: Any = Index if boxsize is None else EmbeddedIndex
-        self._index = (
-            kind(points, self._metric(2), threads=thread_count(None), name="data") if self.n else None
-        )
+        self._index = kind(points, self._metric(2), "prompt", thread_count(None), "data") if self.n else None
 
     def __getstate__(self) -> Fields:
         return {name: value for name, value in vars(self).items() if name not in ("data", "indices")}
@@ -129,26 +136,30 @@ class KDTree:
         distances, rows : arrays of shape (..., k), or (...) where `k` is the number 1
             A missing neighbour has an infinite distance and the row number `n`.
         """
-        points, metric, ranks = self._points(x), self._metric(p, eps), np.asarray(k)
-        if ranks.dtype.kind not in "iu" or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
-            raise arguments.ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
-        bound = arguments.number("distance_upper_bound", distance_upper_bound, -math.inf, ends="[]")
-        within = bound if bound == math.inf else math.nextafter(bound, -math.inf)
-        queries, most, threads = (
-            points.reshape(-1, self.m),
-            int(ranks.max()),
-            thread_count(workers, "workers"),
+        points, metric, ranks = (
+            self._points(x),
+            self._metric(p, eps),
+            None if type(k) is int and k > 0 else _ranks(k),
         )
+        within, most = math.inf, cast(int, k) if ranks is None else int(ranks.max())
+        if distance_upper_bound != math.inf:
+            bound = arguments.number("distance_upper_bound", distance_upper_bound, -math.inf, ends="[]")
+            within = math.nextafter(bound, -math.inf)
+        queries = points.reshape(-1, self.m)
+        is_small = workers == -1 and queries.size * self.n < _SMALL_WORK
+        threads = 1 if is_small else thread_count(workers, "workers")
         if self._index is None or within < 0:
             check_finite(queries, "x")
             distances, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
         else:
             distances, rows = self._index.nearest(queries, min(most, self.n), metric, threads, within, "x")
-        if ranks.ndim or most > rows.shape[1]:
-            places = np.minimum(ranks.astype(np.intp) - 1 if ranks.ndim else np.arange(most), rows.shape[1])
+        is_list = ranks is not None and ranks.ndim == 1
+        if is_list or most > rows.shape[1]:
+            check_size(len(queries) * (1 if is_list else most))
+            places = np.minimum(np.asarray(ranks, np.intp) - 1 if is_list else np.arange(most), rows.shape[1])
             distances = np.pad(distances, ((0, 0), (0, 1)), constant_values=math.inf).take(places, axis=1)
             rows = np.pad(rows, ((0, 0), (0, 1)), constant_values=self.n).take(places, axis=1)
-        shape = points.shape[:-1] + (() if ranks.ndim == 0 and most == 1 else rows.shape[1:])
+        shape = points.shape[:-1] + (() if most == 1 and not is_list else rows.shape[1:])
         return (distances.reshape(shape), rows.reshape(shape)) if shape else (distances.item(), rows[0, 0])
 
     def query_ball_point(
@@ -237,7 +248,8 @@ class KDTree:
         return distance_matrix(found, other.n, output_type)
 
     def _metric(self, p: float, eps: float = 0.0) -> Any:
-        arguments.number("eps", eps, ends="[]")
+        if eps != 0:
+            arguments.number("eps", eps, ends="[]")
         p = arguments.number("p", p, 1, ends="[]")
         return minkowski(p, self.m) if self.boxsize is None else periodic(p, self.boxsize, self.m)
 

@@ -1,4 +1,4 @@
-"""Explicit vector operations for kernels. All are generic LLVM, so they run on any processor.
+"""Explicit vector operations for kernels. They run on any processor.
 
 Scalars, single lanes and single rows broadcast. Widths are compile-time constants.
 """
@@ -24,14 +24,37 @@ from nearline.runtime.simd.arithmetic import (
     sum_of_rows,
     to_float,
     transposed,
+    unstacked,
     where,
 )
-from nearline.runtime.simd.memory import load, load_column, load_first, load_tile, prefetch, store, store_tile
+from nearline.runtime.simd.integers import (
+    HAS_BYTE_PRODUCTS,
+    REGISTER_BITS,
+    add_byte_gaps,
+    add_byte_products,
+    add_word_products,
+    to_integer,
+)
+from nearline.runtime.simd.memory import (
+    load,
+    load_column,
+    load_first,
+    load_rows,
+    load_tile,
+    prefetch,
+    store,
+    store_tile,
+)
 
 Vector: TypeAlias = Any  # in annotations: a vector, a tile, or a scalar where that broadcasts
 
 __all__ = [
+    "HAS_BYTE_PRODUCTS",
+    "REGISTER_BITS",
     "Vector",
+    "add_byte_gaps",
+    "add_byte_products",
+    "add_word_products",
     "bit_count",
     "bits",
     "fill",
@@ -44,6 +67,7 @@ __all__ = [
     "load",
     "load_column",
     "load_first",
+    "load_rows",
     "load_tile",
     "lowest",
     "lowest_of_rows",
@@ -56,6 +80,8 @@ __all__ = [
     "store_tile",
     "sum_of_rows",
     "to_float",
+    "to_integer",
     "transposed",
+    "unstacked",
     "where",
 ]

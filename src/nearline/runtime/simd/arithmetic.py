@@ -15,6 +15,7 @@ from nearline.runtime.simd.vector_type import (
     broadcast,
     call_llvm,
     is_width,
+    joined,
     joint_type,
     lanewise,
     operation,
@@ -240,7 +241,7 @@ def lane_sum(typing: Any, vector: Any) -> Any:
 def _folded_rows(tile: VectorType, emit: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return stack(
-            builder, [reduce(lambda a, b: emit(builder, tile.dtype, a, b), unstack(builder, values[0]))]
+            builder, [reduce(lambda a, b: emit(builder, tile.dtype, b, a), unstack(builder, values[0]))]
         )
 
     return VectorType(tile.dtype, tile.lanes)(tile), generate
@@ -248,7 +249,7 @@ def _folded_rows(tile: VectorType, emit: Callable[..., Any]) -> Any:
 
 @operation
 def lowest_of_rows(typing: Any, tile: Any) -> Any:
-    """The smallest value in each lane of a tile."""
+    """The smallest value in each lane of a tile. NaN is passed over, except in the first row."""
     return _folded_rows(tile, _extreme("<"))
 
 
@@ -260,16 +261,34 @@ def sum_of_rows(typing: Any, tile: Any) -> Any:
 
 @operation
 def transposed(typing: Any, tile: Any) -> Any:
-    """A 4 × 4 tile with rows and lanes exchanged."""
-    if (tile.rows, tile.lanes) != (4, 4):
+    """A tile with rows and lanes exchanged. It is one lane wide, or square with a power of two for its side."""
+    if tile.lanes not in (1, tile.rows):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b, c, d = unstack(builder, values[0])
-        top, bottom = (
-            [shuffle(builder, x, y, [i, i + 4, i + 2, i + 6]) for i in (0, 1)] for x, y in ((a, b), (c, d))
-        )
-        halves = ([0, 1, 4, 5], [2, 3, 6, 7])
-        return stack(builder, [shuffle(builder, top[i], bottom[i], half) for half in halves for i in (0, 1)])
+        rows, side = unstack(builder, values[0]), tile.rows
+        if tile.lanes == 1:
+            return stack(builder, [joined(builder, rows)])
+        for bit in (1 << power for power in range(side.bit_length() - 1)):  # exchange one bit of row and lane
+            lows = [side + lane - bit if lane & bit else lane for lane in range(side)]
+            highs = [lane + bit for lane in lows]
+            rows = [
+                shuffle(builder, rows[i & ~bit], rows[i | bit], highs if i & bit else lows)
+                for i in range(side)
+            ]
+        return stack(builder, rows)
 
-    return tile(tile), generate
+    return VectorType(tile.dtype, tile.rows, tile.lanes)(tile), generate
+
+
+@operation
+def unstacked(typing: Any, tile: Any) -> Any:
+    """The rows of a tile, as a tuple of vectors."""
+    result = types.UniTuple(VectorType(tile.dtype, tile.lanes), tile.rows)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(
+            builder, result, [stack(builder, [row]) for row in unstack(builder, values[0])]
+        )
+
+    return result(tile), generate

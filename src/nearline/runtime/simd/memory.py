@@ -130,6 +130,23 @@ def load_tile(typing: Any, array: Any, start: Any, stride: Any, rows: Any, lanes
 
 
 @operation
+def load_rows(typing: Any, array: Any, starts: Any, offset: Any, rows: Any, lanes: Any) -> Any:
+    """A tile whose row i begins at `starts[i] + offset`. `starts` is int64."""
+    if not (_is_flat(array) and isinstance(rows, types.IntegerLiteral) and is_width(lanes)):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = (values[2].type(row) for row in range(rows.literal_value))
+        firsts = [builder.load(_address(context, builder, starts, values[1], place, 1)) for place in places]
+        ats = (builder.add(first, values[2]) for first in firsts)
+        return stack(builder, [_read(context, builder, array, values[0], at, width(lanes)) for at in ats])
+
+    return VectorType(array.dtype, width(lanes), rows.literal_value)(
+        array, starts, types.intp, rows, lanes
+    ), generate
+
+
+@operation
 def store_tile(typing: Any, array: Any, start: Any, stride: Any, tile: Any) -> Any:
     """Write a tile with its rows `stride` apart."""
     if not (_is_flat(array) and array.mutable and tile.dtype == array.dtype):

@@ -50,6 +50,14 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes)))
 
 
+def joined(builder: Any, vectors: Sequence[Any]) -> Any:
+    """A power of two of LLVM vectors, end to end."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+    return vectors[0]
+
+
 def single_lane(builder: Any, scalar: Any) -> Any:
     """A scalar as an LLVM vector of one lane."""
     return builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined), scalar, INT32(0))
