@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test upstream lint bench
+.PHONY: demo test test-kernels upstream lint bench
 
 demo: $(VENV)/with-core
 	mkdir -p build
@@ -13,6 +13,12 @@ demo: $(VENV)/with-core
 
 test: $(VENV)/with-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+# The exactness tests again: without this processor's own instructions, and with every access checked.
+EXACTNESS = tests/search/test_bounds.py tests/search/test_exactness.py -k "bounds or float64 or threads or limit"
+test-kernels: $(VENV)/with-dev
+	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(EXACTNESS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(EXACTNESS)
 
 # scikit-learn's and SciPy's own tests, on our classes. docs/differences.md accounts for the failures.
 upstream: $(VENV)/with-dev

@@ -25,7 +25,7 @@ KINDS = {
 }
 # A case is drawn again if a plain scan, or its answer, would be larger than this. A contestant is left out if a
 # few queries show that it would take this many times as long as "auto".
-MOST_WORK, MOST_VALUES, MOST_NEIGHBOURS, HOPELESS = 1e11, 7e7, 1e7, 3
+MOST_WORK, MOST_VALUES, MOST_NEIGHBOURS, HOPELESS = 6e10, 7e7, 2e6, 3
 
 
 def draw(rng):

@@ -2,17 +2,22 @@
 
 import math
 from fractions import Fraction
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from nearline import NearlineWarning
+from nearline.search import scan
 from nearline.search.index import Index
+from nearline.search.ladder import row_cycles
 from nearline.search.metrics import Cosine, minkowski
 from tests import reference
 from tests.search.datasets import FLOATS, draw
 
 ALGORITHMS = ["tree", "scan", "auto"]
+WAYS = ["direct", "plain", "filtered"]
 POWERS = [1, 2, math.inf, 0.5, 1.5, 3, 100, "cosine"]
 
 
@@ -25,18 +30,23 @@ def search(data, queries, k, p, algorithm, threads=1, within=math.inf):
     return Index(data, metric, algorithm, threads).nearest(queries, k, metric, threads, within)
 
 
+def favouring(way, *work):
+    return {name: 0 if name == way else cycles for name, cycles in row_cycles(*work).items()}
+
+
 def check(seed, kind, dtype, p):
     rng = np.random.default_rng(seed)
     rows = int(rng.choice([1, 5, 33, 200, 900 if p in (0.5, 1.5, 3, 100) else 2500]))
     data, queries = draw(
         rng, kind, dtype, rows, int(rng.choice([1, 7, 20])), int(rng.choice([1, 2, 3, 8, 19]))
     )
-    k = min(rows, int(rng.choice([1, 2, 10, 128, 129, rows])))
+    k = min(rows, int(rng.choice([1, 2, 10, 48, 49, 96, 97, rows])))
     expected = reference.nearest(data, queries, k, p)
-    for algorithm in ALGORITHMS:
-        answer = search(data, queries, k, p, algorithm, threads=int(rng.integers(1, 4)))
+    for algorithm, way in [("tree", None), ("auto", None), *(("scan", way) for way in WAYS)]:
+        with mock.patch.object(scan, "row_cycles", partial(favouring, way)):
+            answer = search(data, queries, k, p, algorithm, threads=int(rng.integers(1, 4)))
         reference.assert_same(
-            answer, expected, f"check({seed}, {kind!r}, np.{data.dtype}, {p!r}), {algorithm}"
+            answer, expected, f"check({seed}, {kind!r}, np.{data.dtype}, {p!r}), {algorithm}, {way}"
         )
 
 

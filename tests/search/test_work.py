@@ -40,7 +40,7 @@ def test_the_filter_keeps_working_on_copies_offsets_and_outliers(kind, most, mon
     monkeypatch.setattr(
         scan.FilteredScan, "show", lambda self, rows: (shown.append(len(rows)), show(self, rows))
     )
-    data, queries = draw(np.random.default_rng(0), kind, np.float64, 50_000, 64, 16)
+    data, queries = draw(np.random.default_rng(0), kind, np.float64, 50_000, 200, 16)
     if kind == "outliers":
         data[np.abs(data).max(axis=1) > 9] = 0.5
         data[::1000], queries = 1e200, queries.clip(-3, 3)

@@ -26,6 +26,7 @@ from nearline.runtime.simd import (
     where,
 )
 from nearline.search.filters import Filter, Workspace, encode, limit_of, next_hit
+from nearline.search.nearest import limits_of
 from nearline.search.tiles import TILE_ROWS
 from nearline.search.verify import GROUP, Problem, verify
 
@@ -45,7 +46,7 @@ class _Shortlists(NamedTuple):
 
 def shortlist_room(k: int, columns: int) -> int:
     """The more it costs to measure a row, the longer it pays to wait."""
-    return 4 * k + 32 + min(columns, 768)
+    return _fresh_rows(k, columns) + k + 16 + min(columns, 768)
 
 
 class FilteredScan:
@@ -54,23 +55,21 @@ class FilteredScan:
     def __init__(self, problem: Problem, filter: Filter, points: Array, doubts: Array) -> None:
         """`points` and `doubts` are those of the queries."""
         count, k = len(points), problem.found.k
-        self._problem, self._filter = problem, filter
-        self._space = Workspace.of(filter, points, doubts, problem.found.distances[:, :k].max(axis=1))
+        self._problem, self._filter, self._fresh = problem, filter, _fresh_rows(k, problem.data.shape[1])
+        self._space = Workspace.of(filter, points, doubts, limits_of(problem.found))
         shape = (count, shortlist_room(k, problem.data.shape[1]) + 2 * _LANES)
         self._lists = _Shortlists(
             np.empty(shape, np.float32),
             np.empty(shape, np.int32),
             np.zeros(count, np.int64),
-            np.full(count, _fresh_rows(k)),
+            np.full(count, self._fresh),
             np.empty(shape[1], np.int32),
         )
         self._shown = self._verified = 0
 
     def show(self, rows: Array) -> None:
         """Take these row numbers into account."""
-        self._verified += _sweep(
-            self._problem, self._filter, self._space, self._lists, rows, _fresh_rows(self._problem.found.k)
-        )
+        self._verified += _sweep(self._problem, self._filter, self._space, self._lists, rows, self._fresh)
         self._shown += len(rows)
 
     def measured_share(self) -> float:
@@ -84,9 +83,9 @@ class FilteredScan:
         _settle_all(self._problem, self._filter, self._space, self._lists)
 
 
-def _fresh_rows(k: int) -> int:
+def _fresh_rows(k: int, columns: int) -> int:
     """How many rows join a list before it is settled again."""
-    return 3 * k + 2 * GROUP
+    return (3 + min(columns // 48, 5)) * k + 2 * GROUP
 
 
 @kernel
@@ -146,6 +145,7 @@ def _settle(
             lists.chosen[chosen] = rows[i]
             chosen += np.uint64(scores[i] <= cut)
         verify(problem, query, lists.chosen[:chosen])
+        problem.found.of(query).tighten()
         space.limits[query] = limit_of(filter, problem.found.of(query).worst(), space.queries, query)
         limit = space.limits[query]
         for i in range(length):

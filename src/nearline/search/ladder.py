@@ -20,6 +20,7 @@ from nearline.search.filters import NO_DOUBTS, Filter
 from nearline.search.frames import Frame, byte_frame, centered_frame, make_frame, padded
 from nearline.search.metrics import Chebyshev, Cosine, Euclidean, Manhattan, Metric
 from nearline.search.projection import FEWEST_COLUMNS, find_projection
+from nearline.search.tiles import PANEL_BYTES
 
 # Processor cycles for one column of one pair. Only their ratios matter, and only to speed.
 _NARROWNESS = 1 if REGISTER_BITS == 512 else 2
@@ -45,6 +46,22 @@ class Rung(NamedTuple):
 
 def pair_cycles(rule: type, columns: int) -> float:
     return _SCORE_CYCLES + columns * _CYCLES[rule] * _NARROWNESS
+
+
+def row_cycles(metric: Metric, columns: int, queries: int) -> dict[str, float]:
+    """What one row costs a batch of queries, by each way of scanning that the metric allows."""
+    ways = {"direct": queries * (8 + 0.8 * columns)}
+    if not isinstance(metric, Cosine):
+        ways["plain"] = 12 + columns + _whole_panels(queries, 8) * (0.25 + columns * PLAIN_CYCLES)
+    if rules := rules_for(metric, columns):
+        ways["filtered"] = (
+            170 + 1.3 * columns + _whole_panels(queries, 4) * pair_cycles(type(rules[0]), columns)
+        )
+    return ways
+
+
+def _whole_panels(queries: int, lane_bytes: int) -> int:
+    return queries + -queries % (PANEL_BYTES // lane_bytes)
 
 
 def rules_for(metric: Metric, columns: int) -> list[Rule]:

@@ -9,17 +9,21 @@ import numpy as np
 from nearline.runtime.arrays import Array
 from nearline.runtime.compile import inline, kernel, methods, outline
 from nearline.runtime.simd import REGISTER_BITS, fill, load, shift_in, store, where
+from nearline.search.ordering import STACK_SIZE, select, sort
 
 _LANES = 8 if REGISTER_BITS == 512 else 4
-# Up to here a sorted list, shifted by vectors with no branch, is quicker than a heap and its final sort.
-_LONGEST_SORTED = 128
+# Up to here a sorted list, shifted by vectors with no branch, is quicker than a pool and its final sort.
+_LONGEST_SORTED = 12 * _LANES
 # Stands for no row. It sorts after every row, so that even one at an infinite distance takes its place.
 NO_ROW = 2**31 - 1
 
 
 @methods
 class Nearest(NamedTuple):
-    """A sorted list where k is small, else a heap with the worst row on top."""
+    """A sorted list where k is small. Else a pool in no order, which is cut down to the k best when it is full.
+
+    The last place of a pool holds its limit and its count.
+    """
 
     distances: Array
     rows: Array
@@ -27,12 +31,20 @@ class Nearest(NamedTuple):
 
     def clear(self, within: float) -> None:
         """Empty the list. It will accept rows at a distance of up to `within`."""
+        if self.k > _LONGEST_SORTED:
+            self.distances[-1], self.rows[-1] = within, 0
+            return
         for i in range(len(self.rows)):
             self.distances[i], self.rows[i] = within, NO_ROW
 
     def worst(self) -> float:
-        """The distance beyond which no row can enter."""
-        return self.distances[self.k - 1 if self.k <= _LONGEST_SORTED else 0]
+        """A distance beyond which no row can enter."""
+        return self.distances[self.k - 1 if self.k <= _LONGEST_SORTED else len(self.rows) - 1]
+
+    def tighten(self) -> None:
+        """Make `worst` the k-th best distance, if there are k rows."""
+        if self.k > _LONGEST_SORTED and self.rows[-1] >= self.k:
+            _cut_pool(self)
 
     def only_counts(self) -> bool:
         return False
@@ -43,13 +55,18 @@ class Nearest(NamedTuple):
     def offer(self, distance: float, row: int) -> None:
         if self.k <= _LONGEST_SORTED:
             _insert_sorted(self, distance, np.int64(row))
-        elif _precedes(distance, row, self.distances[0], self.rows[0]):
-            _sink(self, 0, self.k, distance, np.int64(row))
+            return
+        last = np.uint64(len(self.rows) - 1)
+        count = np.uint64(self.rows[last])
+        self.distances[count], self.rows[count] = distance, row
+        self.rows[last] += distance <= self.distances[last]
+        if self.rows[last] == len(self.rows) - 1:
+            _cut_pool(self)
 
     def write(self, distances: Array, rows: Array) -> None:
         """Write the answer, nearest first. A place that no row has taken is (inf, NO_ROW)."""
         if self.k > _LONGEST_SORTED:
-            _sort_heap(self)
+            _sort_pool(self)
         for i in range(self.k):
             distances[i] = math.inf if self.rows[i] == NO_ROW else self.distances[i]
             rows[i] = self.rows[i]
@@ -61,13 +78,18 @@ class Nearest(NamedTuple):
 
 def empty_lists(queries: int, k: int, within: float) -> Nearest:
     """A list for each query. Their padding to whole vectors holds runners-up, which are never read."""
+    if k > _LONGEST_SORTED:
+        shape = (queries, k + k // 3 + STACK_SIZE + 1)
+        lists = Nearest(np.empty(shape), np.empty(shape, np.int64), k)
+        lists.distances[:, -1], lists.rows[:, -1] = within, 0
+        return lists
     shape = (queries, -(-k // _LANES) * _LANES)
     return Nearest(np.full(shape, within), np.full(shape, NO_ROW, np.int64), k)
 
 
-@inline
-def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+def limits_of(lists: Nearest) -> Array:
+    """The `worst` of each query."""
+    return lists.distances[:, lists.k - 1 if lists.k <= _LONGEST_SORTED else -1]
 
 
 @inline
@@ -84,32 +106,18 @@ def _insert_sorted(nearest: Nearest, distance: float, row: Any) -> None:
 
 
 @outline
-def _sink(heap: Nearest, hole: int, size: int, distance: float, row: Any) -> None:
-    distances, rows = heap.distances, heap.rows
-    while 2 * hole + 1 < size:
-        left = 2 * hole + 1
-        right = min(left + 1, size - 1)
-        later = left + _precedes(distances[left], rows[left], distances[right], rows[right])
-        if not _precedes(distance, row, distances[later], rows[later]):
-            break
-        distances[hole], rows[hole], hole = distances[later], rows[later], later
-    distances[hole], rows[hole] = distance, row
+def _cut_pool(pool: Nearest) -> None:
+    select(pool.distances, pool.rows, pool.rows[-1], pool.k)
+    pool.distances[-1], pool.rows[-1] = pool.distances[pool.k - 1], pool.k
 
 
 @outline
-def heapsort(entries: Nearest) -> None:
-    """Sort k entries that are in any order."""
-    for hole in range(entries.k // 2 - 1, -1, -1):
-        _sink(entries, hole, entries.k, entries.distances[hole], entries.rows[hole])
-    _sort_heap(entries)
-
-
-@outline
-def _sort_heap(heap: Nearest) -> None:
-    for last in range(heap.k - 1, 0, -1):
-        distance, row = heap.distances[last], heap.rows[last]
-        heap.distances[last], heap.rows[last] = heap.distances[0], heap.rows[0]
-        _sink(heap, 0, last, distance, row)
+def _sort_pool(pool: Nearest) -> None:
+    if pool.rows[-1] > pool.k:
+        _cut_pool(pool)
+    sort(pool.distances, pool.rows, pool.rows[-1], pool.rows[pool.k :])
+    for i in range(pool.rows[-1], pool.k):
+        pool.rows[i] = NO_ROW
 
 
 @kernel

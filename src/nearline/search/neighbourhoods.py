@@ -10,12 +10,13 @@ from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import inline, kernel, methods
 from nearline.runtime.simd import bit_count, bits, fill, load, store
-from nearline.search.nearest import NO_ROW, Nearest, heapsort
+from nearline.search.nearest import NO_ROW, Nearest
+from nearline.search.ordering import sort
 
 # The most neighbours in one answer: 8 GB of distances and row numbers.
 MOST_NEIGHBOURS = 1 << 29
-# Up to here, counting each row's rank with vectors is quicker than a heap.
-_LONGEST_RANKED = 256
+# Up to here, counting each row's rank with vectors is quicker than quicksort.
+_LONGEST_RANKED = 128
 _LANES = 16
 
 
@@ -128,7 +129,7 @@ def _sort_each(counts: Array, distances: Array, rows: Array, by_row: bool, scrat
             continue
         for i in range(count if by_row else 0):  # the row becomes the key, and carries the distance's bits
             own.distances[i], own.rows[i] = own.rows[i], np.float64(own.distances[i]).view(np.int64)
-        heapsort(own)
+        sort(own.distances, own.rows, count, scratch.rows)
         for i in range(count if by_row else 0):
             own.distances[i], own.rows[i] = np.int64(own.rows[i]).view(np.float64), own.distances[i]
 

@@ -60,11 +60,15 @@ def find_projection(frame: Frame, data: Array, rank: int) -> Projection | None:
         if np.sum((held_out @ basis) ** 2) < (1 - _MOST_LEFT_OUT) * np.sum(held_out**2):
             return None
         # Turned at random, every coordinate has a like share of the spread, which suits small integer codes.
-        basis = basis @ _orthonormal(random.standard_normal((rank, rank)))
-        exact = basis.astype(np.float64)
-        return Projection(
-            frame, frozen(basis), math.sqrt(np.abs(exact.T @ exact).sum(axis=1).max()) * (1 + 2.0**-20)
-        )
+        return projection_on(frame, basis @ _orthonormal(random.standard_normal((rank, rank))))
+
+
+def projection_on(frame: Frame, basis: Array) -> Projection:
+    """For any float32 basis."""
+    exact = basis.astype(np.float64)
+    return Projection(
+        frame, frozen(basis), math.sqrt(np.abs(exact.T @ exact).sum(axis=1).max()) * (1 + 2.0**-20)
+    )
 
 
 def _directions(frame: Frame, data: Array, count: int) -> Array:

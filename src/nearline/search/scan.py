@@ -11,7 +11,7 @@ from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.search.copies import earlier_copies
 from nearline.search.filtered_scan import FilteredScan, shortlist_room
-from nearline.search.ladder import PLAIN_CYCLES, Ladder, Rung
+from nearline.search.ladder import PLAIN_CYCLES, Ladder, Rung, row_cycles
 from nearline.search.metrics import Cosine, Lp, Metric, Minkowski
 from nearline.search.nearest import NO_ROW, empty_lists, merge, write_lists
 from nearline.search.neighbourhoods import Batch
@@ -22,9 +22,9 @@ from nearline.search.verify import DirectScan, Problem
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _RUN_BYTES = 4096
-PANEL = PANEL_BYTES // 4
-# Each batch encodes every row again, which costs about as much as scoring 100 queries or measuring 3.
-_LARGEST_BATCH, _SMALLEST_BATCH, MOST_DIRECT = 2048, 128, 3
+_PANEL = PANEL_BYTES // 4
+# Each batch encodes every row again, which costs about as much as scoring 100 queries.
+LARGEST_BATCH, _SMALLEST_BATCH = 2048, 128
 _BATCH_BYTES = 1 << 25
 # Pairs of coordinates in one kernel call (some tens of milliseconds), and the fewest worth a thread.
 _WORK_PER_CALL = 1 << 31
@@ -71,7 +71,8 @@ class Scan:
             return
         threads = min(threads, 1 + (count + 32) * self._data.size // _WORK_PER_THREAD)
         shards = pool.spans(len(self._data), -(-len(self._data) // threads))
-        rungs = self._rungs(metric, count, threads) if count > MOST_DIRECT else []
+        ways = row_cycles(metric, self._data.shape[1], min(count, LARGEST_BATCH))
+        rungs = self._rungs(metric, count, threads) if ways.get("filtered") == min(ways.values()) else []
         if count <= _SMALLEST_BATCH * threads and len(shards) > 1 and k * 256 * threads < len(self._data):
             # Too few queries to share out, so share out the rows.
             answers = {shard.start: (np.empty_like(distances), np.empty_like(rows)) for shard in shards}
@@ -83,13 +84,13 @@ class Scan:
             distances[:], rows[:] = merge(list(answers.values()), k)
             return
         largest = min(
-            _LARGEST_BATCH,
-            _BATCH_BYTES // (16 * self._data.shape[1] + 16 * k + 8 * shortlist_room(k, self._data.shape[1])),
+            LARGEST_BATCH,
+            _BATCH_BYTES // (16 * self._data.shape[1] + 24 * k + 8 * shortlist_room(k, self._data.shape[1])),
         )
-        panels = -(-count // PANEL)
-        rounds = -(-panels // (threads * max(1, largest // PANEL)))
+        panels = -(-count // _PANEL)
+        rounds = -(-panels // (threads * max(1, largest // _PANEL)))
         batches = [
-            slice(s.start * PANEL, s.stop * PANEL)
+            slice(s.start * _PANEL, s.stop * _PANEL)
             for s in pool.spans(panels, -(-panels // (threads * rounds)))
         ]
         pool.run(
@@ -118,7 +119,7 @@ class Scan:
 
         pool.run(
             work,
-            pool.spans(len(queries), min(QUERIES_PER_BATCH, max(PANEL, -(-len(queries) // threads)))),
+            pool.spans(len(queries), min(QUERIES_PER_BATCH, max(_PANEL, -(-len(queries) // threads)))),
             threads,
         )
 
@@ -151,7 +152,7 @@ class Scan:
         while len(left) and step < len(rungs):
             rung, following = rungs[step], rungs[step + 1].cycles() if step + 1 < len(rungs) else last_resort
             filtered = FilteredScan(problem, rung.filter, *rung.points_of(queries))
-            for part in _parts(left, max(count, PANEL) * (rung.filter.points.shape[1] + 32)):
+            for part in _parts(left, max(count, _PANEL) * (rung.filter.points.shape[1] + 32)):
                 filtered.show(part)
                 left = left[len(part) :]
                 yield
@@ -163,7 +164,8 @@ class Scan:
                 left, is_thinned = frozen(left[self._earlier_copies[left] < k]), True
             step += len(left) > 0.99 * before
         if len(left):
-            is_direct = isinstance(metric, Cosine) or count <= 2 * MOST_DIRECT
+            ways = row_cycles(metric, columns, count)
+            is_direct = ways["direct"] < ways.get("plain", math.inf)
             plain = (
                 DirectScan(problem)
                 if is_direct
