@@ -1,0 +1,67 @@
+"""Redraw the pictures of pictures.md: `python docs/draw_pictures.py`."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+from sklearn import datasets
+
+import nearline as nl
+from nearline import plots
+
+FOLDER = Path(__file__).parent / "pictures"
+
+
+def pictures() -> dict[str, Callable]:
+    """Each file's name, and the function that draws it on given axes."""
+    iris = datasets.load_iris(as_frame=True)
+    flowers, species = iris.data, iris.target_names[iris.target]
+    sepals, later = flowers.iloc[:, :2], species != "setosa"
+    voter = nl.KNeighborsClassifier(15).fit(sepals, species)
+
+    moons = datasets.make_moons(400, noise=0.35, random_state=0)
+    chooser = nl.KNeighborsClassifierCV(range(1, 120, 4), weights=["uniform", "distance"]).fit(*moons)
+
+    three = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+    perceptron = nl.Perceptron(shuffle=False, trace=True).fit(*three)
+    fisher = nl.LinearDiscriminantAnalysis().fit(flowers[later], species[later])
+
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, (80, 1))
+    wave = np.sin(x[:, 0]) + rng.normal(0, 0.2, len(x))
+    curve, line = nl.BasisRegression(nl.PolynomialBasis(5)).fit(x, wave), nl.LinearRegression().fit(x, wave)
+    descent = nl.GradientDescentRegressor(learning_rate=0.001, tol=1e-4).fit(x, 3 * x[:, 0] + 2 + wave / 5)
+
+    apart = datasets.make_blobs(60, centers=[(0, 0), (5, 4)], random_state=0)
+    mixed = datasets.make_blobs(30, centers=[(0, 0), (2, 1.5)], random_state=4)
+    widest = nl.check_separability(*apart, max_margin=True)
+    return {
+        "decision_regions": partial(plots.decision_regions, voter, sepals, species),
+        "error_against_k": partial(plots.error_against_k, chooser),
+        "kd_tree": partial(plots.kd_tree, [(2, 3), (5, 4), (9, 6), (4, 7), (8, 1), (7, 2)], (3, 4.5)),
+        "perceptron_updates": partial(plots.perceptron_updates, perceptron, *three),
+        "fisher_projection": partial(plots.fisher_projection, fisher, flowers[later], species[later]),
+        "fitted_curve": partial(plots.fitted_curve, curve, x, wave),
+        "residuals": partial(plots.residuals, wave, line.predict(x)),
+        "loss_curve": partial(plots.loss_curve, descent),
+        "separable": partial(plots.separability_witness, *apart, widest),
+        "not_separable": partial(plots.separability_witness, *mixed),
+    }
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    for name, draw in pictures().items():
+        figure, png = Figure(figsize=(6.8, 4), layout="constrained"), io.BytesIO()
+        draw(ax=figure.subplots())
+        figure.savefig(png, format="png", dpi=100)
+        # A palette makes the file a third of the size.
+        Image.open(png).convert("RGB").quantize(256).save(FOLDER / f"{name}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()

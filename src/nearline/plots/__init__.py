@@ -1,0 +1,26 @@
+"""Pictures of what the models did.
+
+Each function draws on the matplotlib axes `ax` and returns them. Without `ax` it opens a new figure, and only then
+is pyplot loaded. None changes matplotlib's settings.
+"""
+
+from nearline.plots.choosing_k import error_against_k
+from nearline.plots.fisher import fisher_projection
+from nearline.plots.losses import loss_curve
+from nearline.plots.perceptron import perceptron_updates
+from nearline.plots.regions import decision_regions
+from nearline.plots.regression import fitted_curve, residuals
+from nearline.plots.tree import kd_tree
+from nearline.plots.witness import separability_witness
+
+__all__ = [
+    "decision_regions",
+    "error_against_k",
+    "fisher_projection",
+    "fitted_curve",
+    "kd_tree",
+    "loss_curve",
+    "perceptron_updates",
+    "residuals",
+    "separability_witness",
+]
