@@ -35,6 +35,7 @@ _HOMES = {
     "load": "store.files",
     "radius_neighbors_graph": "estimators.neighbors.unsupervised",
     "save": "store.files",
+    "write_report": "report.page",
 }
 
 __all__ = list(_HOMES)
@@ -65,6 +66,7 @@ if _TYPE_CHECKING:
     from nearline.estimators.perceptron import Perceptron as Perceptron
     from nearline.estimators.ridge_cv import RidgeCV as RidgeCV
     from nearline.estimators.separability import check_separability as check_separability
+    from nearline.report.page import write_report as write_report
     from nearline.runtime.alerts import NearlineWarning as NearlineWarning
     from nearline.spatial.kdtree import KDTree as KDTree
     from nearline.store.files import load as load

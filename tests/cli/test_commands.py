@@ -59,6 +59,9 @@ def test_housing(run, data):
         ("fit t.csv --target kind -o no/out", 1, "folder does not exist"),
         ("fit example:beer --target y", 1, '"wine"'),
         ("fit t.csv --target kind --model forest", 2, "forest"),
+        ("fit t.csv --target kind --model fisher -k 3", 1, "n_neighbors is not a setting of fisher"),
+        ("fit t.csv --target kind --scoring r2", 1, "balanced_accuracy"),
+        ("fit t.csv --target kind -o out --report out", 1, "two outputs"),
         ("fit t.csv", 2, "--target"),
         ("predict t.csv t.csv -o out", 1, "not a nearline model"),
         ("predict tree t.csv -o out", 1, "KDTree"),
@@ -114,7 +117,11 @@ def test_a_basis_lets_a_linear_classifier_learn_a_ring(run, model, basis):
     assert json.loads(run(*command)[0])["score"] < 0.7
     assert json.loads(run(*command, "--basis", basis, "-o", "m")[0])["score"] > 0.9
     Path("new.csv").write_text("x,y\n0,1\n9,9\n")
-    assert run("predict", "m", "new.csv")[0].split() == ["prediction", "in", "out"]
+    assert [line.split(",")[0] for line in run("predict", "m", "new.csv")[0].splitlines()] == [
+        "prediction",
+        "in",
+        "out",
+    ]
 
 
 def test_separable_gives_witnesses_in_the_tables_own_terms(run):

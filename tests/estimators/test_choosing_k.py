@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -91,3 +91,9 @@ def test_repeated_rows_and_a_best_k_at_the_edge_are_reported():
     with pytest.warns(nl.NearlineWarning, match="100% of the held-out rows have a copy"):
         assert nl.KNeighborsRegressorCV([1, 3]).fit(points[twice], noise[twice]).best_score_ == 1
     assert nl.KNeighborsRegressorCV([1]).fit(points[twice], noise[twice], groups=twice).best_score_ < 0
+
+
+@quiet
+def test_class_weights_count_in_the_default_score():
+    model = nl.KNeighborsClassifierCV([6], class_weight="balanced").fit(X, LABELS)
+    assert model.best_score_ == pytest.approx(balanced_accuracy_score(LABELS, model.predict(None)))

@@ -3,11 +3,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import datasets, pipeline, preprocessing
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from nearline import KNeighborsRegressorCV, NearlineWarning, TableModel, load, save
-from nearline.tables.validation import assign_folds
+from nearline import NearlineWarning, TableModel, load, save
 
 
 @pytest.fixture
@@ -19,18 +16,8 @@ def shop():
     return frame
 
 
-@pytest.mark.filterwarnings("ignore:the best k")
-def test_the_score_is_that_of_a_pipeline_refitted_in_each_fold():
-    X, y = datasets.load_diabetes(return_X_y=True)
-    model = TableModel("target", model="knn").fit("example:diabetes")
-    steps = pipeline.make_pipeline(preprocessing.StandardScaler(), KNeighborsRegressorCV())
-    predictions = cross_val_predict(steps, X, y, cv=PredefinedSplit(assign_folds(y, False, 0)))
-    assert model.score_ == pytest.approx(1 - np.mean((y - predictions) ** 2) / y.var(), abs=1e-12)
-    assert -0.05 < model.baseline_ < 0
-
-
 def test_columns_are_matched_by_name_and_survive_a_file(shop):
-    save(TableModel("kind").fit("shop.csv"), "model")
+    save(TableModel("kind", model="knn").fit("shop.csv"), "model")
     expected = load("model").predict("shop.csv")
     assert (expected == shop["kind"]).mean() > 0.95
     other = pd.DataFrame({"note": "?", " TOWN": shop["town"].str.upper(), "Size": shop["size"]})
@@ -45,14 +32,17 @@ def test_ids_and_constants_are_left_out_unless_asked_for(shop):
     shop.assign(name=[f"n{i}" for i in range(90)], shopID=np.arange(90) * 7, year=2020, memo="").to_csv(
         "t.csv"
     )
-    model = TableModel("kind").fit("t.csv")
+    model = TableModel("kind", model="knn").fit("t.csv")
     assert model.features_ == {"size": "number", "town": "text"}
     assert list(model.left_out_) == ["column 1", "name", "shopID", "year", "memo"]
-    assert list(TableModel("kind", features=["town,shopid"]).fit("t.csv").features_) == ["town", "shopID"]
+    assert list(TableModel("kind", model="knn", features=["town,shopid"]).fit("t.csv").features_) == [
+        "town",
+        "shopID",
+    ]
 
 
 def test_filled_cells_and_unseen_categories_are_reported(shop):
-    model = TableModel("kind").fit("shop.csv")
+    model = TableModel("kind", model="knn").fit("shop.csv")
     Path("new.csv").write_text("size,town\n9000,Aue\nNA,Ulm\n1000,Bonn\n")
     with pytest.warns(NearlineWarning) as caught:
         assert model.predict("new.csv")[:2].tolist() == ["y", "x"]

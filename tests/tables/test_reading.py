@@ -7,16 +7,18 @@ import pytest
 from pyarrow import parquet
 
 from nearline.tables.cells import Cells
+from nearline.tables.dates import read_temporal, temporal_kind
 from nearline.tables.features import read_text
+from nearline.tables.reading import Reading
 from nearline.tables.sources import read_table
 from nearline.tables.target import read_target
 
 CLEAN = "mass,town,kind\n1250.5,Bad Ems,a\n-3,Ulm,b\n,Ulm,a\n"
 
 
-def cells_of(content, name="t.csv", wanted=("kind",), sep=None, encoding="utf-8", na=(), decimal=None):
+def cells_of(content, name="t.csv", wanted=("kind",), na=(), **reading):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return Cells(read_table(name, wanted, sep, encoding), na, decimal)
+    return Cells(read_table(name, wanted, Reading(**reading)), na, Reading(**reading))
 
 
 def assert_clean(cells):
@@ -48,6 +50,8 @@ FORMS = {
     "a row of totals": CLEAN + "Total,,\n",
     "full-width digits": CLEAN.replace("1250.5", "１２５０．５"),
     "header repeated": CLEAN.replace("\n-3", "\nmass,town,kind\n-3"),
+    "blanks": ' mass   town kind\n1250.5 "Bad Ems"\ta \n  -3 Ulm b\nNA Ulm a\n',
+    "a second title and header": CLEAN.replace("\n-3", "\n\nPart two\nmass,town,kind\n-3"),
     "line break in a cell": CLEAN.replace("Bad Ems", '"Bad\nEms"'),
 }
 
@@ -62,7 +66,7 @@ def test_other_encodings_and_containers():
     assert_clean(cells_of(gzip.compress(CLEAN.encode()), "t.csv.gz"))
     town = pa.array(["Bad Ems", "Ulm", "Ulm"]).dictionary_encode()
     parquet.write_table(pa.table({"mass": [1250.5, -3, None], "town": town, "kind": list("aba")}), "t.pq")
-    assert_clean(Cells(read_table("t.pq", [], None, "utf-8"), (), None))
+    assert_clean(Cells(read_table("t.pq", [], Reading()), (), Reading()))
 
 
 @pytest.mark.parametrize(
@@ -116,3 +120,26 @@ def test_labels_stay_as_typed(hole, classes, note):
     target = read_target(cells, "kind", None)
     assert (target.task, target.classes.tolist()) == ("classification", classes)
     assert note in target.notes[0]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["2004-03-13", "2004/3/13", "3/13/04", "13/03/2004", "13.3.2004", "13 March 2004", "Mar 13th, 2004", "13-Mar-04",
+     "Sat, 13 Mar 2004", "2004年3月13日", "2004-03-13T01:30:00+01:30", "3/13/2004 12:00 AM"],
+)  # fmt: skip
+def test_dates_become_days(spelling):
+    cells = cells_of(f'day,kind\n"{spelling}",a\nNA,b\n')
+    np.testing.assert_array_equal(read_temporal(cells, "day", temporal_kind(cells, "day")), [12490, np.nan])
+
+
+def test_an_ambiguous_or_impossible_date_is_named():
+    for content, message in (("03/10/2004", "row 1 .*--dates dmy"), ("2004-02-30", "row 1 .*not a date")):
+        with pytest.raises(ValueError, match=message):
+            read_temporal(cells_of(f"day,kind\n{content},a\n"), "day", "date")
+    assert read_temporal(cells_of("day,kind\n03/10/2004,a\n", dates="mdy"), "day", "date") == [12487]
+
+
+def test_a_row_of_numbers_is_a_header_only_if_it_looks_like_one():
+    with pytest.raises(ValueError, match="--no-header"):
+        cells_of("T,2,8,1,5\nI,5,12,3,7\n", wanted=["1"])
+    assert list(cells_of("2019,2020,2021,kind\n5,1,3,a\n").table.columns) == ["2019", "2020", "2021", "kind"]

@@ -1,44 +1,30 @@
-"""The commands and their options."""
+"""The commands."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import nearline
-from nearline.cli.output import check_output, say, tell, write_csv, write_json
+from nearline.cli import descriptions
+from nearline.cli.options import (
+    AsJson,
+    Categorical,
+    Drop,
+    Features,
+    Missing,
+    ModelArgument,
+    Output,
+    TableArgument,
+    Target,
+    names,
+    with_reading,
+    with_settings,
+)
+from nearline.cli.output import check_outputs, progress_line, say, tell, write_csv, write_json
 from nearline.cli.verdicts import describe_verdicts
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-TableArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="TABLE",
-        help="A CSV or Parquet file, or example:wine (iris, digits, breast-cancer, diabetes).",
-    ),
-]
-Separator = Annotated[str | None, typer.Option(help='The separator of a text file, such as ";" or "tab".')]
-Decimal = Annotated[str | None, typer.Option(help='The decimal mark: "." or ",".')]
-Encoding = Annotated[str, typer.Option(help="The encoding of a text file.")]
-
-
-def _names(help: str) -> Any:
-    return typer.Option(metavar="COLS", help=f"{help} Separate names by commas, or repeat the option.")
-
-
-Target = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
-Features = Annotated[list[str] | None, _names("Use exactly these columns.")]
-Drop = Annotated[list[str] | None, _names("Leave these columns out.")]
-Categorical = Annotated[list[str] | None, _names("Read these columns as text.")]
-Missing = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
-]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -53,89 +39,144 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """A table in, an honest model and its predictions out."""
+    """A table in, an honest model and explained predictions out."""
 
 
 @app.command()
+@with_reading
+@with_settings
 def fit(
     table: TableArgument,
     target: Target,
     model: Annotated[
-        Literal["knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"],
-        typer.Option(help="The kind of model."),
-    ] = "knn",
-    basis: Annotated[
-        Literal["polynomial", "gaussian"] | None,
-        typer.Option(help="A curved boundary for fisher or perceptron."),
-    ] = None,
+        Literal["auto", "knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"],
+        typer.Option(help="The kind of model; auto compares all that apply."),
+    ] = "auto",
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model here.")
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the best model here.")
     ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report here.")] = None,
     as_json: AsJson = False,
     task: Annotated[
         Literal["classification", "regression"] | None, typer.Option(help="Inferred by default.")
     ] = None,
+    scoring: Annotated[
+        str | None,
+        typer.Option(
+            help="accuracy, balanced_accuracy, f1_macro; r2, neg_mean_absolute_error, neg_root_mean_squared_error."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Keep rows with one value here in one fold.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Shuffles the folds.")] = 0,
     features: Features = None,
     drop: Drop = None,
     categorical: Categorical = None,
     na: Missing = None,
-    seed: Annotated[int, typer.Option(help="Shuffles the folds.")] = 0,
-    sep: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = "utf-8",
+    basis: Annotated[
+        Literal["polynomial", "gaussian"] | None,
+        typer.Option(help="A curved boundary for fisher and perceptron."),
+    ] = None,
+    *,
+    settings: dict[str, Any],
+    reading: dict[str, Any],
 ) -> None:
-    """Cross-validate a model on a table, and save it."""
-    check_output(output, table)
+    """Compare models on a table by cross-validation, and save the best."""
+    check_outputs([output, report], [table])
+    roles: Any = {
+        "features": features,
+        "drop": drop or (),
+        "categorical": categorical or (),
+        "na": na or (),
+        "group": group,
+    }
     fitted = nearline.TableModel(
-        target,
-        model=model,
-        basis=basis,
-        task=task,
-        features=features,
-        drop=drop or (),
-        categorical=categorical or (),
-        na=na or (),
-        seed=seed,
-    ).fit(table, sep=sep, decimal=decimal, encoding=encoding)
+        target, model=model, basis=basis, settings=settings, task=task, scoring=scoring, seed=seed, **roles
+    )
+    with progress_line() as progress:
+        fitted.fit(table, progress=progress, **reading)
     if output:
         nearline.save(fitted, output)
+    if report:
+        nearline.write_report(fitted, report)
     if as_json:
-        write_json(_summary(fitted))
+        write_json(fitted.summary())
     else:
-        _describe(fitted)
+        descriptions.describe_fit(fitted.summary())
         say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
 
 
+def _load(path: Path, na: list[str] | None = None) -> "nearline.TableModel":
+    model = nearline.load(path)
+    if not isinstance(model, nearline.TableModel):
+        raise ValueError(
+            f"{path} holds a bare {type(model).__name__}, which knows no columns; use a model from nearline fit"
+        )
+    return model.set_params(na=[*([model.na] if isinstance(model.na, str) else model.na), *(na or ())])
+
+
 @app.command()
+@with_reading
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by nearline fit.")],
+    model: ModelArgument,
     table: TableArgument,
     output: Output = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add limits for a regression, such as 0.95.")
+    ] = None,
+    reject: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Give no answer for about this share of rows, the least sure."),
+    ] = None,
+    keep: Annotated[list[str] | None, names("Copy these columns to the output.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the neighbours, or each column's contribution.")
+    ] = False,
     raw: Annotated[
         bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
     ] = False,
-    sep: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = "utf-8",
+    na: Missing = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    check_output(output, model, table)
-    fitted = nearline.load(model)
-    if not isinstance(fitted, nearline.TableModel):
-        raise ValueError(
-            f"{model} holds a bare {type(fitted).__name__}, which knows no columns; use a model from nearline fit"
-        )
+    check_outputs([output], [model, table])
+    found = _load(model, na).predict_table(
+        table, interval=interval, reject=reject, keep=keep or (), explain=explain, **reading
+    )
     write_csv(
-        [{"prediction": fitted.predict(table, sep=sep, decimal=decimal, encoding=encoding)}],
-        output,
-        raw,
+        (found.slice(start, 1 << 16).to_pydict() for start in range(0, len(found) + 1, 1 << 16)), output, raw
     )
 
 
 @app.command()
+@with_reading
+def evaluate(
+    model: ModelArgument,
+    table: TableArgument,
+    as_json: AsJson = False,
+    na: Missing = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Score a saved model on a table that has the target."""
+    (write_json if as_json else descriptions.describe_evaluation)(_load(model, na).evaluate(table, **reading))
+
+
+@app.command()
+def inspect(model: ModelArgument, as_json: AsJson = False) -> None:
+    """Show a saved model's settings, columns and equation."""
+    (write_json if as_json else descriptions.describe_model)(_load(model).summary())
+
+
+@app.command()
+@with_reading
 def neighbors(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="A table, or a .npy file.")],
-    k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours for each row.")] = 5,
+    k: Annotated[
+        int, typer.Option("-k", "--n-neighbors", min=1, help="How many neighbours for each row.")
+    ] = 5,
     query: Annotated[
         str | None,
         typer.Option(metavar="TABLE", help="Find neighbours for these rows, not for the table's own."),
@@ -154,27 +195,27 @@ def neighbors(
     features: Features = None,
     drop: Drop = None,
     na: Missing = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = "utf-8",
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Write the nearest rows of each row, as CSV."""
     from nearline.tables.points import neighbour_list, read_points
+    from nearline.tables.reading import Reading
 
-    check_output(output, table, query or table)
-    read = partial(
-        read_points, na=na or (), gaps=metric == "nan_euclidean", sep=sep, decimal=decimal, encoding=encoding
-    )
-    data = read(table, features or (), drop or ())
+    check_outputs([output], [table, query or table])
+    how = na or (), metric == "nan_euclidean", Reading.of(reading)
+    data = read_points(table, features or (), drop or (), *how)
     if data.names is None and features:
         raise ValueError(f"{table} has no column names, so --features and --drop do not apply")
-    queries = read(query, data.names or (), ()) if query else None
+    queries = read_points(query, data.names or (), (), *how) if query else None
     for note in dict.fromkeys([*data.notes, *(queries.notes if queries else ())]):
         tell(f"note: {note}")
-    write_csv(neighbour_list(data, queries, k, metric, p, scale, degrees), output, raw=True)
+    parts = neighbour_list(data, queries, k, metric, p, scale, degrees)
+    write_csv(({name: column.tolist() for name, column in part.items()} for part in parts), output, raw=True)
 
 
 @app.command()
+@with_reading
 def separable(
     table: TableArgument,
     target: Target,
@@ -186,55 +227,18 @@ def separable(
     drop: Drop = None,
     categorical: Categorical = None,
     na: Missing = None,
-    sep: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = "utf-8",
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Prove whether a plane separates the classes."""
     from nearline.tables.problem import Roles, read_problem
+    from nearline.tables.reading import Reading
     from nearline.tables.separable import separability_of
     from nearline.tables.sources import read_table
 
-    roles = Roles(target, "classification", features, drop or (), categorical or (), na or ())
-    found = separability_of(
-        read_problem(read_table(table, [target], sep, encoding), roles, decimal), max_margin
+    roles, how = (
+        Roles(target, "classification", features, drop or (), categorical or (), na or ()),
+        Reading.of(reading),
     )
+    found = separability_of(read_problem(read_table(table, [target], how), roles, how), max_margin)
     (write_json if as_json else describe_verdicts)(found)
-
-
-def _summary(model: "nearline.TableModel") -> dict[str, Any]:
-    return {
-        "task": model.task_,
-        "target": model.target_,
-        "n_rows": model.n_rows_,
-        "features": list(model.features_),
-        "left_out": model.left_out_,
-        "best": model.best_,
-        "settings": model.settings_,
-        "scoring": "r2" if model.classes_ is None else "accuracy",
-        "score": model.score_,
-        "baseline": model.baseline_,
-        "n_folds": model.n_folds_,
-        "notes": model.notes_,
-    }
-
-
-def _describe(model: "nearline.TableModel") -> None:
-    classes = "" if model.classes_ is None else f" into {len(model.classes_):,} classes"
-    say(f'{model.task_.capitalize()} of "{model.target_}"{classes}, from {model.n_rows_:,} rows')
-    for kind, title in (("number", "numbers"), ("text", "text")):
-        if names := [name for name, read_as in model.features_.items() if read_as == kind]:
-            say(f"  {title + ':':<10}{', '.join(names)}")
-    if model.left_out_:
-        say(f"  left out: {', '.join(f'{name} ({reason})' for name, reason in model.left_out_.items())}")
-    for note in model.notes_:
-        say(f"  note:     {note}")
-    measure, guess = ("R²", "the mean") if model.classes_ is None else ("Accuracy", "the commonest class")
-    say()
-    say(f"{measure} in {model.n_folds_}-fold cross-validation")
-    say(
-        f"  {model.score_:6.3f}  {model.best_}"
-        + "".join(f", {name} = {value}" for name, value in model.settings_.items())
-    )
-    say(f"  {model.baseline_:6.3f}  baseline: always {guess}")
-    say()

@@ -6,15 +6,16 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from nearline.runtime.atomic import replacing
-from nearline.runtime.text import printable
+from nearline.runtime.text import columns_of, printable
 
-_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+][$€£¥]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
 
 
 def say(line: str = "") -> None:
@@ -24,8 +25,8 @@ def say(line: str = "") -> None:
 
 
 def tell(line: str) -> None:
-    """A line about the result."""
-    print(printable(line), file=sys.stderr)
+    """A line about the result, in place of any progress that is showing."""
+    print("\x1b[K" * sys.stderr.isatty() + printable(line), file=sys.stderr)
 
 
 def write_json(fields: Mapping[str, Any]) -> None:
@@ -41,21 +42,43 @@ def write_json(fields: Mapping[str, Any]) -> None:
     print(json.dumps(strict(fields), indent=2, default=str))
 
 
-def check_output(output: Path | None, *inputs: str | Path) -> None:
+def say_table(cells: Sequence[Sequence[str]], align: str = "<") -> None:
+    for line in columns_of(cells, align):
+        say(f"  {line}")
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """Yields a function that shows the present step, on a terminal only, once the work has lasted a second."""
+    start, is_terminal = time.monotonic(), sys.stderr.isatty()
+
+    def show(step: str) -> None:
+        if is_terminal and (not step or time.monotonic() - start > 1):
+            print(f"\r\x1b[K{step}\r", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        show("")
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) -> None:
     """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
-    if output is None:
-        return
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        raise ValueError(
-            f"cannot write {output}: "
-            + ("it is a folder" if output.is_dir() else "its folder does not exist")
-        )
-    if output.exists() and any(Path(path).exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"{output} is also an input; choose another output")
+    paths = [output for output in outputs if output is not None]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError(f"{paths[0]} is named for two outputs")
+    for output in paths:
+        if output.is_dir() or not output.absolute().parent.is_dir():
+            raise ValueError(
+                f"cannot write {output}: "
+                + ("it is a folder" if output.is_dir() else "its folder does not exist")
+            )
+        if output.exists() and any(Path(path).exists() and output.samefile(path) for path in inputs):
+            raise ValueError(f"{output} is also an input; choose another output")
 
 
 def write_csv(parts: Iterable[Mapping[str, Any]], output: Path | None, raw: bool) -> None:
-    """Write parts with the same array columns as UTF-8 CSV. Unless `raw`, no cell opens as a formula."""
+    """Write parts with the same columns, which are lists, as UTF-8 CSV. Unless `raw`, no cell opens as a formula."""
     on_terminal = output is None and sys.stdout.isatty()
 
     def cell(value: Any) -> Any:
@@ -75,9 +98,7 @@ def write_csv(parts: Iterable[Mapping[str, Any]], output: Path | None, raw: bool
         for number, columns in enumerate(parts):
             if number == 0:
                 writer.writerow(map(cell, columns))
-            cells = (
-                c.tolist() if c.dtype.kind in "biuf" else map(cell, c.tolist()) for c in columns.values()
-            )
+            cells = (map(cell, c) if str in set(map(type, c)) else c for c in columns.values())
             writer.writerows(zip(*cells, strict=True))
 
 

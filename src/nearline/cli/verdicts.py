@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from nearline.cli.output import say
-from nearline.runtime.text import columns_of, counted, quoted
+from nearline.cli.output import say, say_table
+from nearline.runtime.text import counted, quoted
 
 
 def describe_verdicts(found: dict[str, Any]) -> None:
@@ -21,7 +21,7 @@ def describe_verdicts(found: dict[str, Any]) -> None:
             terms = zip(
                 [*found["features"], "(intercept)"], [*verdict["coef"], verdict["intercept"]], strict=True
             )
-            _table([("column", "coefficient"), *((name, repr(value)) for name, value in terms)])
+            say_table([("column", "coefficient"), *((name, repr(value)) for name, value in terms)])
             say(f"  Its margin is {verdict['margin']:.4g}.")
             say(f"  A perceptron needs at most {verdict['mistake_bound']:.3g} updates.")
         elif verdict["separable"] is None:
@@ -29,14 +29,9 @@ def describe_verdicts(found: dict[str, Any]) -> None:
         else:
             say(f"{pair}: not separable. With these weights, both sides have the same mean.")
             rows = zip(verdict["rows"], verdict["labels"], verdict["weights"], strict=True)
-            _table(
+            say_table(
                 [
                     ("class", "row", "weight"),
                     *((str(label), str(row), f"{weight:.6g}") for row, label, weight in rows),
                 ]
             )
-
-
-def _table(cells: list[Any]) -> None:
-    for line in columns_of(cells):
-        say(f"  {line}")

@@ -1,6 +1,7 @@
 """Users' text in messages and on terminals, where it must stay text."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -34,6 +35,20 @@ def listed(texts: Iterable[object]) -> str:
 def counted(count: int, noun: str) -> str:
     """For example "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def figure(value: float) -> str:
+    """A score or its error, to about three digits."""
+    if not math.isfinite(value):
+        return "undefined"
+    size = abs(value)
+    return (
+        f"{value:,.0f}"
+        if 1000 <= size < 1e12
+        else f"{value:z.3f}"
+        if 1e-3 <= size < 1000 or size < 1e-12
+        else f"{value:.2g}"
+    )
 
 
 def columns_of(table: Sequence[Sequence[str]], align: str = "<") -> list[str]:

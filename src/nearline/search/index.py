@@ -218,15 +218,15 @@ class Index(Searcher):
 
     def _likely_visits(self, queries: Array, k: int, metric: Lp, within: float, threads: int) -> float:
         """From a tree over a sample. The more of its leaves a query visits, the faster they will grow with the rows."""
-        if self.shape[1] <= costs.FEW_COLUMNS:
-            return 10 + k / 8
+        if costs.tree_wins_on_uniform_data(*self.shape):
+            return (10 + k / 8) * 1.5 ** max(0, self.shape[1] - costs.FEW_COLUMNS)
         sample = frozen(
             self.rows()[spread_rows(self.shape[0], max(self.shape[0] // _THINNING, _FEWEST_JUDGED))]
         )
         tree, growth = Tree(sample, threads), self.shape[0] / len(sample)
         few = max(1, round(k / math.sqrt(growth)))  # with k, the sample's share would be too large
         visits = _probe(tree, queries, min(few, len(sample)), metric, within)
-        return visits * math.sqrt(k / few) * growth ** min(1, 0.1 + visits / tree.leaves) + k / 16
+        return visits * math.sqrt(k / few) * growth ** min(1, 0.05 + (visits / tree.leaves) ** 1.5) + k / 16
 
 
 def _probe(tree: Tree, queries: Array, k: int, metric: Lp, within: float) -> float:

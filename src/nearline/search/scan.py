@@ -9,7 +9,7 @@ import numpy as np
 
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
-from nearline.search.copies import earlier_copies
+from nearline.search.copies import earlier_copies, has_large_piles
 from nearline.search.filtered_scan import FilteredScan, shortlist_room
 from nearline.search.ladder import PLAIN_CYCLES, Ladder, Rung, row_cycles
 from nearline.search.metrics import Cosine, Lp, Metric, Minkowski
@@ -31,6 +31,7 @@ _WORK_PER_CALL = 1 << 31
 _WORK_PER_THREAD = 1 << 23
 _POWER_COST = 512  # of raising a difference to the power p, in the same unit
 _FIRST_ROWS = 768
+_FEWEST_FOR_THINNING = 16  # queries; fewer measure all copies sooner than those are found
 
 
 class Scan:
@@ -56,6 +57,14 @@ class Scan:
     def _earlier_copies(self) -> Array:
         return earlier_copies(self._data)
 
+    @cached_property
+    def _has_large_piles(self) -> bool:
+        return has_large_piles(self._data)
+
+    def _without_surplus(self, order: Array, k: int) -> Array:
+        """No filter can tell copies apart, but only the first k of each can count."""
+        return frozen(order[self._earlier_copies[order] < k])
+
     def nearest(
         self, metric: Metric, queries: Array, within: float, distances: Array, rows: Array, threads: int
     ) -> None:
@@ -70,14 +79,19 @@ class Scan:
                 distances[directed], rows[directed] = rest
             return
         threads = min(threads, 1 + (count + 32) * self._data.size // _WORK_PER_THREAD)
-        shards = pool.spans(len(self._data), -(-len(self._data) // threads))
+        order = self._order
+        if count >= _FEWEST_FOR_THINNING and self._has_large_piles:
+            order = self._without_surplus(order, k)
+        shards = pool.spans(len(order), -(-len(order) // threads))
         ways = row_cycles(metric, self._data.shape[1], min(count, LARGEST_BATCH))
         rungs = self._rungs(metric, count, threads) if ways.get("filtered") == min(ways.values()) else []
-        if count <= _SMALLEST_BATCH * threads and len(shards) > 1 and k * 256 * threads < len(self._data):
+        if count <= _SMALLEST_BATCH * threads and len(shards) > 1 and k * 256 * threads < len(order):
             # Too few queries to share out, so share out the rows.
             answers = {shard.start: (np.empty_like(distances), np.empty_like(rows)) for shard in shards}
             pool.run(
-                lambda shard: self._answer(metric, rungs, queries, within, shard, *answers[shard.start]),
+                lambda shard: self._answer(
+                    metric, rungs, queries, within, order[shard], *answers[shard.start]
+                ),
                 shards,
                 threads,
             )
@@ -94,7 +108,7 @@ class Scan:
             for s in pool.spans(panels, -(-panels // (threads * rounds)))
         ]
         pool.run(
-            lambda b: self._answer(metric, rungs, queries[b], within, slice(None), distances[b], rows[b]),
+            lambda b: self._answer(metric, rungs, queries[b], within, order, distances[b], rows[b]),
             batches,
             threads,
         )
@@ -136,21 +150,23 @@ class Scan:
         rungs: list[Rung],
         queries: Array,
         within: float,
-        shard: slice,
+        left: Array,
         distances: Array,
         rows: Array,
     ) -> Iterator[None]:
         """Climb the filters, each taking over the rows that are left when the last has stopped paying its way."""
-        queries, left, (count, k) = frozen(queries, np.float64), self._order[shard], rows.shape
+        queries, (count, k) = frozen(queries, np.float64), rows.shape
         problem, columns = (
             Problem.of(metric, self._data, queries, empty_lists(count, k, within)),
             queries.shape[1],
         )
         measuring = 100 + columns  # cycles for one pair
         last_resort = measuring / 2 if isinstance(metric, Cosine) else columns * PLAIN_CYCLES
-        step, is_thinned = 0, False
-        while len(left) and step < len(rungs):
-            rung, following = rungs[step], rungs[step + 1].cycles() if step + 1 < len(rungs) else last_resort
+        for rung, following in zip(
+            rungs, [*(rung.cycles() for rung in rungs[1:]), last_resort], strict=False
+        ):
+            if not len(left):
+                break
             filtered = FilteredScan(problem, rung.filter, *rung.points_of(queries))
             for part in _parts(left, max(count, _PANEL) * (rung.filter.points.shape[1] + 32)):
                 filtered.show(part)
@@ -159,10 +175,8 @@ class Scan:
                 if filtered.measured_share() * measuring > max(following - rung.cycles(), rung.cycles()):
                     break
             filtered.finish()
-            before = len(left)
-            if before and not is_thinned:  # no filter can tell copies apart, but only k of each can count
-                left, is_thinned = frozen(left[self._earlier_copies[left] < k]), True
-            step += len(left) > 0.99 * before
+        if len(left) and count >= 8 * _FEWEST_FOR_THINNING and (rungs or isinstance(metric, Minkowski)):
+            left = self._without_surplus(left, k)
         if len(left):
             ways = row_cycles(metric, columns, count)
             is_direct = ways["direct"] < ways.get("plain", math.inf)
@@ -171,8 +185,6 @@ class Scan:
                 if is_direct
                 else PlainScan(cast(Lp, metric), self._data, queries, problem.found)
             )
-            if isinstance(metric, Minkowski):
-                left = frozen(left[self._earlier_copies[left] < k])
             for part in _parts(
                 left, (count + 2) * (columns + 8) * (_POWER_COST if isinstance(metric, Minkowski) else 16)
             ):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import quoted
+from nearline.tables.reading import Reading
 from nearline.tables.table import Table
 
 MISSING = (
@@ -60,15 +61,19 @@ class _Spellings(NamedTuple):
 
 
 class Cells:
-    """Reads the columns of one table. `habit` is the decimal mark to assume where the table does not show it."""
+    """Reads the columns of one table. `habits` are the decimal mark and date order to assume where it shows none.
+
+    With `skip_bad_rows`, a bad cell reads as missing and its row is marked in `bad`.
+    """
 
     def __init__(
-        self, table: Table, na: Sequence[str], decimal: str | None, habit: str | None = None
+        self, table: Table, na: Sequence[str], reading: Reading, habits: Reading | None = None
     ) -> None:
-        if decimal not in (None, ".", ","):
-            raise ValueError(f'--decimal must be "." or ","; got {quoted(decimal)}')
-        self.table, self._decimal, self._habit = table, decimal, habit
+        self.table, self.reading, self.habits = table, reading, habits or Reading()
         self.codes = [str(code).strip().lower() for code in na]
+        self.bad = table.broken.copy()
+        self.notes: list[str] = []
+        self.date_order = reading.dates
         self._spellings: dict[str, _Spellings] = {}
 
     def has_number_type(self, name: str) -> bool:
@@ -107,26 +112,31 @@ class Cells:
         with_unit = _mask(pc.match_substring_regex(cells, _WITH_UNIT))
         if with_unit.sum() > (~missing).sum() / 2:
             advice = f"is a number with a unit; move the unit to the header, or use {remedy}"
-            self._refuse(name, with_unit, advice)
+            self.refuse(name, with_unit, advice)
 
     def numbers(self, name: str, remedy: str = "") -> Array:
         """The column as float64, NaN where missing. Any other cell is an error that ends with `remedy`."""
         if self.has_number_type(name):
-            values = self.table.columns[name].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            cells = self.table.columns[name]
+            if cells.type == pa.float32() or pa.types.is_decimal(
+                cells.type
+            ):  # as it would be written in a text file
+                cells = cells.cast(pa.string())
+            values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         else:
             values = self._parse(name, remedy)
         codes = [float(code) for code in self.codes if _is_float(code)]
         values = np.where(np.isin(values, codes), np.nan, values) if codes else values
-        self._refuse(
+        self.reject(
             name, np.isinf(values), "is not a finite number; fix it, or treat it as missing with --na"
         )
-        return values
+        return np.where(np.isinf(values), np.nan, values) if self.reading.skip_bad_rows else values
 
     @cached_property
     def decimal(self) -> str | None:
         """The decimal mark that was given, or that the table's columns of numbers show."""
-        if self._decimal:
-            return self._decimal
+        if self.reading.decimal:
+            return self.reading.decimal
         columns = [
             self._spelling(name)
             for name, cells in self.table.columns.items()
@@ -160,8 +170,8 @@ class Cells:
         advice = f"is not a number; fix it, or treat it as missing with --na{remedy}"
         if (column.fits["."] | column.fits[","] | column.missing).all():
             advice = f"is not a number with the decimal mark {quoted(mark)}; fix it, or choose the mark with --decimal"
-        self._refuse(name, ~column.fits[mark] & ~column.missing, advice)
-        cells = pc.if_else(column.missing, None, column.cells)
+        self.reject(name, ~column.fits[mark] & ~column.missing, advice)
+        cells = pc.if_else(column.fits[mark], column.cells, None)
         if mark == "," or pc.any(pc.match_substring_regex(cells, f"[{_GROUPS[mark]}%+]")).as_py():
             for old, new in ((rf"[{_GROUPS[mark]}+]", ""), (",", "."), ("%", "e-2")):
                 cells = pc.replace_substring_regex(cells, old, new)
@@ -169,23 +179,29 @@ class Cells:
 
     def _decimal_of(self, name: str, column: _Spellings) -> str:
         """Each column speaks for itself where it can. `1,234` and `1.234` need the rest of the table."""
-        if self._decimal:
-            return self._decimal
+        if self.reading.decimal:
+            return self.reading.decimal
         if column.witnesses(".") or column.witnesses(","):
             return max(".,", key=column.witnesses)
         unclear = column.fits["."] & _mask(pc.match_substring_regex(column.cells, "[.,]"))
         if not unclear.any():
             return "."
-        if mark := self.decimal or self._habit:
+        if mark := self.decimal or self.habits.decimal:
             return mark
         if self.table.separator != ";":  # semicolons are the sign of a country with decimal commas
             unclear &= _mask(pc.match_substring(column.cells, ","))
-        self._refuse(
+        self.refuse(
             name, unclear, "could have a decimal mark or a thousands separator; say which with --decimal"
         )
         return "."
 
-    def _refuse(self, name: str, bad: Array, complaint: str) -> None:
+    def reject(self, name: str, bad: Array, complaint: str) -> None:
+        """Refuse the bad cells, unless their rows are to be skipped."""
+        if not self.reading.skip_bad_rows:
+            self.refuse(name, bad, f"{complaint}, or use --skip-bad-rows")
+        self.bad |= bad
+
+    def refuse(self, name: str, bad: Array, complaint: str) -> None:
         if bad.any():
             position = int(np.argmax(bad))
             value: Any = self.table.columns[name][position].as_py()

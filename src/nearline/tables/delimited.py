@@ -1,4 +1,4 @@
-"""Reading separated text: find the separator and the header, then read every cell as a string.
+"""Reading separated text: every cell as a string, and only the rows that hold data.
 
 Types are never left to the parser, which would turn the labels `01` and `NA` into something else.
 """
@@ -6,10 +6,7 @@ Types are never left to the parser, which would turn the labels `01` and `NA` in
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -17,117 +14,82 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from nearline.runtime.text import counted, listed, quoted
+from nearline.runtime.arrays import Array
+from nearline.runtime.text import counted, quoted
+from nearline.tables.layout import Layout, find_layout, records, with_tabs
+from nearline.tables.reading import Reading
 from nearline.tables.table import Table, fold, name_columns
 
-MOST_COLUMNS = 100_000
-_SEPARATORS = ",;\t|"
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t"}
-_HEAD_ROWS = 200
 _HEAD_CHARACTERS = 1 << 22
 _BLOCK_BYTES = 1 << 24  # also the longest row
-_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|合计|总计):?")
 
 
-class Layout(NamedTuple):
-    """How a file is laid out."""
+class TextSource(NamedTuple):
+    name: str
+    content: str | pa.Buffer  # a path, or the bytes themselves
+    compression: str | None
+    encoding: str
 
-    separator: str
-    header_line: int
-    names: list[str]
-    evidence: tuple[int, bool, int]  # wanted names found, more than one column, rows of the header's width
+    def open(self) -> pa.NativeFile:
+        return pa.input_stream(self.content, compression=self.compression)
+
+    def open_text(self) -> IO[str]:
+        return io.TextIOWrapper(self.open(), self.encoding, newline="")
 
 
-def read_delimited(path: str, wanted: Sequence[str], sep: str | None, encoding: str) -> Table:
-    """Read a file in which the columns `wanted` are expected."""
-    with _open_text(path, encoding) as stream:
+def read_delimited(source: TextSource, wanted: Sequence[str], reading: Reading) -> Table:
+    """Read text in which the columns `wanted` are expected."""
+    with source.open_text() as stream:
         head = stream.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     if "\0" in head:
         raise UnicodeError
-    layout = _find_layout(path, head, wanted, sep)
-    cells, lines = _read_cells(path, layout, encoding)
+    layout = find_layout(source.name, head, wanted, reading)
+    if layout.separator == " ":
+        with source.open_text() as stream:
+            tabbed = with_tabs(stream.read().removeprefix("\ufeff"))
+        source, layout = (
+            TextSource(source.name, pa.py_buffer(tabbed.encode()), None, "utf-8"),
+            layout._replace(separator="\t"),
+        )
+    cells, lines, ragged = _read_cells(source, layout)
     if any(pc.any(pc.match_substring_regex(column, "[\r\n]")).as_py() for column in cells):
-        _check_quotes(path, layout, encoding)
+        _check_quotes(source, layout)
     cells = [_trimmed(column) for column in cells]
-    empty = _rows_equal_to(cells, [""] * len(cells))
-    repeats = _rows_equal_to(cells, layout.names) & (len(cells) > 1)
-    below = lines > layout.header_line
-    keep = np.flatnonzero(below & ~empty & ~repeats)
-    notes = []
-    for what, skipped in (("empty row", empty), ("repeated header", repeats)):
+    keep, notes = _data_rows(cells, lines, layout, reading.header is not False)
+    broken = np.isin(lines[keep], list(ragged))
+    if broken.any() and not reading.skip_bad_rows:
+        raise ValueError(f"{ragged[lines[keep][broken][0]]}; fix it, or use --skip-bad-rows")
+    cells = [
+        pc.if_else(broken, "", column.take(keep)) if broken.any() else column.take(keep) for column in cells
+    ]
+    columns = name_columns(source.name, layout.names, cells)
+    return Table(
+        source.name, columns, np.arange(1, len(keep) + 1), broken, lines[keep], layout.separator, tuple(notes)
+    )
+
+
+def _data_rows(
+    cells: list[pa.Array], lines: Array, layout: Layout, has_header: bool
+) -> tuple[Array, list[str]]:
+    """The positions of the rows that hold data, and notes on the others."""
+    filled = sum(pc.not_equal(column, "").to_numpy(zero_copy_only=False).astype(np.int32) for column in cells)
+    below, empty = lines > layout.header_line, np.equal(filled, 0)
+    repeats = _rows_equal_to(cells, layout.names) & (len(cells) > 1 and has_header)
+    titles, used = np.zeros(len(lines), bool), np.flatnonzero(~empty)
+    titles[used[:-1]] = repeats[used[1:]] & np.equal(filled, 1)[used[:-1]] & (len(cells) > 2)
+    keep, notes = np.flatnonzero(below & ~empty & ~repeats & ~titles), []
+    for what, skipped in (("empty row", empty), ("title", titles), ("repeated header", repeats)):
         if len(found := lines[skipped & below & (lines < lines[keep].max(initial=0))]):
             notes.append(f"skipped {counted(len(found), what)}, first on line {found[0]}")
     if len(keep) > 2 and _is_total(cells, keep[-1]):
         notes.append(f"skipped the row of totals on line {lines[keep[-1]]}")
         keep = keep[:-1]
-    columns = name_columns(path, layout.names, [column.take(keep) for column in cells])
-    return Table(path, columns, np.arange(1, len(keep) + 1), lines[keep], layout.separator, tuple(notes))
+    return keep, notes
 
 
-def _open_text(path: str, encoding: str) -> IO[str]:
-    return io.TextIOWrapper(pa.input_stream(path), encoding, newline="")
-
-
-def _records(text: str, separator: str) -> list[list[str]]:
-    records = []
-    with suppress(csv.Error):  # an endless cell: what came before it is enough to judge by
-        for record in islice(
-            csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), _HEAD_ROWS
-        ):
-            records.append([cell.strip() for cell in record])
-    return records
-
-
-def _find_layout(path: str, head: str, wanted: Sequence[str], sep: str | None) -> Layout:
-    if sep is not None:
-        sep = _SEPARATOR_NAMES.get(sep, sep)
-        if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
-            raise ValueError(f'--sep must be one character, or "tab"; got {quoted(sep)}')
-    names = {fold(name) for name in wanted}
-    layouts = [layout for separator in sep or _SEPARATORS if (layout := _layout_with(separator, head, names))]
-    if not layouts:
-        raise ValueError(f"{path} is empty")
-    best = max(layouts, key=lambda layout: layout.evidence)
-    rivals = [layout.separator for layout in layouts if layout.evidence == best.evidence]
-    if len(rivals) > 1 and len(best.names) > 1:
-        raise ValueError(f"{path}: the separator could be any of {listed(rivals)}; choose with --sep")
-    if len(best.names) > MOST_COLUMNS:
-        raise ValueError(f"{path} has {len(best.names):,} columns; the limit is {MOST_COLUMNS:,}")
-    if not best.evidence[0] and all(_NUMBER.fullmatch(name) for name in best.names if name):
-        raise ValueError(
-            f"{path}: line {best.header_line} holds numbers where the column names should be; add a header"
-        )
-    if not best.evidence[0] and len(best.names) == 1 and sep is None and names:
-        raise ValueError(
-            f"{path} reads as the single column {quoted(best.names[0])}; name its separator with --sep"
-        )
-    return best
-
-
-def _layout_with(separator: str, head: str, wanted: set[str]) -> Layout | None:
-    """The header is the row with the most wanted names, or else the first that is about as full as the data."""
-    records = [(line, cells) for line, cells in enumerate(_records(head, separator), 1) if any(cells)]
-    if not records:
-        return None
-    filled = [sum(map(bool, cells)) for _, cells in records]
-    usual = sorted(filled)[len(filled) // 2]
-
-    def merit(i: int) -> tuple[int, bool, bool, int]:
-        found = len(wanted.intersection(map(fold, records[i][1])))
-        is_full = filled[i] >= max(min(usual, 2), usual - 1)
-        if not found:
-            return 0, is_full, False, 0
-        return found, is_full, not any(map(_NUMBER.fullmatch, records[i][1])), filled[i]
-
-    header = max(range(len(records)), key=merit)
-    line, names = records[header]
-    widths = Counter(len(cells) for _, cells in records[header:])
-    return Layout(separator, line, names, (merit(header)[0], len(names) > 1, widths[len(names)]))
-
-
-def _read_cells(path: str, layout: Layout, encoding: str) -> tuple[list[pa.Array], np.ndarray]:
-    """All rows of the header's width, with their line numbers."""
+def _read_cells(source: TextSource, layout: Layout) -> tuple[list[pa.Array], Array, dict[int, str]]:
+    """All rows at the header's width, their line numbers, and what is wrong with those of another width."""
     width, odd_rows = len(layout.names), []
     keys = [str(i) for i in range(width)]
 
@@ -136,9 +98,9 @@ def _read_cells(path: str, layout: Layout, encoding: str) -> tuple[list[pa.Array
         return "skip"
 
     table = arrow_csv.read_csv(
-        path,
+        source.open(),
         arrow_csv.ReadOptions(
-            column_names=keys, encoding=encoding, use_threads=False, block_size=_BLOCK_BYTES
+            column_names=keys, encoding=source.encoding, use_threads=False, block_size=_BLOCK_BYTES
         ),
         arrow_csv.ParseOptions(
             delimiter=layout.separator,
@@ -149,7 +111,15 @@ def _read_cells(path: str, layout: Layout, encoding: str) -> tuple[list[pa.Array
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
     )
     lines = np.delete(np.arange(1, len(table) + len(odd_rows) + 1), [row.number - 1 for row in odd_rows])
-    mended = {row.number: _mend(path, layout, row) for row in odd_rows if row.number > layout.header_line}
+    mended, ragged, named = {}, {}, max(i for i, name in enumerate(layout.names, 1) if name)
+    for row in (row for row in odd_rows if row.number > layout.header_line):
+        # A row may only seem to have another width: blank, padded before a quote, or with a spare separator.
+        cells = next(iter(records(row.text, layout.separator)), ["?"])
+        mended[row.number] = (cells + [""] * width)[:width]
+        if any(cells) and (len(cells) < named or any(cells[width:])):
+            mended[row.number][0] = mended[row.number][0] or "?"  # so that it is not taken for an empty row
+            size = f"{counted(len(cells), 'cell')} where the header has {named}"
+            ragged[row.number] = f"{source.name}, line {row.number}: {size}: {quoted(row.text)}"
     if mended:
         extra = pa.table(
             [pa.array(column, pa.string()) for column in zip(*mended.values(), strict=True)], keys
@@ -157,29 +127,20 @@ def _read_cells(path: str, layout: Layout, encoding: str) -> tuple[list[pa.Array
         lines = np.concatenate([lines, list(mended)])
         order = np.argsort(lines)
         table, lines = pa.concat_tables([table, extra]).take(order), lines[order]
-    return [column.combine_chunks() for column in table.columns], lines
+    return [column.combine_chunks() for column in table.columns], lines, ragged
 
 
-def _mend(path: str, layout: Layout, row: arrow_csv.InvalidRow) -> list[str]:
-    """A row that only seems to have another width: blank, padded before a quote, or with a spare separator."""
-    cells, width = next(iter(_records(row.text, layout.separator)), ["?"]), len(layout.names)
-    named = max(i for i, name in enumerate(layout.names, 1) if name)
-    if any(cells) and (len(cells) < named or any(cells[width:])):
-        raise ValueError(
-            f"{path}, line {row.number}: {counted(len(cells), 'cell')} where the header has {named}: {quoted(row.text)}"
-        )
-    return (cells + [""] * width)[:width]
-
-
-def _check_quotes(path: str, layout: Layout, encoding: str) -> None:
+def _check_quotes(source: TextSource, layout: Layout) -> None:
     """A cell holds a line break. If a stray quote is the reason, it has swallowed the rows after it."""
-    with _open_text(path, encoding) as stream:
+    with source.open_text() as stream:
         reader, line = csv.reader(stream, delimiter=layout.separator, skipinitialspace=True, strict=True), 0
         try:
             for _ in reader:
                 line = reader.line_num
         except csv.Error:
-            raise ValueError(f"{path}, line {line + 1}: a quote is opened and not properly closed") from None
+            raise ValueError(
+                f"{source.name}, line {line + 1}: a quote is opened and not properly closed"
+            ) from None
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """From columns to the matrix that a model sees."""
 
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ class Scaled(NamedTuple):
 
     mean: float
     deviation: float
+    least: float = 0.0
+    most: float = 0.0
 
     @property
     def width(self) -> int:
@@ -27,14 +30,26 @@ class Scaled(NamedTuple):
     def learn(cls, column: Array) -> Self:
         values = column[~np.isnan(column)]
         if not len(values) or values.min() == values.max():
-            return cls(float(values[0]) if len(values) else 0.0, 1.0)
+            only = float(values[0]) if len(values) else 0.0
+            return cls(only, 1.0, only, only)
         unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])  # so that squares stay in range
-        return cls(float((values / unit).mean() * unit), float((values / unit).std() * unit))
+        return cls(
+            float((values / unit).mean() * unit),
+            float((values / unit).std() * unit),
+            float(values.min()),
+            float(values.max()),
+        )
+
+    def is_far(self, values: Array) -> Array:
+        """Beyond the training range by a deviation and by a quarter of it, or a tenth of a size that is never small."""
+        margin = max(self.deviation, self.most / 4 - self.least / 4)
+        is_small = (values > 0) & (values < self.least / 10) & (self.least > self.mean / 20)
+        return (values < self.least - margin) | (values > self.most + margin) | is_small
 
     def write(self, column: Column, block: Array) -> None:
         assert not isinstance(column, Text)
         with np.errstate(over="ignore"):
-            block[:, 0] = column if self == (0, 1) else (column / 2 - self.mean / 2) / self.deviation * 2
+            block[:, 0] = column if self[:2] == (0, 1) else (column / 2 - self.mean / 2) / self.deviation * 2
         np.nan_to_num(block, copy=False)
 
 
@@ -55,6 +70,9 @@ class OneHot(NamedTuple):
         categories = [column.categories[code] for code in commonest if counts[code]]
         reference = column.categories[np.argmax(counts)] if with_reference and len(categories) > 1 else None
         return cls([category for category in categories if category != reference], reference)
+
+    def known(self) -> list[str]:
+        return sorted(self.categories if self.reference is None else [self.reference, *self.categories])
 
     def places(self, column: Text) -> Array:
         """Each row's place among our categories; −1 for the reference, and −2 for an unknown one."""
@@ -93,13 +111,32 @@ class Encoding(NamedTuple):
         )
         return [name + suffix for name, own in zip(self.features, suffixes, strict=True) for suffix in own]
 
+    def spans(self) -> dict[str, slice]:
+        """The columns of the matrix that each feature has."""
+        ends = accumulate(feature.width for feature in self.features.values())
+        return {
+            name: slice(end - f.width, end)
+            for (name, f), end in zip(self.features.items(), ends, strict=True)
+        }
+
     def matrix(self, columns: dict[str, Column]) -> Array:
         first = next(iter(columns.values()))
-        matrix, start = np.zeros((len(first.codes if isinstance(first, Text) else first), self.width)), 0
-        for name, feature in self.features.items():
-            feature.write(columns[name], matrix[:, start : start + feature.width])
-            start += feature.width
+        matrix = np.zeros((len(first.codes if isinstance(first, Text) else first), self.width))
+        for name, span in self.spans().items():
+            self.features[name].write(columns[name], matrix[:, span])
         return matrix
+
+    def average(self, columns: dict[str, Column]) -> Array:
+        """The mean row of the matrix of the training rows."""
+        row = np.zeros(self.width)
+        for name, span in self.spans().items():
+            if isinstance(feature := self.features[name], OneHot) and isinstance(
+                column := columns[name], Text
+            ):
+                row[span] = np.bincount(feature.places(column) + 2, minlength=feature.width + 2)[2:] / len(
+                    column.codes
+                )
+        return row
 
     def saved(self) -> Fields:
         return {name: feature._asdict() for name, feature in self.features.items()}
@@ -113,6 +150,10 @@ class Encoding(NamedTuple):
             if "categories" in field:
                 features[name] = OneHot(list(field["categories"]), field["reference"])
             else:
-                mean = arguments.number("mean", field["mean"], -np.inf, ends="()")
-                features[name] = Scaled(mean, arguments.number("deviation", field["deviation"], ends="()"))
+                features[name] = Scaled(
+                    *(
+                        arguments.number(n, field[n], 0 if n == "deviation" else -np.inf, ends="()")
+                        for n in Scaled._fields
+                    )
+                )
         return cls(features)

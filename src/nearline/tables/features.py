@@ -1,7 +1,7 @@
 """Which columns a model uses, and as what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
 from nearline.tables.cells import Cells
+from nearline.tables.dates import read_temporal, temporal_kind
 from nearline.tables.table import fold
 
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|index|idx|uuid|key)|no\.?|#|row|column 1|unnamed: 0|__index_level_0__")
@@ -34,28 +35,47 @@ def take(column: Column, positions: Array) -> Column:
 def read_text(cells: Cells, name: str) -> Text:
     """A column as categories, whatever their case and spacing."""
     encoded = pc.if_else(cells.missing(name), "", cells.strings(name)).dictionary_encode()
-    folded = [fold(text) for text in encoded.dictionary.to_pylist()]
+    folded = [without_zero_fraction(fold(text)) for text in encoded.dictionary.to_pylist()]
     places = {category: place for place, category in enumerate(sorted(set(folded)))}
     return Text(
         np.array([places[text] for text in folded], np.intp)[encoded.indices.to_numpy()], list(places)
     )
 
 
-def choose_features(
-    cells: Cells, names: Sequence[str], categorical: Sequence[str], insist: bool
-) -> tuple[dict[str, Column], dict[str, str]]:
-    """Read the columns `names`. Return those worth using, or all if we `insist`, and why the others are not."""
-    used, left_out = {}, {}
+def without_zero_fraction(text: str) -> str:
+    """A program that has held whole numbers as floats writes 3 as 3.0."""
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+
+
+def read_column(cells: Cells, name: str, kind: str, remedy: str = "") -> Column:
+    """As "number", "date", "time" or "text"."""
+    if kind == "number":
+        return cells.numbers(name, remedy)
+    return read_text(cells, name) if kind == "text" else read_temporal(cells, name, kind)
+
+
+class Choice(NamedTuple):
+    columns: dict[str, Column]
+    kinds: dict[str, str]
+    left_out: dict[str, str]  # with the reason
+
+
+def choose_features(cells: Cells, names: Sequence[str], categorical: Collection[str], insist: bool) -> Choice:
+    """Read the columns `names`, and keep those worth using, or all if we `insist`."""
+    used, kinds, left_out = {}, {}, {}
     for name in names:
-        is_number = name not in categorical and cells.number_share(name) > 0.5
-        column = (
-            cells.numbers(name, ", or the column as text with --categorical")
-            if is_number
-            else read_text(cells, name)
+        is_declared = name in categorical
+        kinds[name] = (
+            "text"
+            if is_declared
+            else "number"
+            if cells.number_share(name) > 0.5
+            else temporal_kind(cells, name) or "text"
         )
-        if isinstance(column, Text) and name not in categorical and len(column.categories) > _FEW_CATEGORIES:
+        column = read_column(cells, name, kinds[name], ", or the column as text with --categorical")
+        if isinstance(column, Text) and not is_declared and len(column.categories) > _FEW_CATEGORIES:
             cells.refuse_units(name, "--categorical or --drop")
-        reason = None if insist else _reason_to_leave_out(cells, name, column, name in categorical)
+        reason = None if insist else _reason_to_leave_out(cells, name, column, is_declared)
         if reason:
             left_out[name] = reason
         else:
@@ -64,7 +84,7 @@ def choose_features(
     if not insist and len(used) > 1 and _counts_rows(cells, used.get(counter)):
         left_out[counter] = "a row number"
         del used[counter]
-    return used, left_out
+    return Choice(used, {name: kinds[name] for name in used}, left_out)
 
 
 def _reason_to_leave_out(cells: Cells, name: str, column: Column, is_declared: bool) -> str | None:
@@ -73,6 +93,9 @@ def _reason_to_leave_out(cells: Cells, name: str, column: Column, is_declared: b
         distinct = len(column.categories) - (filled < len(column.codes))
         if distinct > max(_FEW_CATEGORIES, filled / 2) and not is_declared:
             return "an ID or free text"
+        words = sum(len(category.split()) for category in column.categories) / len(column.categories)
+        if words > 3 and 2 * filled < len(column.codes) and distinct > 5 and not is_declared:
+            return "free text"  # remarks on a few rows
         return "empty" if not filled else "constant" if len(column.categories) == 1 else None
     values = column[~np.isnan(column)]
     if not len(values):

@@ -1,42 +1,70 @@
 """`TableModel`: a table in, a scored model out."""
 
-import os
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+import pyarrow as pa
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
-from nearline.runtime.saved import Fields, saved_labels
-from nearline.runtime.text import counted, listed, quoted
-from nearline.tables.candidates import NAMES, candidate, sole_task
-from nearline.tables.cells import Cells
-from nearline.tables.encoding import Encoding, OneHot
-from nearline.tables.features import Column, read_text
+from nearline.runtime.saved import Fields
+from nearline.runtime.text import quoted
+from nearline.tables.candidates import NAMES, entrants, sole_task
+from nearline.tables.encoding import OneHot
+from nearline.tables.equations import equations
+from nearline.tables.evaluation import evaluate
+from nearline.tables.fitting import Outcome, fit_best
+from nearline.tables.predictor import Predictor, Wishes
 from nearline.tables.problem import Roles, many, read_problem
+from nearline.tables.reading import Reading
+from nearline.tables.scores import checked_scoring, trivial_guess
 from nearline.tables.sources import read_table
-from nearline.tables.table import Table
-from nearline.tables.validation import cross_validate, fit_candidate
 
-_PLAIN_STATE = ("task", "target", "n_rows", "left_out", "best", "score", "baseline", "n_folds", "notes")
+_SUMMARY = (
+    "task",
+    "n_rows",
+    "left_out",
+    "best",
+    "scoring",
+    "score",
+    "stderr",
+    "baseline",
+    "n_folds",
+    "models",
+    "skipped",
+    "notes",
+    "warnings",
+)
 
 
 class TableModel(BaseEstimator):
-    """Read a table, encode its columns, cross-validate a model and fit it. `nearline fit` does just this.
+    """Read a table, compare models on it by cross-validation, and fit the best. `nearline fit` does just this.
+
+    A table is a path, "-" for standard input, "example:NAME", or a pandas, Polars or Arrow table. Every method that
+    takes one also takes the keywords `sep`, `decimal`, `encoding`, `sheet`, `header`, `dates` and `skip_bad_rows`,
+    which are the command line's flags of those names.
 
     Parameters
     ----------
     target : str
         The column to predict. Names match whatever their case and padding.
-    model : {"knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"}
+    model : {"auto", "knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"}
     basis : {"polynomial", "gaussian"}, optional
-        Gives Fisher or the perceptron a curved boundary.
+        Gives Fisher and the perceptron a curved boundary.
+    settings : dict, optional
+        Fixes what would be chosen: `n_neighbors`, `weights`, `metric`, `shrinkage`, `degree`, `n_centers`, `width`,
+        `alpha`, `max_iter`, `learning_rate`.
     task : {"classification", "regression"}, optional
         By default it is inferred from the target.
+    scoring : str, optional
+        "accuracy" (the default), "balanced_accuracy" or "f1_macro"; or "r2" (the default),
+        "neg_mean_absolute_error" or "neg_root_mean_squared_error".
+    group : str, optional
+        Rows with one value in this column stay in one fold.
     features, drop : lists of column names, optional
         Use exactly these columns, or leave these out. By default IDs, free text and constants are left out.
     categorical : list of column names
@@ -48,41 +76,46 @@ class TableModel(BaseEstimator):
 
     Attributes
     ----------
-    task_, best_ : str
-        The task, and the name of the model.
-    score_, baseline_ : float
-        Cross-validated accuracy or R² of the model, and of guessing the commonest class or the mean.
-    n_rows_, n_folds_ : int
+    task_, target_, best_, scoring_ : str
+    score_, stderr_, baseline_ : float
+        The best model's score with its standard error, and the score of always guessing.
+    models_ : list of dict
+        The `name`, `score`, `stderr` and `seconds` of each model, best first.
+    settings_ : dict
+        Of the best model.
+    skipped_, left_out_ : dict
+        The models and the columns that were left out, each with the reason.
     features_ : dict
-        Maps each column used to "number" or "text".
-    left_out_ : dict
-        Maps each other column to the reason.
+        Maps each column used to "number", "date", "time" or "text".
     classes_ : array of labels, or None for regression
-    notes_ : list of str
-        How the table was read, where there was a choice.
+    n_rows_, n_folds_ : int
+    notes_, warnings_ : list of str
+        How the table was read where there was a choice, and the reasons for doubt.
     estimator_
         The fitted estimator, which sees encoded columns and numbered classes.
 
     Examples
     --------
     >>> from nearline import TableModel
-    >>> model = TableModel(target="target").fit("example:iris")
-    >>> model.task_, model.score_ > 0.9
-    ('classification', True)
-    >>> model.predict("example:iris").shape
-    (150,)
+    >>> model = TableModel(target="target").fit("example:wine")
+    >>> model.task_, model.best_, model.score_ > 0.95
+    ('classification', 'fisher', True)
+    >>> model.predict("example:wine").shape
+    (178,)
     """
 
-    task_: str
-    classes_: Array | None
+    _outcome: Outcome | None = None  # what a report needs; it is not saved
 
     def __init__(
         self,
         target: str,
         *,
-        model: str = "knn",
+        model: str = "auto",
         basis: str | None = None,
+        settings: Fields | None = None,
         task: str | None = None,
+        scoring: str | None = None,
+        group: str | None = None,
         features: Sequence[str] | None = None,
         drop: Sequence[str] = (),
         categorical: Sequence[str] = (),
@@ -92,112 +125,177 @@ class TableModel(BaseEstimator):
         self.target = target
         self.model = model
         self.basis = basis
+        self.settings = settings
         self.task = task
+        self.scoring = scoring
+        self.group = group
         self.features = features
         self.drop = drop
         self.categorical = categorical
         self.na = na
         self.seed = seed
 
-    def fit(
-        self,
-        table: str | os.PathLike[str],
-        *,
-        sep: str | None = None,
-        decimal: str | None = None,
-        encoding: str = "utf-8",
-    ) -> Self:
-        """Fit on a CSV or Parquet file, or on `example:NAME`. The keywords say how to read a text file."""
-        arguments.choice("model", self.model, NAMES)
-        arguments.choice("task", self.task, ["classification", "regression", None])
-        seed = arguments.integer("seed", self.seed, 0)
-        task = self.task or sole_task(self.model)
-        roles = Roles(self.target, task, self.features, self.drop, self.categorical, self.na)
-        problem = read_problem(read_table(table, [self.target], sep, encoding), roles, decimal)
-        target, columns = problem.target, problem.columns
-        chosen = candidate(self.model, target.task, self.basis)
-        scores = cross_validate(chosen, columns, target.values, target.classes is not None, seed)
-        self._encoding, self.estimator_, doubts = fit_candidate(chosen, columns, target.values)
-        for doubt in doubts:
-            warn(str(doubt), type(doubt))
-        self.task_, self.target_, self.classes_ = target.task, problem.name, target.classes
-        self.score_, self.baseline_, self.n_folds_ = scores
-        self.best_, self.left_out_, self.notes_ = self.model, problem.left_out, problem.notes
-        self.n_rows_, self._decimal = len(target.values), problem.decimal
-        if scores.model <= scores.baseline:
-            warn("the model does no better than guessing; these columns may say nothing about the target")
+    def fit(self, table: Any, *, progress: Callable[[str], None] | None = None, **reading: Any) -> Self:
+        """Compare the models and fit the best. `progress` is called with a few words before each step."""
+        arguments.choice("model", self.model, ["auto", *NAMES])
+        arguments.choice("basis", self.basis, [None, "polynomial", "gaussian"])
+        task = arguments.choice("task", self.task, ["classification", "regression", None]) or sole_task(
+            self.model
+        )
+        seed, how, tell = (
+            arguments.integer("seed", self.seed, 0),
+            Reading.of(reading),
+            progress or (lambda step: None),
+        )
+        tell("reading")
+        whole = read_table(table, [str(self.target)], how)
+        roles = Roles(self.target, task, self.features, self.drop, self.categorical, self.na, self.group)
+        problem = read_problem(whole, roles, how)
+        task, rows = problem.target.task, len(problem.rows)
+        scoring = checked_scoring(self.scoring, task)
+        outcome = fit_best(
+            problem,
+            entrants(self.model, task, self.basis, dict(self.settings or {}), rows),
+            scoring,
+            seed,
+            tell,
+        )
+        self._keep(outcome, list(whole.columns) if how.header is False else [])
+        for message in outcome.warnings:
+            warn(message)
         return self
 
-    @property
-    def features_(self) -> dict[str, str]:
-        return {
-            name: "text" if isinstance(f, OneHot) else "number" for name, f in self._encoding.features.items()
-        }
-
-    @property
-    def settings_(self) -> dict[str, int]:
-        return {"k": self.estimator_.n_neighbors_} if hasattr(self.estimator_, "n_neighbors_") else {}
-
-    def predict(
-        self,
-        table: str | os.PathLike[str],
-        *,
-        sep: str | None = None,
-        decimal: str | None = None,
-        encoding: str = "utf-8",
-    ) -> Array:
-        """A prediction for each row of a table, of shape (n_rows,). Its columns are matched by name."""
-        check_is_fitted(self)
-        rows = read_table(table, list(self.features_), sep, encoding)
-        columns = self._read_features(rows, decimal)
-        predictions = (
-            self.estimator_.predict(self._encoding.matrix(columns)) if len(rows) else np.empty(0, np.intp)
+    def _keep(self, outcome: Outcome, positions: list[str]) -> None:
+        problem, learner, best = outcome.problem, outcome.learner, outcome.results[0]
+        y, classes, scoring = problem.target.values, problem.target.classes, outcome.comparison.rows.scoring
+        numbers = problem.rows[outcome.comparison.order][: getattr(learner.estimator, "n_samples_fit_", 0)]
+        average = learner.encoding.average(problem.columns)
+        self._adopt(
+            Predictor(
+                learner,
+                problem.kinds,
+                problem.name,
+                classes,
+                outcome.calibration,
+                average,
+                numbers,
+                problem.habits,
+                positions,
+            )
         )
+        self._outcome, self._guess = outcome, float(trivial_guess(y, scoring))
+        self.task_, self.scoring_, self.n_rows_, self.n_folds_ = (
+            problem.target.task,
+            scoring,
+            len(y),
+            outcome.comparison.n_folds,
+        )
+        self.best_, (self.score_, self.stderr_), self.baseline_ = (
+            best.name,
+            best.score,
+            outcome.baseline.value,
+        )
+        self.models_ = [
+            {"name": r.name, "score": r.score.value, "stderr": r.score.stderr, "seconds": r.seconds}
+            for r in outcome.results
+        ]
+        self.left_out_, self.skipped_, self.notes_, self.warnings_ = (
+            problem.left_out,
+            outcome.skipped,
+            outcome.notes,
+            outcome.warnings,
+        )
+
+    def _adopt(self, predictor: Predictor) -> None:
+        self._predictor, self.features_, self.target_, self.classes_ = (
+            predictor,
+            predictor.kinds,
+            predictor.target,
+            predictor.classes,
+        )
+        _, self.estimator_, self.settings_ = predictor.learner
+
+    def _cells(self, table: Any, reading: Fields) -> Any:
+        check_is_fitted(self)
+        return self._predictor.open(table, many(self.na), reading)
+
+    def _labelled(self, predictions: Array) -> Array:
         return predictions if self.classes_ is None else self.classes_[predictions]
 
-    def _read_features(self, table: Table, decimal: str | None) -> dict[str, Column]:
-        names = {feature: table.require(feature) for feature in self.features_}
-        cells, columns = Cells(table, many(self.na), decimal, self._decimal), {}
-        for note in table.notes:
-            warn(f"{table.source}: {note}")
-        for feature, coding in self._encoding.features.items():
-            column: Column
-            if isinstance(coding, OneHot):
-                column = read_text(cells, names[feature])
-                doubtful = coding.places(column) < -1
-                unknown = [column.categories[code] for code in np.unique(column.codes[doubtful])]
-                what = f"with a category that the model does not know ({listed(unknown)})"
-            else:
-                column = cells.numbers(names[feature])
-                doubtful, what = np.isnan(column), "with no value, filled with the mean"
-            if doubtful.any():
-                first = table.rows[np.argmax(doubtful)]
-                warn(
-                    f"column {quoted(feature)}: {counted(int(doubtful.sum()), 'row')} {what}, first in row {first}"
-                )
-            columns[feature] = column
-        return columns
+    def predict(self, table: Any, **reading: Any) -> Array:
+        """A prediction for each row, of shape (n_rows,), masked for a bad row that is skipped.
+
+        Columns are matched by name. Whatever `predict_table` would flag is a warning.
+        """
+        cells = self._cells(table, reading)
+        outputs, blank = self._predictor.answer(cells, Wishes())
+        predictions = self._labelled(outputs["prediction"])
+        return np.ma.MaskedArray(predictions, blank) if blank.any() else predictions
+
+    def predict_table(
+        self,
+        table: Any,
+        *,
+        interval: float | None = None,
+        reject: float | None = None,
+        keep: Sequence[str] = (),
+        explain: bool = False,
+        **reading: Any,
+    ) -> pa.Table:
+        """What `nearline predict` writes, as an Arrow table with one row for each row.
+
+        It has the columns to `keep`, `prediction`, `probability_LABEL` where the model has them, `lower` and `upper`
+        for an `interval`, the reasons if asked to `explain`, and `flags`. The prediction is null in a row whose
+        confidence is below that of the least sure share `reject` of the rows held out in training.
+        """
+        cells = self._cells(table, reading)
+        kept = {name: cells.table.columns[name] for name in cells.table.require_all(many(keep))}
+        outputs, blank = self._predictor.answer(cells, Wishes(True, interval, reject, explain))
+        outputs["prediction"] = self._labelled(outputs["prediction"])
+        for name in kept.keys() & outputs.keys():
+            raise ValueError(f"cannot keep the column {quoted(name)}: the output has its own")
+        masks = dict.fromkeys(outputs, cells.bad) | {"prediction": blank, "flags": None}
+        return pa.table(kept | {name: pa.array(values, mask=masks[name]) for name, values in outputs.items()})
+
+    def evaluate(self, table: Any, **reading: Any) -> Fields:
+        """Score the model on a table that has the target. The result is the object of `nearline evaluate --json`."""
+        cells = self._cells(table, reading)
+        return evaluate(self._predictor, cells, self.scoring_, self._guess)
+
+    def summary(self) -> Fields:
+        """The comparison, settings, columns and equations: the object of `nearline inspect --json`."""
+        check_is_fitted(self)
+        learner, labels = self._predictor.learner, None if self.classes_ is None else self.classes_.tolist()
+        outputs = [self.target_] if labels is None else labels[len(labels) == 2 :]
+        columns = {
+            name: {"kind": self.features_[name]}
+            | ({"categories": c.known()} if isinstance(c, OneHot) else c._asdict())
+            for name, c in learner.encoding.features.items()
+        }
+        return {
+            "target": self.target_,
+            "classes": labels,
+            "features": list(self.features_),
+            "settings": self.settings_,
+        } | {
+            **{name: getattr(self, f"{name}_") for name in _SUMMARY},
+            "columns": columns,
+            "equations": equations(learner, outputs),
+        }
+
+    def __getstate__(self) -> Fields:
+        return {name: value for name, value in super().__getstate__().items() if name != "_outcome"}
 
     def _saved(self) -> tuple[Fields, Fields]:
         check_is_fitted(self)
-        state = {name: getattr(self, f"{name}_") for name in (*_PLAIN_STATE, "classes", "estimator")}
-        return self.get_params(deep=False), state | {
-            "encoding": self._encoding.saved(),
-            "decimal": self._decimal,
-        }
+        summary = {name: getattr(self, f"{name}_") for name in _SUMMARY}
+        return self.get_params(deep=False), summary | self._predictor.saved() | {"guess": self._guess}
 
     @classmethod
     def _restored(cls, settings: Fields, state: Fields) -> Self:
         model = cls(**settings)
-        for name in _PLAIN_STATE:
+        for name in _SUMMARY:
             setattr(model, f"{name}_", state[name])
-        model._encoding, model.estimator_ = Encoding.restored(state["encoding"]), state["estimator"]
-        model._decimal = arguments.choice("decimal", state["decimal"], [".", ",", None])
-        model.classes_ = saved_labels(state["classes"]) if is_classifier(model.estimator_) else None
-        if model.estimator_.n_features_in_ != model._encoding.width:
-            raise ValueError("the encoding does not fit the estimator")
-        if model.classes_ is not None and not np.array_equal(
-            model.estimator_.classes_, np.arange(len(model.classes_))
-        ):
-            raise ValueError("the classes do not fit the estimator")
+        model._adopt(Predictor.restored(state))
+        model._guess = float(state["guess"])
         return model

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from nearline.runtime.threads import spans
 from nearline.search.searcher import PART_SIZE, without_own
 from nearline.tables.cells import Cells
 from nearline.tables.features import is_identifier
+from nearline.tables.problem import bad_rows_note
+from nearline.tables.reading import Reading
 from nearline.tables.sources import read_table
 
 
@@ -24,15 +26,15 @@ class Points(NamedTuple):
 
 
 def read_points(
-    source: str, features: Sequence[str], drop: Sequence[str], na: Sequence[str], gaps: bool, **reading: Any
+    source: str, features: Sequence[str], drop: Sequence[str], na: Sequence[str], gaps: bool, reading: Reading
 ) -> Points:
     """The columns `features`, or else all number columns but IDs. Missing cells are refused unless `gaps`."""
     if source.lower().endswith(".npy"):
         if drop:
             raise ValueError(f"{source} has no column names, so --features and --drop do not apply")
         return _read_array(source, gaps)
-    table = read_table(source, features, reading["sep"], reading["encoding"])
-    cells, dropped, notes = Cells(table, na, reading["decimal"]), table.require_all(drop), list(table.notes)
+    table = read_table(source, features, reading)
+    cells, dropped, notes = Cells(table, na, reading), table.require_all(drop), list(table.notes)
     names = [name for name in table.require_all(features) or table.columns if name not in dropped]
     if not features:
         passed = [n for n in names if cells.number_share(n) <= 0.5 or is_identifier(cells, n)]
@@ -41,10 +43,14 @@ def read_points(
     if not (names and len(table)):
         raise ValueError(f"{source} has no {'number column' if len(table) else 'rows'}")
     values = np.column_stack([cells.numbers(name) for name in names])
+    if reading.skip_bad_rows:
+        cells.bad |= np.isnan(values).any(axis=1) & (not gaps)
+        notes += [bad_rows_note(cells)] * bool(cells.bad.any())
+        values, table = values[~cells.bad], table.take(np.flatnonzero(~cells.bad))
     if not gaps and np.isnan(values).any():
         position, column = np.argwhere(np.isnan(values))[0]
         raise ValueError(
-            f"{table.place(position, names[column])} has no value; fill it, or use --metric nan_euclidean"
+            f"{table.place(position, names[column])} is empty; use --skip-bad-rows or --metric nan_euclidean"
         )
     return Points(values, table.rows, names, [*notes, f"columns: {', '.join(names)}"])
 

@@ -9,7 +9,8 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted, quoted
 from nearline.tables.cells import Cells
 from nearline.tables.encoding import MOST_CATEGORIES
-from nearline.tables.features import Column, Text, choose_features
+from nearline.tables.features import Choice, Column, Text, choose_features, read_text
+from nearline.tables.reading import Reading
 from nearline.tables.table import Table
 from nearline.tables.target import Target, read_target
 
@@ -23,55 +24,91 @@ class Roles(NamedTuple):
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     na: Sequence[str] = ()
+    group: str | None = None
 
 
 class Problem(NamedTuple):
     name: str  # of the target, as the table spells it
     target: Target
     columns: dict[str, Column]
+    kinds: dict[str, str]
+    groups: Array | None
     rows: Array  # their numbers in the file
     left_out: dict[str, str]
     notes: list[str]
-    decimal: str | None
+    habits: Reading  # the decimal mark and date order that the table showed
 
 
 def many(values: Sequence[str] | None) -> Sequence[str]:
     """One string counts as a list of one, not as its letters."""
-    return [values] if isinstance(values, str) else values or ()
+    return [values] if isinstance(values, str) else () if values is None else [str(value) for value in values]
 
 
-def read_problem(whole: Table, roles: Roles, decimal: str | None) -> Problem:
-    name, cells = whole.require(roles.target), Cells(whole, many(roles.na), decimal)
-    target = read_target(cells, name, roles.task)
+def bad_rows_note(cells: Cells) -> str:
+    table, first = cells.table, int(np.argmax(cells.bad))
+    place = f"row {table.rows[first]}" if table.lines is None else f"line {table.lines[first]}"
+    return f"skipped {counted(int(cells.bad.sum()), 'bad row')}, first on {place}"
+
+
+def read_problem(table: Table, roles: Roles, reading: Reading) -> Problem:
+    name, cells = table.require(str(roles.target)), Cells(table, many(roles.na), reading)
+    target, notes = read_target(cells, name, roles.task), list(table.notes)
     if len(np.unique(target.values)) < 2:
         what = "the same value in every row" if len(target.values) else "no values"
         raise ValueError(
-            f"{whole.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
+            f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
         )
-    notes = [*whole.notes, *target.notes]
-    if len(target.positions) < len(whole):
-        notes.append(f"skipped {counted(len(whole) - len(target.positions), 'row')} without a target")
-        cells = Cells(whole.take(target.positions), many(roles.na), decimal, cells.decimal)
-    columns, left_out = _choose(cells, name, roles)
-    for feature, column in columns.items():
+    usable = Cells(table.take(target.positions), many(roles.na), reading, Reading(decimal=cells.decimal))
+    usable = cells if len(target.positions) == len(table) else usable
+    choice, group = _choose(usable, name, roles)
+    cells.bad[target.positions] |= usable.bad
+    if cells.bad.any():  # read again without them, so that they leave no trace
+        problem = read_problem(
+            table.take(np.flatnonzero(~cells.bad)), roles._replace(task=target.task), reading
+        )
+        return problem._replace(notes=[*problem.notes, bad_rows_note(cells)])
+    notes += [*target.notes, *usable.notes]
+    if len(target.positions) < len(table):
+        notes.append(f"skipped {counted(len(table) - len(target.positions), 'row')} without a target")
+    for feature, column in choice.columns.items():
         if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
             notes.append(
                 f"column {quoted(feature)}: only the {MOST_CATEGORIES} commonest categories are told apart"
             )
-    return Problem(name, target, columns, cells.table.rows, left_out, notes, cells.decimal)
+    habits = Reading(decimal=cells.decimal, dates=usable.date_order)
+    groups = None if group is None else _groups(usable, group)
+    return Problem(
+        name, target, choice.columns, choice.kinds, groups, usable.table.rows, choice.left_out, notes, habits
+    )
 
 
-def _choose(cells: Cells, target: str, roles: Roles) -> tuple[dict[str, Column], dict[str, str]]:
+def _groups(cells: Cells, name: str) -> Array:
+    """A row that names no group is a group by itself."""
+    codes = read_text(cells, name).codes
+    return np.where(cells.missing(name), codes.max() + 1 + np.arange(len(codes)), codes)
+
+
+def _choose(cells: Cells, target: str, roles: Roles) -> tuple[Choice, str | None]:
     table = cells.table
     asked, dropped, categorical = (
-        table.require_all(many(names)) for names in (roles.features, roles.drop, roles.categorical)
+        set(table.require_all(many(names))) for names in (roles.features, roles.drop, roles.categorical)
     )
-    if target in asked:
-        raise ValueError(f"the target {quoted(target)} cannot also be a feature")
+    group = None if roles.group is None else table.require(str(roles.group))
+    if target in asked or target == group:
+        raise ValueError(
+            f"the target {quoted(target)} cannot also be {'the group' if target == group else 'a feature'}"
+        )
     others = [name for name in table.columns if name != target]
-    names = [name for name in others if name not in dropped and (not asked or name in asked)]
-    columns, left_out = choose_features(cells, names, categorical, insist=bool(asked))
-    if not columns:
-        reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in list(left_out.items())[:5])
+    names = [name for name in others if name not in dropped and (name in asked if asked else name != group)]
+    choice = choose_features(cells, names, categorical, insist=bool(asked))
+    if not choice.columns:
+        reasons = "".join(
+            f"; {quoted(name)} is {reason}" for name, reason in list(choice.left_out.items())[:5]
+        )
         raise ValueError(f"{table.source} has no column to predict from{reasons}")
-    return columns, {name: left_out.get(name, "as asked") for name in others if name not in columns}
+    reasons_by_name = {
+        name: "the group" if name == group else "as asked" for name in others
+    } | choice.left_out
+    return choice._replace(
+        left_out={n: why for n, why in reasons_by_name.items() if n not in choice.columns}
+    ), group

@@ -25,6 +25,7 @@ class Table:
     source: str
     columns: dict[str, pa.Array]
     rows: Array  # each row's number among the file's data rows, from 1
+    broken: Array  # whether it had the wrong number of cells, and is therefore empty
     lines: Array | None = None  # and its number as a spreadsheet shows it
     separator: str | None = None
     notes: tuple[str, ...] = ()  # what was passed over in reading it
@@ -47,6 +48,11 @@ class Table:
             return column
         close = difflib.get_close_matches(name, self.columns, 1)
         hint = f"did you mean {quoted(close[0])}?" if close else f"its columns are {listed(self.columns)}"
+        hint += (
+            ", or use --no-header"
+            if name.isdecimal() and self.lines is not None and "1" not in self.columns
+            else ""
+        )
         raise ValueError(f"{self.source} has no column {quoted(name)}; {hint}")
 
     def require_all(self, names: Iterable[str]) -> list[str]:
@@ -63,7 +69,9 @@ class Table:
         """The rows at these positions."""
         columns = {name: cells.take(positions) for name, cells in self.columns.items()}
         lines = None if self.lines is None else self.lines[positions]
-        return replace(self, columns=columns, rows=self.rows[positions], lines=lines)
+        return replace(
+            self, columns=columns, rows=self.rows[positions], broken=self.broken[positions], lines=lines
+        )
 
 
 def name_columns(source: str, names: Sequence[str], columns: Sequence[pa.Array]) -> dict[str, pa.Array]:
@@ -83,10 +91,18 @@ def name_columns(source: str, names: Sequence[str], columns: Sequence[pa.Array])
     return named
 
 
+def _decoded(cells: pa.DictionaryArray) -> pa.Array:
+    values = cells.dictionary
+    return (values.cast(pa.string()) if pa.types.is_string_view(values.type) else values).take(cells.indices)
+
+
 def from_arrow(source: str, table: pa.Table) -> Table:
     """A table whose columns already have types."""
     columns = [column.combine_chunks() for column in table.columns]
+    columns = [_decoded(cells) if pa.types.is_dictionary(cells.type) else cells for cells in columns]
+    is_text = (pa.types.is_large_string, pa.types.is_string_view, pa.types.is_null)
     columns = [
-        cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells for cells in columns
+        cells.cast(pa.string()) if any(test(cells.type) for test in is_text) else cells for cells in columns
     ]
-    return Table(source, name_columns(source, table.column_names, columns), np.arange(1, len(table) + 1))
+    named = name_columns(source, table.column_names, columns)
+    return Table(source, named, np.arange(1, len(table) + 1), np.zeros(len(table), bool))

@@ -1,5 +1,8 @@
 """Reading the column to be predicted, and telling classification from regression."""
 
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.text import counted, quoted
+from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.cells import MISSING, Cells
 
 # Whole numbers with more different values than this are a quantity, not labels.
 _MOST_NUMBERED_CLASSES = 20
+_MOST_CLASSES = 2000
 
 
 class Target(NamedTuple):
@@ -24,8 +28,8 @@ class Target(NamedTuple):
     notes: list[str]
 
 
-def read_target(cells: Cells, name: str, task: str | None) -> Target:
-    """Read the column `name` for this task, or for the one that it suggests."""
+def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] | None = None) -> Target:
+    """Read the column `name` for this task, or for the one that it suggests. A fitted model has `known` labels."""
     task = task or _infer_task(cells, name)
     if task == "regression":
         numbers = cells.numbers(name, ", or the column as labels with --task classification")
@@ -36,10 +40,22 @@ def read_target(cells: Cells, name: str, task: str | None) -> Target:
     if cells.has_number_type(name) or pa.types.is_boolean(column.type):
         missing = cells.missing(name)
     else:
-        column, (missing, notes) = cells.strings(name), _missing_labels(cells, name)
+        column, (missing, notes) = cells.strings(name), _missing_labels(cells, name, known or ())
     positions = np.flatnonzero(~missing)
     labels = column.take(positions)
     classes = pc.unique(labels).sort()
+    if len(classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"{cells.table.source}: the target {quoted(name)} has {len(classes):,} different labels, and the limit is "
+            f"{_MOST_CLASSES:,}; choose another column, or --task regression"
+        )
+    if pa.types.is_string(classes.type):
+        texts = classes.to_pylist()
+        with suppress(ValueError):  # in the order that they would have as numbers in a Parquet file
+            classes = classes.take(np.argsort([float(text) for text in texts], kind="stable"))
+        spellings = Counter(text.casefold() for text in texts)
+        if alike := [text for text in texts if spellings[text.casefold()] > 1]:
+            notes.append(f"the labels {listed(alike)} differ only in case, and are kept apart")
     codes = pc.index_in(labels, classes).to_numpy().astype(np.intp)
     as_given = classes.cast(pa.string()) if pa.types.is_decimal(classes.type) else classes
     return Target(task, positions, codes, as_given.to_numpy(zero_copy_only=False), notes)
@@ -65,11 +81,13 @@ def _infer_task(cells: Cells, name: str) -> str:
     return "classification" if is_whole and few else "regression"
 
 
-def _missing_labels(cells: Cells, name: str) -> tuple[Array, list[str]]:
+def _missing_labels(cells: Cells, name: str, known: Sequence[str]) -> tuple[Array, list[str]]:
     """`NA` may be Namibia. It is missing only where this table's columns of numbers use it so."""
     spellings, notes = ["", *cells.codes], []
     for text in pc.unique(cells.strings(name)).to_pylist():
-        if text.lower() in MISSING and text.lower() not in spellings:
+        if known and text.lower() in MISSING and text not in known:
+            spellings.append(text.lower())
+        elif not known and text.lower() in MISSING and text.lower() not in spellings:
             others = (other for other in cells.table.columns if other != name)
             texts = (other for other in others if pa.types.is_string(cells.table.columns[other].type))
             witness = next(

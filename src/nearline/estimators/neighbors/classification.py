@@ -84,9 +84,9 @@ class ClassVoting(ClassifierMixin, Voting):
             return self._factors[self._targets[rows, 0]] * (1 if own is None else own)
         if not self._is_balanced:
             return own
-        labels, count = self._targets[rows, 0], self.n_samples_fit_
-        totals = self._totals[labels]
+        totals = self._totals[labels := self._targets[rows, 0]]
         if holdout is not None and len(rows):  # a group that is held out adds nothing to its class's total
+            count = len(holdout.of_rows)
             each = np.ones(count) if self._sample_weights is None else self._sample_weights[:count]
             totals -= sparse.csr_array((each, (holdout.of_rows, self._targets[:count, 0])))[
                 holdout.of_queries, labels

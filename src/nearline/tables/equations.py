@@ -1,0 +1,60 @@
+"""A fitted model's equation, in the table's own columns and units."""
+
+import math
+from collections import defaultdict
+from itertools import product
+
+import numpy as np
+
+from nearline.estimators.bases import GaussianBasis
+from nearline.runtime.saved import Fields
+from nearline.tables.encoding import Scaled
+from nearline.tables.learner import Learner
+
+# Powers of a column that lies this many deviations from 0 would cancel, so they are written around its mean.
+_FAR_FROM_ZERO = 10
+
+
+def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
+    """For each output: what it is `of`, its `intercept`, and the coefficient of each of its `terms`."""
+    model = learner.estimator
+    if not hasattr(model, "coef_"):
+        return []
+    rows = zip(
+        outputs, np.atleast_2d(model.coef_).tolist(), np.atleast_1d(model.intercept_).tolist(), strict=True
+    )
+    if isinstance(model.basis_, GaussianBasis):
+        return [
+            {"of": of, "intercept": b, "terms": {f"bump {i}": c for i, c in enumerate(w, 1)}}
+            for of, w, b in rows
+        ]
+    names, units = learner.encoding.names(), []
+    for coding in learner.encoding.features.values():
+        units += (
+            [(coding.mean, coding.deviation)] if isinstance(coding, Scaled) else [(0.0, 1.0)] * coding.width
+        )
+    terms = [((j, 1),) for j in range(len(names))] if model.basis_ is None else model.basis_._terms
+    for j, (mean, deviation) in enumerate(units):
+        if len(terms) > len(names) and abs(mean) > _FAR_FROM_ZERO * deviation:
+            names[j], units[j] = f"({names[j]} {'-' if mean > 0 else '+'} {abs(mean)!r})", (0.0, deviation)
+    found = []
+    for of, weights, intercept in rows:
+        expanded: dict[str, float] = defaultdict(float, {"": intercept})
+        for term, weight in zip(terms, weights, strict=True):
+            for kept in product(*(range(power, -1, -1) for _, power in term)):  # the binomial theorem
+                factors = list(zip(term, kept, strict=True))
+                key = " * ".join(names[j] + f"^{k}" * (k > 1) for (j, _), k in factors if k)
+                expanded[key] += weight * math.prod(
+                    math.comb(power, k)
+                    * (-units[j][0] / units[j][1]) ** (power - k)
+                    * np.float64(units[j][1]) ** -k
+                    for (j, power), k in factors
+                )
+        found.append(
+            {
+                "of": of,
+                "intercept": float(expanded.pop("")),
+                "terms": {k: float(c) for k, c in expanded.items()},
+            }
+        )
+    return found

@@ -1,0 +1,89 @@
+"""A candidate fitted to the columns of a table: its encoding, its estimator, and how sure it is of a row."""
+
+import re
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from nearline.estimators.neighbors.voting import Voting
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields
+from nearline.search import votes
+from nearline.tables.candidates import Candidate, Sample
+from nearline.tables.encoding import Encoding
+from nearline.tables.features import Column
+
+# Among equal votes, a row with nearer neighbours counts as surer, by up to this much.
+_NEARNESS = 1e-4
+
+
+class Answers(NamedTuple):
+    predictions: Array
+    confidence: Array  # only its order means anything
+    tied: Array
+
+
+class Learner(NamedTuple):
+    encoding: Encoding
+    estimator: Any
+    settings: Fields
+
+    def answers(self, X: Array) -> Answers:
+        """For encoded rows."""
+        model, untied = self.estimator, np.zeros(len(X), bool)
+        if isinstance(model, Voting):
+            predictions, confidence, tied = model._poll(X, self._count).T
+            if is_classifier(model):
+                predictions = model._labels_of(predictions[:, None].astype(np.intp))
+            return Answers(predictions, confidence, tied > 0)
+        if not is_classifier(model):  # a fit is surest in the middle of the data
+            return Answers(model.predict(X), -np.hypot.reduce(X, axis=1, initial=0), untied)
+        scores = model._relative_scores(X)
+        gaps = np.abs(scores) if scores.ndim == 1 else np.diff(np.partition(scores, -2)[:, -2:])[:, 0]
+        # The perceptron's scores have no unit, and Fisher's are logarithms of odds.
+        unit = 1 if hasattr(model, "predict_proba") else np.linalg.norm(model.coef_) or 1
+        return Answers(model._labels(scores), gaps / unit, gaps == 0)
+
+    def _count(self, ballots: votes.Ballots) -> Array:
+        """Each query's prediction, confidence and tie. Neighbours that agree give confidence, and then near ones."""
+        with np.errstate(over="ignore"):
+            nearness = _NEARNESS / (1 + np.add.reduceat(ballots.distances, ballots.starts))
+        if is_classifier(self.estimator):
+            winners, shares, tied = self.estimator._decide(ballots)[:, 0].T
+            return np.column_stack([winners, shares + nearness, tied])
+        means, spreads = votes.moments(ballots, True)[:, 0].T
+        return np.column_stack([means, np.where(spreads > 0, -spreads, nearness), np.zeros(len(means))])
+
+
+def has_intervals(estimator: Any) -> bool:
+    """Whether a regressor has intervals of its own."""
+    return hasattr(estimator, "intercept_stderr_") and bool(np.isfinite(estimator._known().deviations).all())
+
+
+class Training(NamedTuple):
+    columns: dict[str, Column]
+    y: Array
+    groups: Array
+    scoring: str
+    are_classes: bool
+
+
+def fit_learner(
+    candidate: Candidate, rows: Training, fixed: Fields, choose: bool = True
+) -> tuple[Learner, list[Warning]]:
+    """Everything is learnt from these rows alone. The warnings are the last fit's, in terms of the table's columns."""
+    encoding = Encoding.learn(rows.columns, candidate.is_linear)
+    sample, names = Sample(encoding.matrix(rows.columns), *rows[1:]), encoding.names()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        settings = candidate.choose(sample, fixed) if choose else fixed
+        caught.clear()
+        estimator = candidate.make(sample, settings).fit(sample.X, sample.y)
+    renamed = [
+        re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], str(w.message)) for w in caught
+    ]
+    doubts = [w.category(message) for w, message in zip(caught, renamed, strict=True)]
+    # Mistakes are to be expected of an averaged perceptron, and its score tells how many.
+    return Learner(encoding, estimator, settings), [] if getattr(estimator, "average", False) else doubts

@@ -1,0 +1,167 @@
+"""A fitted model with all that it needs to read a new table and answer for it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from nearline.estimators.neighbors.voting import Voting
+from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields, saved_array, saved_labels
+from nearline.runtime.threads import spans
+from nearline.tables import explanations
+from nearline.tables.calibration import Calibration
+from nearline.tables.cells import Cells
+from nearline.tables.encoding import Encoding, OneHot
+from nearline.tables.features import Column, read_column, take
+from nearline.tables.flags import Flag, column_flags, flag_cells, flag_summary
+from nearline.tables.learner import Learner, has_intervals
+from nearline.tables.reading import Reading
+from nearline.tables.sources import read_table
+from nearline.tables.table import Table
+
+_VALUES_PER_PART = 1 << 22
+
+
+class Wishes(NamedTuple):
+    """What is wanted beside the prediction and the flags."""
+
+    probabilities: bool = False
+    interval: float | None = None
+    reject: float | None = None
+    explain: bool = False
+
+
+class Predictor(NamedTuple):
+    learner: Learner
+    kinds: dict[str, str]
+    target: str
+    classes: Array | None
+    calibration: Calibration
+    average: Array  # the mean encoded row
+    numbers: Array  # for k-NN, those of its rows in the training file
+    habits: Reading
+    positions: list[str]  # all columns of a training file that had no header
+
+    def open(self, source: Any, na: Any, options: Fields) -> Cells:
+        reading = Reading.of(options)
+        if self.positions and reading.header is None:
+            reading = reading._replace(header=False)
+        table = read_table(source, list(self.kinds), reading)
+        if reading.header is False and table.lines is not None:
+            table = self._by_position(table)
+        return Cells(table, na, reading, self.habits)
+
+    def _by_position(self, table: Table) -> Table:
+        """Without names, only the number of columns can tell whether the target is among them."""
+        if not self.positions:
+            raise ValueError("the model knows its columns by name, so the table needs a header")
+        names = self.positions
+        if len(table.columns) != len(names):
+            names = [name for name in names if name != self.target]
+        if len(table.columns) != len(names):
+            raise ValueError(
+                f"{table.source} has {len(table.columns)} columns, not {len(names)}, or one more with the target"
+            )
+        return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+
+    def answer(self, cells: Cells, wishes: Wishes) -> tuple[dict[str, Array], Array]:
+        """The output's columns, and which rows have no prediction. Each kind of flag is also a warning."""
+        if wishes.interval is not None:
+            arguments.number("interval", wishes.interval, 0, 1, "()")
+            if self.classes is not None:
+                raise ValueError("--interval is for regression; a classifier has --reject")
+        threshold = -np.inf if wishes.reject is None else self.calibration.threshold(wishes.reject)
+        table, count = cells.table, len(cells.table)
+        columns = {name: read_column(cells, table.require(name), kind) for name, kind in self.kinds.items()}
+        parts = [
+            self._part(columns, span, wishes) for span in spans(count, _VALUES_PER_PART // len(self.average))
+        ]
+        parts = parts or [
+            {name: values[:0] for name, values in self._outputs(self.average[None], wishes).items()}
+        ]
+        outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        rejected = outputs.pop("confidence") < threshold
+        flags = [
+            *column_flags(self.learner.encoding, columns),
+            Flag("tied vote", outputs.pop("tied")),
+            Flag("rejected", rejected),
+        ]
+        flags = [
+            *(flag._replace(rows=flag.rows & ~cells.bad) for flag in flags),
+            Flag("skipped as bad", cells.bad),
+        ]
+        flags = [flag for flag in flags if flag.rows.any()]
+        for note in (*table.notes, *cells.notes):
+            warn(f"{table.source}: {note}")
+        for flag in flags:
+            warn(flag_summary(flag, table.rows))
+        return outputs | {"flags": flag_cells(flags, count)}, rejected | cells.bad
+
+    def _part(self, columns: dict[str, Column], span: slice, wishes: Wishes) -> dict[str, Array]:
+        rows = np.arange(span.start, span.stop)
+        return self._outputs(
+            self.learner.encoding.matrix({n: take(c, rows) for n, c in columns.items()}), wishes
+        )
+
+    def _outputs(self, X: Array, wishes: Wishes) -> dict[str, Array]:
+        model, (predictions, confidence, tied) = self.learner.estimator, self.learner.answers(X)
+        outputs = {"prediction": predictions, "confidence": confidence, "tied": tied}
+        if self.classes is not None and wishes.probabilities and hasattr(model, "predict_proba"):
+            outputs |= zip(
+                (f"probability_{label}" for label in self.classes), model.predict_proba(X).T, strict=True
+            )
+        if wishes.interval is not None and has_intervals(model):
+            outputs |= zip(("lower", "upper"), model.predict_interval(X, wishes.interval).T, strict=True)
+        elif wishes.interval is not None:
+            half = self.calibration.half_width(wishes.interval)
+            outputs |= {"lower": predictions - half, "upper": predictions + half}
+        if wishes.explain and isinstance(model, Voting):
+            outputs |= explanations.neighbours(self.learner, X, self.numbers)
+        elif wishes.explain:
+            outputs |= explanations.contributions(self.learner, X, self.average)
+        return outputs
+
+    def saved(self) -> Fields:
+        encoding, estimator, settings = self.learner
+        plain = {
+            name: getattr(self, name)
+            for name in ("kinds", "target", "classes", "average", "numbers", "positions")
+        }
+        return plain | {
+            "encoding": encoding.saved(),
+            "estimator": estimator,
+            "settings": settings,
+            "calibration": self.calibration._asdict(),
+            "decimal": self.habits.decimal,
+            "dates": self.habits.dates,
+        }
+
+    @classmethod
+    def restored(cls, state: Fields) -> Self:
+        encoding, model = Encoding.restored(state["encoding"]), state["estimator"]
+        classes = saved_labels(state["classes"]) if is_classifier(model) else None
+        kinds = {
+            n: arguments.choice(
+                "a kind", state["kinds"][n], ["text"] if isinstance(c, OneHot) else ["number", "date", "time"]
+            )
+            for n, c in encoding.features.items()
+        }
+        if model.n_features_in_ != encoding.width:
+            raise ValueError("the encoding does not fit the estimator")
+        if classes is not None and not np.array_equal(model.classes_, np.arange(len(classes))):
+            raise ValueError("the classes do not fit the estimator")
+        return cls(
+            Learner(encoding, model, dict(state["settings"])),
+            kinds,
+            str(state["target"]),
+            classes,
+            Calibration.restored(state["calibration"]),
+            saved_array(state, "average", (encoding.width,)),
+            saved_array(state, "numbers", (getattr(model, "n_samples_fit_", 0),), "i"),
+            Reading.of({name: state[name] for name in ("decimal", "dates")}),
+            [str(name) for name in state["positions"]],
+        )

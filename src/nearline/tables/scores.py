@@ -1,0 +1,86 @@
+"""Scores of predictions, with standard errors. Higher is better, and the names are scikit-learn's."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearline.runtime.arrays import Array
+
+SCORINGS = {
+    "classification": {
+        "accuracy": "accuracy",
+        "balanced_accuracy": "balanced accuracy",
+        "f1_macro": "mean F1",
+    },
+    "regression": {
+        "r2": "R²",
+        "neg_mean_absolute_error": "minus the mean absolute error",
+        "neg_root_mean_squared_error": "minus the root mean squared error",
+    },
+}
+TITLES = SCORINGS["classification"] | SCORINGS["regression"]
+_JACKKNIFE_PARTS = 100
+
+
+class Score(NamedTuple):
+    value: float
+    stderr: float
+
+
+def checked_scoring(scoring: str | None, task: str) -> str:
+    if scoring is not None and scoring not in SCORINGS[task]:
+        raise ValueError(f"--scoring for {task} is one of {', '.join(SCORINGS[task])}; got {scoring!r}")
+    return scoring or next(iter(SCORINGS[task]))
+
+
+def trivial_guess(y: Array, scoring: str) -> Any:
+    """The commonest class, the mean, or for absolute errors the median."""
+    if scoring in SCORINGS["classification"]:
+        return np.bincount(y).argmax()
+    return np.median(y) if scoring == "neg_mean_absolute_error" else np.sum(y / len(y))
+
+
+def guess_in_words(scoring: str) -> str:
+    return (
+        "the commonest class"
+        if scoring in SCORINGS["classification"]
+        else "the median"
+        if "absolute" in scoring
+        else "the mean"
+    )
+
+
+def score(scoring: str, y: Array, predictions: Array, groups: Array | None = None) -> Score:
+    """Over all rows together. The error is the jackknife's, leaving out whole groups. NaN where undefined."""
+    parts = (np.arange(len(y)) if groups is None else groups) % _JACKKNIFE_PARTS
+    count, unit = int(parts.max()) + 1, 1.0
+    if scoring in SCORINGS["classification"]:
+        classes = int(max(y.max(), predictions.max())) + 1
+        cells = ((y, None), (predictions, None), (y, y == predictions))
+        sums = np.stack(
+            [np.bincount(parts * classes + c, w, count * classes).reshape(count, -1) for c, w in cells]
+        )
+    else:
+        unit = float(np.abs(y).max()) or 1.0
+        with np.errstate(over="ignore"):
+            centred, errors = y / unit - np.mean(y / unit), y / unit - predictions / unit
+            terms = (None, centred, centred**2, np.abs(errors), errors**2)
+        sums = np.stack([np.bincount(parts, term, count) for term in terms])
+    total = sums.sum(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        whole, others = (_from_sums(scoring, each, unit) for each in (total, total - sums))
+        return Score(float(whole[0]), float(others.std() * np.sqrt(count - 1)) if count > 1 else np.nan)
+
+
+def _from_sums(scoring: str, sums: Array, unit: float) -> Array:
+    if scoring in SCORINGS["regression"]:
+        rows, linear, squares, absolute, squared = sums
+        if scoring == "r2":
+            spread = squares - linear**2 / rows
+            return np.where(spread > 0, 1 - squared / spread, np.nan)
+        return -unit * (absolute / rows if scoring == "neg_mean_absolute_error" else np.sqrt(squared / rows))
+    true, predicted, right = sums
+    if scoring == "accuracy":
+        return right.sum(axis=1) / true.sum(axis=1)
+    sizes = true if scoring == "balanced_accuracy" else (true + predicted) / 2
+    return np.nansum(right / sizes, axis=1) / (sizes > 0).sum(axis=1)

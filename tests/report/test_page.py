@@ -1,0 +1,67 @@
+"""The report, as headless Chromium shows it."""
+
+import base64
+import os
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import nearline
+
+pytestmark = pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")
+NAMES = ["<script>alert(1)</script>", "$x$ 密度", "[red]好瓜"]
+LABELS = np.array(["<img src=//a onerror=alert(1)>", "=1+1 $y$", "_是"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install chromium, or name it in CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
+@pytest.mark.parametrize("width", [360, 1300])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_page_is_whole_and_text_stays_text(browser, task, width):
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 150))
+    columns = (
+        [a, b, LABELS[np.digitize(a + b + noise / 2, [-0.5, 0.5])]]
+        if task == "classification"
+        else [a, a * a + noise]
+    )
+    model = nearline.TableModel(NAMES[2]).fit(dict(zip(NAMES[-len(columns) :], columns, strict=True)))
+    nearline.write_report(model, "report.html")
+    page, events = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
+    page.on("request", lambda request: events.append(request.url))
+    for event in ("dialog", "pageerror", "console"):
+        page.on(event, events.append)
+    page.goto(address := Path("report.html").resolve().as_uri())
+    text, images = (
+        page.inner_text("body"),
+        page.eval_on_selector_all("img", "all => all.map(i => [i.naturalWidth, i.src])"),
+    )
+    assert [event for event in events if not str(event).startswith("data:")] == [address]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert f"{model.score_:.3f}" in text
+    assert len(images) >= 3
+    assert all(natural_width > 0 for natural_width, _ in images)
+    drawn = "".join(
+        "".join(ElementTree.fromstring(base64.b64decode(src.split(",")[1])).itertext()) for _, src in images
+    )
+    for words in [*NAMES, *LABELS[1:]] if task == "classification" else NAMES[1:]:
+        assert words in text
+        assert words in drawn or words == NAMES[2]
+    assert task == "regression" or LABELS[0] in text
+
+
+def test_a_loaded_model_has_no_report():
+    nearline.save(nearline.TableModel("target", model="linear").fit("example:diabetes"), "model")
+    with pytest.raises(ValueError, match="straight from fit"):
+        nearline.write_report(nearline.load("model"), "report.html")
