@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import beyond_search, classifiers, neighbours, regression
+from benchmarks import beyond_search, classifiers, neighbours, processes, regression
 from benchmarks.harness import THREADS, race
 
 PACKAGES = [
@@ -26,3 +26,5 @@ for group in [*neighbours.GROUPS, *beyond_search.GROUPS, *regression.GROUPS, *cl
     if any(word in group.__name__ for word in sys.argv[1:] or [""]):
         for row in group():
             race(row)
+if any(word in "processes" for word in sys.argv[1:] or [""]):
+    processes.report()

@@ -8,7 +8,7 @@ import numpy as np
 from pyarrow import csv
 
 
-def _shared(name):
+def shared(name):
     path = Path(os.environ.get("NEARLINE_DATA", "../shared/data")) / name
     if not path.exists():
         print(f"Skipped: {name} is not in NEARLINE_DATA.")
@@ -17,7 +17,7 @@ def _shared(name):
 
 def letters():
     """Frey and Slate's letter recognition data: 20,000 × 16, and the labels."""
-    if path := _shared("letter-recognition.data"):
+    if path := shared("letter-recognition.data"):
         table = np.loadtxt(path, str, delimiter=",")
         return table[:, 1:].astype(float), table[:, 0]
     return None
@@ -25,7 +25,7 @@ def letters():
 
 def bunny():
     """The 35,947 vertices of the Stanford bunny."""
-    if path := _shared("bun_zipper.ply"):
+    if path := shared("bun_zipper.ply"):
         lines = path.read_text().splitlines()
         return np.loadtxt(lines[lines.index("end_header") + 1 :], usecols=(0, 1, 2), max_rows=35_947)
     return None
@@ -33,7 +33,7 @@ def bunny():
 
 def cities():
     """Latitude and longitude, in radians, of the cities in GeoNames with over 5,000 people."""
-    if path := _shared("world_cities_5000.csv"):
+    if path := shared("world_cities_5000.csv"):
         table = csv.read_csv(path)
         return np.radians(np.column_stack([table["lat"], table["lng"]]))
     return None

@@ -75,6 +75,8 @@ if _TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "plots":
+            return _import_module("nearline.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'nearline' has no attribute {name!r}")
         globals()[name] = getattr(_import_module(f"nearline.{_HOMES[name]}"), name)

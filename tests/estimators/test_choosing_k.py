@@ -97,3 +97,11 @@ def test_repeated_rows_and_a_best_k_at_the_edge_are_reported():
 def test_class_weights_count_in_the_default_score():
     model = nl.KNeighborsClassifierCV([6], class_weight="balanced").fit(X, LABELS)
     assert model.best_score_ == pytest.approx(balanced_accuracy_score(LABELS, model.predict(None)))
+
+
+@quiet
+def test_a_scoring_function_gets_true_answers_or_an_error():
+    own = nl.KNeighborsClassifierCV([3], cv=3, scoring=lambda model, X, y: model.score(X, y)).fit(X, LABELS)
+    assert own.best_score_ == nl.KNeighborsClassifierCV([3], cv=3).fit(X, LABELS).best_score_
+    with pytest.raises(ValueError, match="the X that it is given"):
+        own.set_params(scoring=lambda model, X, y: np.mean(model.predict(X[::-1]) == y)).fit(X, LABELS)

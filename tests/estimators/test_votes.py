@@ -1,5 +1,6 @@
 """Ties, weights, rejection, explanation and adding rows."""
 
+import joblib
 import numpy as np
 import pytest
 from scipy import sparse
@@ -154,3 +155,22 @@ def test_adding_rows_one_by_one_rebuilds_each_only_a_few_times(monkeypatch):
     assert model.n_samples_fit_ == 50_600
     assert max(built[1:]) <= 600
     assert sum(built[1:]) < 600 * 300
+
+
+@pytest.mark.parametrize("model", [nl.KNeighborsRegressor(3), nl.RadiusNeighborsRegressor(3)])
+def test_a_few_voters_among_many_rows_answer_as_if_alone(model):
+    weights = WEIGHTS == 7
+    alone = clone(model).fit(GRID[weights], VALUES[weights]).predict(QUERIES)
+    np.testing.assert_array_equal(model.fit(GRID, VALUES, weights).predict(QUERIES), alone)
+    assert model._voting_index()[0].shape[0] == weights.sum()
+
+
+def test_a_memory_mapped_model_takes_more_rows():
+    joblib.dump(nl.KNeighborsClassifier(1).fit(GRID, LABELS), "model")
+    assert joblib.load("model", mmap_mode="r").partial_fit([[9, 9]], ["a"]).predict([[8, 8]]) == ["a"]
+
+
+def test_a_file_holds_the_class_weights_of_the_fit():
+    model = nl.KNeighborsClassifier(30).fit(GRID, LABELS).set_params(class_weight={"b": 100})
+    nl.save(model, "model")
+    np.testing.assert_array_equal(nl.load("model").predict_proba(QUERIES), model.predict_proba(QUERIES))

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from nearline.runtime.arrays import frozen
-from nearline.search import scan
+from nearline.search import radius_scan, scan
 from nearline.search.copies import earlier_copies
+from nearline.search.frames import centered_frame, spread_rows
 from nearline.search.index import Index
 from nearline.search.metrics import Euclidean
+from nearline.search.projection import find_projection
 from nearline.search.tree import Tree
+from tests import reference
 from tests.search.datasets import draw
 
 
@@ -89,3 +92,22 @@ def test_auto_leaves_the_tree_when_the_queries_become_hard():
     index.nearest(line, 1, Euclidean(), 2)
     assert index._scan is None
     assert index._choose_tree(frozen(1 - cloud), 1, Euclidean(), np.inf, 1) is None
+
+
+@pytest.mark.parametrize("kind", ["mostly one row", "far clusters"])
+def test_a_radius_scan_measures_few_pairs_in_vain(kind, monkeypatch):
+    measured, measure = [], radius_scan.measure_pairs
+    monkeypatch.setattr(
+        radius_scan, "measure_pairs", lambda *given: measured.append(len(given[-1])) or measure(*given)
+    )
+    data = draw(np.random.default_rng(0), kind, np.float64, 60_000, 1, 16)[0] + 0.1
+    queries = data[np.abs(data - 0.1).sum(axis=1) > 0][:250] + 0.5
+    counts = Index(data, Euclidean(), "scan").count_within(queries, 2.1, Euclidean(), 1)
+    np.testing.assert_array_equal(counts[:5], (reference.distances(data, queries[:5], 2) <= 2.1).sum(axis=1))
+    assert sum(measured) - counts.sum() < (2000 if kind == "mostly one row" else 500_000)
+
+
+def test_a_sample_without_spread_gives_no_projection():
+    data = np.zeros((20_000, 128), np.float32)
+    data[np.setdiff1d(spread_rows(20_000, 48), spread_rows(20_000, 2048))[:14]] = 1
+    assert find_projection(centered_frame(data, False), data, 48) is None

@@ -1,10 +1,12 @@
 """Models and their scores, in words."""
 
 from datetime import date
+from functools import partial
 from typing import Any
 
 from nearline.cli.output import say, say_table
-from nearline.runtime.text import counted, figure, listed, quoted
+from nearline.runtime import text
+from nearline.runtime.text import counted, listed, quoted
 
 _MOST_SHOWN = 30  # names on a line, and classes in a matrix
 
@@ -25,6 +27,7 @@ def _heading(model: dict[str, Any]) -> None:
 def _comparison(model: dict[str, Any]) -> None:
     from nearline.tables.scores import TITLES, guess_in_words
 
+    figure = partial(text.figure, has_unit=model["scoring"].startswith("neg_"))
     say()
     say(f"{model['n_folds']}-fold cross-validation: {TITLES[model['scoring']]}")
     ranked = [
@@ -95,6 +98,7 @@ def describe_model(model: dict[str, Any]) -> None:
 def describe_evaluation(found: dict[str, Any]) -> None:
     from nearline.tables.scores import TITLES, guess_in_words
 
+    figure = partial(text.figure, has_unit=found["task"] == "regression")
     say(f"{quoted(found['target'])} in {counted(found['n_rows'], 'row')}")
     remark = f"± {figure(found['stderr'])}; "
     remark += f"always {guess_in_words(found['scoring'])} scores {figure(found['baseline'])}"

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
 
 from nearline.estimators.base import Estimator
 from nearline.estimators.targets import row_weights
@@ -16,6 +17,7 @@ from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.saved import Fields, saved_array
 
 _KMEANS_ROWS = 20_000
+_KMEANS_STEPS = 40  # centres need only be well spread
 
 
 class Basis(TransformerMixin, Estimator):
@@ -251,9 +253,9 @@ class GaussianBasis(Basis):
             return points
         masses = np.bincount(copies.ravel(), None if weights is None else weights[rows])
         unit = np.abs(points - points[0]).max()
-        model = KMeans(count, n_init=1, random_state=self.random_state).fit(
-            (points - points[0]) / unit, sample_weight=masses
-        )
+        model = KMeans(count, n_init=1, max_iter=_KMEANS_STEPS, random_state=self.random_state)
+        with threadpool_limits(1, "openmp"):  # its sums would depend on the number of threads
+            model.fit((points - points[0]) / unit, sample_weight=masses)
         return np.unique(model.cluster_centers_, axis=0) * unit + points[0]
 
     def _keep(self, points: Array, width: float) -> None:

@@ -1,6 +1,7 @@
 """`write_report`."""
 
 import os
+from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -44,7 +45,12 @@ def write_report(model: TableModel, path: str | os.PathLike[str]) -> None:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"figure": figure, "shown": _shown, "thousands": "{:,}".format}
+    environment.filters |= {
+        "figure": figure,
+        "score": partial(figure, has_unit=model.scoring_.startswith("neg_")),
+        "shown": _shown,
+        "thousands": "{:,}".format,
+    }
     page = environment.from_string(
         resources.files(__package__).joinpath("page.html").read_text("utf-8")
     ).render(

@@ -59,7 +59,7 @@ def pictures(outcome: Outcome) -> list[tuple[str, str]]:
         mpl.rc_context({"svg.fonttype": "none"}),
     ):
         for caption, draw, labels in (*_of_the_best(outcome), *_of_the_others(outcome)):
-            ax, image = draw(ax=Figure((6, 4), layout="constrained").subplots()), io.BytesIO()
+            ax, image = draw(ax=Figure((6.4, 4), layout="constrained").subplots()), io.BytesIO()
             for axis, words in labels.items():
                 getattr(ax, axis).label.set_text(short(words, 50))
             for dots in ax.collections:

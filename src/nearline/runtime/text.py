@@ -37,18 +37,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def figure(value: float) -> str:
-    """A score or its error, to about three digits."""
+def figure(value: float, has_unit: bool = True) -> str:
+    """A score or its error: to three decimals, or with a unit to about three digits."""
     if not math.isfinite(value):
         return "undefined"
-    size = abs(value)
-    return (
-        f"{value:,.0f}"
-        if 1000 <= size < 1e12
-        else f"{value:z.3f}"
-        if 1e-3 <= size < 1000 or size < 1e-12
-        else f"{value:.2g}"
-    )
+    if 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if abs(value) >= 1e12 or (has_unit and abs(value) < 0.1) else f"{value:z.3f}"
 
 
 def columns_of(table: Sequence[Sequence[str]], align: str = "<") -> list[str]:

@@ -6,6 +6,7 @@ threads call it at once.
 
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -131,7 +132,8 @@ def fold(
 
 
 @cache
-def _blas() -> Any:
+def _blas(has_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, so they are looked up again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -144,7 +146,9 @@ _serial_lock, _serial_users = threading.Lock(), []  # type: ignore[var-annotated
 def serial_blas() -> Iterator[None]:
     """Keep BLAS to the thread that calls it. Its own threads would spin on beside ours long after their work."""
     with _serial_lock:
-        _serial_users.append(_serial_users[0] if _serial_users else _blas().limit(limits=1))
+        _serial_users.append(
+            _serial_users[0] if _serial_users else _blas("scipy.linalg" in sys.modules).limit(limits=1)
+        )
     try:
         yield
     finally:

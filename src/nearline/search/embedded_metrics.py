@@ -283,5 +283,5 @@ def haversine(columns: int) -> Haversine:
 
 def periodic(p: float, boxsize: Any, columns: int) -> Periodic:
     """For a box of one size, or one for each column."""
-    sizes = np.full(columns, boxsize) if np.ndim(boxsize) == 0 else boxsize
+    sizes = np.full(columns, boxsize) if np.shape(boxsize) in ((), (1,)) else boxsize
     return Periodic(arguments.number("p", p, 1, ends="[]"), _parameter("boxsize", sizes, (columns,)))

@@ -75,10 +75,10 @@ def centered_frame(data: Array, to_unit_length: bool) -> Frame:
     with np.errstate(all="ignore"):
         if to_unit_length:
             sample = np.nan_to_num(sample / np.linalg.norm(sample, axis=1, keepdims=True), posinf=0, neginf=0)
-        center = np.sort(sample, axis=0)[len(sample) // 4 : len(sample) - len(sample) // 4]
-        center = (
-            (center / len(center)).sum(axis=0) if np.abs(center).max() < 1e300 else center[len(center) // 2]
-        )
+        middle = np.sort(sample, axis=0)[len(sample) // 4 : len(sample) - len(sample) // 4]
+        center = np.clip(
+            (middle / len(middle)).sum(axis=0), middle[0], middle[-1]
+        )  # exact where they are equal
         extents = np.sort(np.abs(sample - center).max(axis=1))
     extents = extents[extents > 0]
     exponent = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearline.runtime.arrays import Array, aligned
 from nearline.runtime.compile import inline, kernel, methods
-from nearline.runtime.simd import Vector, bits, fill, first_bit, load, lowest_of_rows, store
+from nearline.runtime.simd import Vector, bits, fill, first_bit, load, lowest_of_rows, store, unstacked
 from nearline.search.metrics import Lp, Point
 from nearline.search.nearest import Nearest
 from nearline.search.tiles import PANEL_BYTES, TILE_ROWS, block_rows, in_panels, score_tile
@@ -61,10 +61,7 @@ def _sweep(
 ) -> None:
     for first in range(0, len(row_numbers), len(block)):
         rows = row_numbers[first : first + len(block)]
-        for i in range(len(rows)):
-            source, target = data[rows[i]], block[i]
-            for j in range(len(source)):
-                target[j] = source[j]
+        _fill_block(data, rows, block)
         for panel in range(len(panels)):
             for top in range(0, len(rows), TILE_ROWS):
                 totals = score_tile(_Totals(metric), fill(0.0, _LANES, TILE_ROWS), block, top, panels, panel)
@@ -80,6 +77,52 @@ def _sweep(
                                 tile[i, lane], Point(block[top + i], 0, 1), queries[query]
                             )
                             limits[query] = _offer(metric, found.of(query), distance, rows[top + i])
+
+
+@inline
+def _fill_block(data: Array, rows: Array, block: Array) -> None:
+    for i in range(len(rows)):
+        source, target = data[rows[i]], block[i]
+        for j in range(len(source)):
+            target[j] = source[j]
+
+
+def mark_plainly(metric: Lp, data: Array, rows: Array, queries: Array, radii: Array, pairs: Array) -> int:
+    """List the (query, row) pairs whose totals are within reach of the radii, and return how many."""
+    block = aligned((block_rows(queries[0].nbytes), data.shape[1]), np.float64)
+    return _mark(
+        metric, data, rows, in_panels(queries), radii, np.full(len(radii) + _LANES, np.nan), block, pairs
+    )
+
+
+@kernel
+def _mark(
+    metric: Lp,
+    data: Array,
+    numbers: Array,
+    panels: Array,
+    radii: Array,
+    limits: Array,
+    block: Array,
+    pairs: Array,
+) -> int:
+    count = 0
+    for query in range(len(radii)):
+        limits[query] = metric.reach(radii[query])
+    for first in range(0, len(numbers), len(block)):
+        rows = numbers[first : first + len(block)]
+        _fill_block(data, rows, block)
+        for panel in range(len(panels)):
+            for top in range(0, len(rows), TILE_ROWS):
+                totals = unstacked(
+                    score_tile(_Totals(metric), fill(0.0, _LANES, TILE_ROWS), block, top, panels, panel)
+                )
+                for i in range(min(TILE_ROWS, len(rows) - top)):
+                    hits = bits(totals[i] <= load(limits, panel * _LANES, _LANES))
+                    while hits:
+                        pairs[0, count], pairs[1, count] = panel * _LANES + first_bit(hits), rows[top + i]
+                        count, hits = count + 1, hits & (hits - 1)
+    return count
 
 
 @inline

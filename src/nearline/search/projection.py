@@ -57,7 +57,7 @@ def find_projection(frame: Frame, data: Array, rank: int) -> Projection | None:
         random = np.random.default_rng(0)
         basis = _orthonormal(sample.T @ random.standard_normal((len(sample), rank), np.float32))
         basis = _orthonormal(sample.T @ (sample @ basis))
-        if np.sum((held_out @ basis) ** 2) < (1 - _MOST_LEFT_OUT) * np.sum(held_out**2):
+        if np.sum((held_out @ basis) ** 2) <= (1 - _MOST_LEFT_OUT) * np.sum(held_out**2):
             return None
         # Turned at random, every coordinate has a like share of the spread, which suits small integer codes.
         return projection_on(frame, basis @ _orthonormal(random.standard_normal((rank, rank))))

@@ -10,14 +10,16 @@ from nearline.runtime.compile import kernel
 from nearline.runtime.simd import first_bit
 from nearline.search.filters import Filter, Workspace, encode, next_hit
 from nearline.search.ladder import Rung
-from nearline.search.metrics import Metric
+from nearline.search.metrics import Cosine, Metric
 from nearline.search.neighbourhoods import Batch
 from nearline.search.pairs import measure_pairs
+from nearline.search.plain_scan import mark_plainly
 from nearline.search.tiles import TILE_ROWS
 
 QUERIES_PER_BATCH = 256
 _PAIRS_PER_CALL = 1 << 20
 _VALUES_PER_CALL = 1 << 27
+_MOST_IN_VAIN = 0.04  # of the pairs; a filter that lets more through costs more than the plain tiles
 
 
 def scan_within(
@@ -31,32 +33,29 @@ def scan_within(
     keep: bool,
 ) -> Iterator[None]:
     """Hand `receive` the neighbours, or only the counts, of one batch of float64 queries."""
-    pairs = min(_PAIRS_PER_CALL, _VALUES_PER_CALL // data.shape[1] // (1 if rung else 64))
-    counts, kept = np.zeros(len(queries), np.int64), []
-    for owners, rows in _candidates(rung, queries, radii, pool.spans(len(data), pairs // len(queries))):
+    most = min(_PAIRS_PER_CALL, _VALUES_PER_CALL // data.shape[1] // (1 if rung else 64))
+    spans, counts, kept = pool.spans(len(data), most // len(queries)), np.zeros(len(queries), np.int64), []
+    pairs = np.empty((2, len(queries) * max(span.stop - span.start for span in spans)), np.int64)
+    space = Workspace.of(rung.filter, *rung.points_of(queries), radii) if rung else None
+    for span in spans:
+        numbers = frozen(np.arange(span.start, span.stop, dtype=np.int32))
+        if rung and space:
+            owners, rows = pairs[:, : _mark(rung.filter, space, numbers, pairs)]
+        elif isinstance(metric, Cosine):
+            owners, rows = (
+                np.tile(np.arange(len(queries)), len(numbers)),
+                numbers.repeat(len(queries)).astype(np.int64),
+            )
+        else:
+            owners, rows = pairs[:, : mark_plainly(metric, data, numbers, queries, radii, pairs)]
         distances = measure_pairs(metric, data, queries, owners, rows)
         inside = distances <= radii[owners]
+        if np.sum(~inside) > _MOST_IN_VAIN * len(queries) * len(numbers) and not isinstance(metric, Cosine):
+            space = None
         counts += np.bincount(owners[inside], minlength=len(queries))
         kept.append([field[inside & keep] for field in (owners, distances, rows)])
         yield
     receive(Batch.of_pairs(places, kept)._replace(counts=counts))
-
-
-def _candidates(
-    rung: Rung | None, queries: Array, radii: Array, spans: list[slice]
-) -> Iterator[tuple[Array, Array]]:
-    if rung is None:
-        for span in spans:
-            yield (
-                np.tile(np.arange(len(queries)), span.stop - span.start),
-                np.arange(span.start, span.stop).repeat(len(queries)),
-            )
-        return
-    space = Workspace.of(rung.filter, *rung.points_of(queries), radii)
-    pairs = np.empty((2, len(queries) * max(span.stop - span.start for span in spans)), np.int64)
-    for span in spans:
-        count = _mark(rung.filter, space, frozen(np.arange(span.start, span.stop, dtype=np.int32)), pairs)
-        yield pairs[0, :count], pairs[1, :count]
 
 
 @kernel

@@ -19,6 +19,7 @@ class Electorate(NamedTuple):
     metric: Any
     threads: int
     eligible: Eligible | None = None
+    numbers: Array | None = None  # of the searcher's rows, where it has only some; `eligible` is then given
 
 
 def nearest_voters(
@@ -42,7 +43,8 @@ def nearest_voters(
             votes = rows < rows_in_all
             is_all = ~votes[:, -1] | (width == rows_in_all)
             if among.eligible is not None:
-                votes &= among.eligible(places[:, None], np.minimum(rows, rows_in_all - 1))
+                rows = np.minimum(rows, rows_in_all - 1) if among.numbers is None else among.numbers[rows]
+                votes &= among.eligible(places[:, None], rows)
             ranks = votes.cumsum(axis=1)
             last = distances[np.arange(len(places)), np.argmax(ranks == k, axis=1)]
             settled = ranks[:, -1] >= k
@@ -71,6 +73,7 @@ def voters_within(among: Electorate, queries: Any, radius: float) -> Iterator[tu
     """The same, with the eligible rows at a distance of up to `radius`."""
     for span, found in among.searcher.within_parts(queries, radius, among.metric, among.threads):
         places = np.arange(span.start, span.stop)
+        found = found if among.numbers is None else found._replace(rows=among.numbers[found.rows])
         yield (
             places,
             found.keeping(among.eligible(places[found.owners()], found.rows)) if among.eligible else found,

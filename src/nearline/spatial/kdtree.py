@@ -24,6 +24,8 @@ _SMALL_WORK = 1 << 20  # pairs of coordinates, for which even counting the cores
 
 def _ranks(k: Any) -> Array:
     ranks = np.asarray(k)
+    if ranks.dtype.kind == "f" and (np.abs(ranks) < 2**53).all() and (ranks % 1 == 0).all():
+        ranks = ranks.astype(np.int64)
     if ranks.dtype.kind not in "iu" or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
         raise arguments.ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
     return ranks
@@ -143,7 +145,9 @@ class KDTree:
         )
         within, most = math.inf, cast(int, k) if ranks is None else int(ranks.max())
         if distance_upper_bound != math.inf:
-            bound = arguments.number("distance_upper_bound", distance_upper_bound, -math.inf, ends="[]")
+            bound = arguments.number(
+                "distance_upper_bound", np.asarray(distance_upper_bound)[()], -math.inf, ends="[]"
+            )
             within = math.nextafter(bound, -math.inf)
         queries = points.reshape(-1, self.m)
         is_small = workers == -1 and queries.size * self.n < _SMALL_WORK
@@ -255,7 +259,8 @@ class KDTree:
 
     def _points(self, x: ArrayLike) -> Array:
         points = real_array(x, "x")
-        if points.ndim == 0 or points.shape[-1] != self.m:
+        points = points if points.ndim else points[None]
+        if points.shape[-1] != self.m:
             raise ValueError(f"x must consist of vectors of length {self.m} but has shape {points.shape}")
         return points
 

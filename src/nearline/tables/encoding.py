@@ -107,7 +107,8 @@ class Encoding(NamedTuple):
     def names(self) -> list[str]:
         """A name for each column of the matrix."""
         suffixes = (
-            [f"={c}" for c in f.categories] if isinstance(f, OneHot) else [""] for f in self.features.values()
+            [f"={c or '(missing)'}" for c in f.categories] if isinstance(f, OneHot) else [""]
+            for f in self.features.values()
         )
         return [name + suffix for name, own in zip(self.features, suffixes, strict=True) for suffix in own]
 

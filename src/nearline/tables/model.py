@@ -13,6 +13,7 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
+from nearline.runtime.threads import serial_blas
 from nearline.tables.candidates import NAMES, entrants, sole_task
 from nearline.tables.encoding import OneHot
 from nearline.tables.equations import equations
@@ -98,8 +99,8 @@ class TableModel(BaseEstimator):
     --------
     >>> from nearline import TableModel
     >>> model = TableModel(target="target").fit("example:wine")
-    >>> model.task_, model.best_, model.score_ > 0.95
-    ('classification', 'fisher', True)
+    >>> model.task_, len(model.models_), model.score_ > 0.95
+    ('classification', 3, True)
     >>> model.predict("example:wine").shape
     (178,)
     """
@@ -153,13 +154,9 @@ class TableModel(BaseEstimator):
         problem = read_problem(whole, roles, how)
         task, rows = problem.target.task, len(problem.rows)
         scoring = checked_scoring(self.scoring, task)
-        outcome = fit_best(
-            problem,
-            entrants(self.model, task, self.basis, dict(self.settings or {}), rows),
-            scoring,
-            seed,
-            tell,
-        )
+        chosen = entrants(self.model, task, self.basis, dict(self.settings or {}), rows)
+        with serial_blas():  # hundreds of small fits would spend their time waking its threads
+            outcome = fit_best(problem, chosen, scoring, seed, tell)
         self._keep(outcome, list(whole.columns) if how.header is False else [])
         for message in outcome.warnings:
             warn(message)

@@ -91,12 +91,9 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         check_is_fitted(self)
         return self._index.rows()
 
-    def _searcher(self, queries: Any) -> Searcher:
-        return (
-            self._index
-            if self._index.takes_sparse or type(queries) is np.ndarray
-            else Densifying(self._index)
-        )
+    def _searcher(self, queries: Any, index: Searcher | None = None) -> Searcher:
+        index = index or self._index
+        return index if index.takes_sparse or type(queries) is np.ndarray else Densifying(index)
 
     def _state(self) -> Fields:
         rows = self._index.rows()

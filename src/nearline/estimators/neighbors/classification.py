@@ -136,7 +136,11 @@ class ClassVoting(ClassifierMixin, Voting):
         )
 
     def _state(self) -> Fields:
-        return super()._state() | {"classes": self._classes, "labels": self._targets[: self.n_samples_fit_]}
+        return super()._state() | {
+            "classes": self._classes,
+            "labels": self._targets[: self.n_samples_fit_],
+            "class_weights": "balanced" if self._is_balanced else self._factors,
+        }
 
     def _restore(self, state: Fields) -> None:
         super()._restore(state)
@@ -145,6 +149,9 @@ class ClassVoting(ClassifierMixin, Voting):
         if ((codes < 0) | (codes >= [len(labels) for labels in classes])).any():
             raise ValueError("a row's label is not one of the classes")
         self._set_classes(classes)
+        self._is_balanced, self._factors = isinstance(state["class_weights"], str), None
+        if state["class_weights"] is not None and not self._is_balanced:
+            self._factors = row_weights(state["class_weights"], len(classes[0]), may_all_be_zero=True)
         self._keep_rows(codes, self._restored_weights(state))
 
 
@@ -171,6 +178,7 @@ class GrowingClassVoting(ClassVoting):
                 self._codes(labels), None if self._sample_weights is None else self._sample_weights[used]
             )
         self._add_rows(codes := self._codes(y), weights)
+        self._totals = np.array(self._totals)  # it may be a read-only memory map
         np.add.at(self._totals, codes[:, 0], 1 if weights is None else weights)
         self._index, self.n_samples_fit_ = index, index.shape[0]
         return self

@@ -84,7 +84,8 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
             raise ValueError(f"outlier_label has {len(labels)} labels, for {len(classes)} outputs")
         for label, own in zip(labels, classes, strict=True):
             is_whole = own.dtype.kind not in "iu" or isinstance(label, int | np.integer)
-            if np.ndim(label) or isinstance(label, str) != isinstance(own[0], str) or not is_whole:
+            is_alike = own.dtype == object or isinstance(label, str) == isinstance(own[0], str)
+            if np.ndim(label) or not (is_alike and is_whole):
                 raise TypeError(
                     f"outlier_label must be one label of the same type as the classes; got {label!r}"
                 )

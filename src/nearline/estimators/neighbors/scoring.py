@@ -1,12 +1,14 @@
 """Scoring ballots that are already cast, as scikit-learn would score the model that cast them."""
 
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.metrics import check_scoring, r2_score
+from sklearn.metrics import accuracy_score, check_scoring, r2_score
 
 from nearline.estimators.neighbors.folds import Part, in_order
+from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.search.votes import Ballots
 
@@ -25,6 +27,8 @@ class HeldOut(NamedTuple):
 class _Replay(BaseEstimator):
     """Stands for the model before a scorer, and answers for the chosen held-out rows."""
 
+    handed: Any = None  # those rows
+
     def __init__(self, model: Any, parts: list[Part], ballots: list[Ballots]) -> None:
         self.model, self.parts, self.ballots, self.chosen = model, parts, ballots, slice(None)
         self.classes_, self._answers = getattr(model, "classes_", None), {}  # type: ignore[var-annotated]
@@ -39,11 +43,23 @@ class _Replay(BaseEstimator):
             )
         return self._answers[method][self.chosen]
 
+    def _check(self, X: Any) -> None:
+        if X is not self.handed:
+            raise ValueError(
+                "a scoring function must predict the X that it is given, whole; else use GridSearchCV"
+            )
+
     def predict(self, X: Any) -> Array:
+        self._check(X)
         return self.model._predictions(self.answers("_decide"))
 
     def predict_proba(self, X: Any) -> Any:
+        self._check(X)
         return self.model._probabilities(self.answers("_shares"))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        measure = accuracy_score if is_classifier(self.model) else r2_score
+        return float(measure(y, self.predict(X), sample_weight=sample_weight))
 
 
 def score(model: Any, parts: list[Part], ballots: list[Ballots], held_out: HeldOut) -> tuple[float, float]:
@@ -73,12 +89,22 @@ def score(model: Any, parts: list[Part], ballots: list[Ballots], held_out: HeldO
 def _by_scorer(replay: _Replay, held_out: HeldOut) -> tuple[float, float]:
     """The standard error is the jackknife's, over a few parts."""
     (X, targets, weights, units), scorer = held_out, check_scoring(replay.model, replay.model.scoring)
+    if weights is not None and not {"sample_weight", "kwargs"} & set(inspect.signature(scorer).parameters):
+        warn("the scoring function takes no sample_weight, so the scores are not weighted")
+        weights = None
 
     def of(chosen: Any) -> float:
         replay.chosen, extra = chosen, {} if weights is None else {"sample_weight": weights[chosen]}
-        return float(scorer(replay, X[chosen], replay.model._labels_of(targets[chosen]), **extra))
+        replay.handed = X[chosen]
+        return float(scorer(replay, replay.handed, replay.model._labels_of(targets[chosen]), **extra))
 
+    whole = of(slice(None))
     if units is None:
-        return of(slice(None)), np.nan
-    others = [of(units % _JACKKNIFE_PARTS != part) for part in range(min(_JACKKNIFE_PARTS, units.max() + 1))]
-    return of(slice(None)), float(np.std(others) * np.sqrt(len(others) - 1))
+        return whole, np.nan
+    try:
+        others = [
+            of(units % _JACKKNIFE_PARTS != part) for part in range(min(_JACKKNIFE_PARTS, units.max() + 1))
+        ]
+    except ValueError:  # a part held all rows of a class
+        return whole, np.nan
+    return whole, float(np.std(others) * np.sqrt(len(others) - 1))

@@ -65,6 +65,10 @@ class _Choosing(NearestVoting):
         scores = np.empty((len(ks), len(powers), len(weights), len(folds), 2))
         for (place, self.p_), (number, (search, rows, units)) in product(enumerate(powers), enumerate(folds)):
             own = None if importance is None else importance[rows]
+            if own is not None and not own.any():
+                raise ValueError(
+                    f"fold {number} holds out only rows of weight 0; drop such rows, or shuffle the folds"
+                )
             parts, held_out = search(max(ks)), HeldOut(X[rows], self._targets[rows], own, units)
             copied.append(_have_copies(parts, held_out.targets))
             for kind, each in enumerate(weights):

@@ -14,6 +14,7 @@ from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.saved import Fields
 from nearline.runtime.threads import thread_count
 from nearline.search.neighbourhoods import Neighbourhoods
+from nearline.search.searcher import Searcher
 from nearline.search.voters import Electorate
 from nearline.search.votes import Ballots
 
@@ -34,6 +35,7 @@ class Voting(NeighborsBase):
     _targets: Array  # (rows, outputs)
     _sample_weights: Array | None
     _has_silent_rows: bool  # of weight 0
+    _voters_only: tuple[Searcher, Searcher, Array | None] | None = None
 
     def _voters(self, among: Electorate, queries: Any, spare: int) -> Iterator[tuple[Array, Neighbourhoods]]:
         raise NotImplementedError
@@ -53,6 +55,8 @@ class Voting(NeighborsBase):
         return Weighting(self._setting("weights"), self.bandwidth, self.temperature)
 
     def _keep_rows(self, targets: Array, weights: Array | None) -> None:
+        if weights is not None and weights.max() > 1e290:
+            raise ValueError("sample_weight is too large to be added up; scale it down")
         self._targets, self._sample_weights = targets.copy(), None if weights is None else weights.copy()
         self._has_silent_rows = weights is not None and not weights.all()
 
@@ -76,7 +80,23 @@ class Voting(NeighborsBase):
             return allowed & (self._row_weights(rows) != 0) if self._has_silent_rows else allowed
 
         rule = eligible if holdout is not None or self._has_silent_rows else None
-        return Electorate(self._searcher(queries), self._metric, thread_count(self.n_jobs), rule)
+        searcher, numbers = self._voting_index() if self._has_silent_rows else (self._index, None)
+        return Electorate(
+            self._searcher(queries, searcher), self._metric, thread_count(self.n_jobs), rule, numbers
+        )
+
+    def _voting_index(self) -> tuple[Searcher, Array | None]:
+        """Where most rows have no vote, as under bagging, the others get an index of their own."""
+        known = self._voters_only
+        if known is None or known[0] is not self._index:
+            numbers, known = (
+                np.flatnonzero(self._row_weights(np.arange(self.n_samples_fit_)) != 0),
+                (self._index, self._index, None),
+            )
+            if 0 < 2 * len(numbers) < self.n_samples_fit_ and self.effective_metric_ != "precomputed":
+                known = self._index, self._index_of(self._index.rows()[numbers]), numbers
+            self._voters_only = known
+        return known[1:]
 
     def _ballots(
         self, places: Array, found: Neighbourhoods, weighting: Weighting, holdout: Holdout | None
