@@ -48,6 +48,7 @@ FORMS = {
     "case": CLEAN.replace("mass,town,kind", "MASS,Town,Kind").replace("-3,Ulm", "-3,ULM"),
     "missing spelt out": CLEAN.replace("\n,", "\nN/A,"),
     "a row of totals": CLEAN + "Total,,\n",
+    "full-width letters": CLEAN.replace("-3,Ulm", "-3,Ｕｌｍ"),
     "full-width digits": CLEAN.replace("1250.5", "１２５０．５"),
     "header repeated": CLEAN.replace("\n-3", "\nmass,town,kind\n-3"),
     "blanks": ' mass   town kind\n1250.5 "Bad Ems"\ta \n  -3 Ulm b\nNA Ulm a\n',

@@ -117,7 +117,8 @@ def _make_fisher(sample: Sample, settings: Fields) -> Any:
 
 
 def _choose_fisher(sample: Sample, fixed: Fields) -> Fields:
-    few, options = sample.thinned(), _options(fixed, "shrinkage", _SHRINKAGES[_basis(fixed) is not None :])
+    needs_some = _basis(fixed) is not None or len(sample.y) < 2 * sample.X.shape[1]
+    few, options = sample.thinned(), _options(fixed, "shrinkage", _SHRINKAGES[needs_some:])
     splits = [(train, test) for train, test in few.splits(4) if len(train) > len(np.unique(few.y[train])) > 1]
     if len(options) == 1 or not splits:
         return fixed | {"shrinkage": options[0]}

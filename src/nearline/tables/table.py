@@ -14,8 +14,8 @@ from nearline.runtime.text import listed, quoted
 
 
 def fold(text: str) -> str:
-    """The form in which names and categories are compared: case and spacing do not count."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """The form in which names and categories are compared: case, spacing and width do not count."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 @dataclass(frozen=True)
