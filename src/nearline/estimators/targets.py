@@ -44,7 +44,7 @@ def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Ar
                 raise ValueError(
                     f"y has no label (NaN or None) at row {place // labels[:1].size}; drop that row"
                 )
-    if labels.dtype.kind not in "biu":
+    if labels.dtype.kind not in "biuU":
         check_classification_targets(labels)
     return labels
 

@@ -17,6 +17,7 @@ from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import inline, kernel
 from nearline.runtime.simd import (
+    REGISTER_BITS,
     fill,
     highest,
     load,
@@ -34,7 +35,7 @@ MOST_VALUES = 1 << 28
 _MOST_MAGNIFICATION = 2e4
 _SAFE_SQUARES = (1e-280, 1e280)
 _SAMPLE_ROWS = 63
-_TILE_LEFT, _TILE_RIGHT, _TILE_LANES = 3, 4, 4
+_TILE_LEFT, _TILE_RIGHT, _TILE_LANES = 3, 4, 8 if REGISTER_BITS == 512 else 4
 _PRODUCTS_PER_CALL = 1 << 30
 
 
@@ -235,8 +236,8 @@ def _add_tile(block: Array, left: int, right: int, tile: Array, products: Array)
     store(tile[2], 0, c)
     store(tile[3], 0, d)
     for j in range(_TILE_LEFT):
-        by_lane = transposed(
-            load_tile(tile, j * _TILE_LANES, _TILE_LEFT * _TILE_LANES, _TILE_RIGHT, _TILE_LANES)
-        )
+        sums = fill(0.0, _TILE_RIGHT, _TILE_RIGHT)
+        for lane in range(j * _TILE_LANES, (j + 1) * _TILE_LANES, _TILE_RIGHT):
+            sums = sums + load_tile(tile, lane, _TILE_LEFT * _TILE_LANES, _TILE_RIGHT, _TILE_RIGHT)
         at = (left + j) * len(products) + right
-        store(products, at, load(products, at, _TILE_RIGHT) + sum_of_rows(by_lane))
+        store(products, at, load(products, at, _TILE_RIGHT) + sum_of_rows(transposed(sums)))

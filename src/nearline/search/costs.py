@@ -31,7 +31,7 @@ def build(rows: int, columns: int) -> float:
 def tree_search(rows: int, columns: int, queries: int, k: int, visits: float) -> float:
     """Searching a tree, at `visits` nodes and leaves for a query."""
     visit = (50 + 6 * columns) * (1 if rows * columns <= _CACHED_VALUES else 1.8)
-    return queries * (visits * visit + 2 * k * _insertion(k))
+    return queries * (visits * visit + 1.3 * k * _insertion(k))
 
 
 def scan_search(rows: int, columns: int, queries: int, k: int, metric: Lp) -> float:
@@ -39,7 +39,9 @@ def scan_search(rows: int, columns: int, queries: int, k: int, metric: Lp) -> fl
     batches = -(-queries // LARGEST_BATCH)
     scoring = batches * rows * min(row_cycles(metric, columns, -(-queries // batches)).values()) * _CYCLE
     measuring = columns * (15 if isinstance(metric, Minkowski) else 0.4)
-    return 200_000 + scoring + queries * (k + 4) * math.log(1 + rows / k) * (_insertion(k) + measuring)
+    return (
+        200_000 + scoring + queries * (k + 4) * (0.7 + math.log(1 + rows / k)) * (_insertion(k) + measuring)
+    )
 
 
 def _insertion(k: int) -> float:

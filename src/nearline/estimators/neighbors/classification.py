@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from nearline.estimators.neighbors.voting import Holdout, Voting
-from nearline.estimators.targets import class_targets, number_labels, row_weights
+from nearline.estimators.targets import class_targets, row_weights
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_array, saved_labels
@@ -186,7 +186,7 @@ class GrowingClassVoting(ClassVoting):
 
 def _joined_classes(y: Array, announced: Any, known: list[Array] | None = None) -> list[Array]:
     """For each output, the sorted labels of all three."""
-    joined = [number_labels(column)[0] for column in y.reshape(len(y), -1).T]
+    joined = [np.unique(column) for column in y.reshape(len(y), -1).T]
     for more in (announced if announced is None or y.ndim == 2 else [announced], known):
         if more is None:
             continue
