@@ -111,4 +111,7 @@ def test_flat_data_is_projected_once_there_are_enough_queries(metric, p):
         answer = index.nearest(queries[:count], 5, metric, 2)
         scored = index._scan._rungs(metric, 0, 1)[0].filter.points.shape[1]
         assert scored == 200 if columns == 200 else scored <= columns
+        assert (
+            scored == 200 or scored * 4 + 8 < 0.6 * 200 * 4
+        )  # so a float32 index stays within 1.6 times its data
         reference.assert_same([field[:20] for field in answer], reference.nearest(rows, queries[:20], 5, p))
