@@ -43,7 +43,7 @@ def test_ids_and_constants_are_left_out_unless_asked_for(shop):
 
 def test_filled_cells_and_unseen_categories_are_reported(shop):
     model = TableModel("kind", model="knn").fit("shop.csv")
-    Path("new.csv").write_text("size,town\n9000,Aue\nNA,Ulm\n4000,Bonn\n")
+    Path("new.csv").write_text("size,town\n7000,Aue\nNA,Ulm\n4000,Bonn\n")
     with pytest.warns(NearlineWarning) as caught:
         assert model.predict("new.csv")[:2].tolist() == ["y", "x"]
     assert [("row 2" in str(w.message), "bonn" in str(w.message)) for w in caught] == [
