@@ -2,4 +2,5 @@
 
 from nearline.cli import main
 
-main()
+if __name__ == "__main__":  # a local cluster's workers import this module too
+    main()

@@ -52,7 +52,7 @@ def test_housing(run, data):
     ("line", "status", "message"),
     [
         ("fit nowhere.csv --target y -o out", 1, "nowhere.csv: No such file"),
-        ("fit . --target y -o out", 1, "Is a directory"),
+        ("fit nowhere/*.csv --target y -o out", 1, "no file matches"),
         ("fit t.csv --target kinds -o out", 1, 'did you mean "kind"'),
         ("fit t.csv --target kind --task regression -o out", 1, 'row 1 (line 2): "a" is not a number'),
         ("fit t.csv --target kind -o t.csv", 1, "also an input"),

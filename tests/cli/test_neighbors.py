@@ -33,3 +33,15 @@ def test_a_missing_cell_or_too_large_a_k_is_named(run):
     Path("t.csv").write_text("x,y\n0,1\n2,\n4,4\n")
     assert 'column "y", row 2' in run("neighbors", "t.csv", "-k", 1, status=1)[1]
     assert "only 2 rows" in run("neighbors", "t.csv", "-k", 3, "--metric", "nan_euclidean", status=1)[1]
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--scale"], ["--metric", "mahalanobis"], ["--query", "queries.npy", "-k", 90]]
+)
+def test_an_array_searched_block_by_block_gives_the_same_bits(run, options):
+    points = np.random.default_rng(0).integers(0, 6, (700, 3)).astype(np.float32)
+    np.save("points.npy", np.asfortranarray(points))
+    np.save("queries.npy", points[:150] + 0.5)
+    assert run("neighbors", "points.npy", *options, "--memory", "10KB") == run(
+        "neighbors", "points.npy", *options
+    )

@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
         status = _fail("there is not enough memory for this table")
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         status = _fail(str(error))
     sys.exit(status or 0)
 

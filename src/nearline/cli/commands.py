@@ -10,8 +10,10 @@ from nearline.cli import descriptions
 from nearline.cli.options import (
     AsJson,
     Categorical,
+    Cluster,
     Drop,
     Features,
+    Memory,
     Missing,
     ModelArgument,
     Output,
@@ -78,12 +80,14 @@ def fit(
         Literal["polynomial", "gaussian"] | None,
         typer.Option(help="A curved boundary for fisher and perceptron."),
     ] = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
     *,
     settings: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Compare models on a table by cross-validation, and save the best."""
-    check_outputs([output, report], [table])
+    check_outputs([output, report], table)
     roles: Any = {
         "features": features,
         "drop": drop or (),
@@ -95,7 +99,7 @@ def fit(
         target, model=model, basis=basis, settings=settings, task=task, scoring=scoring, seed=seed, **roles
     )
     with progress_line() as progress:
-        fitted.fit(table, progress=progress, **reading)
+        fitted.fit(table, progress=progress, memory=memory, cluster=cluster, **reading)
     if output:
         nearline.save(fitted, output)
     if report:
@@ -137,16 +141,22 @@ def predict(
         bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
     ] = False,
     na: Missing = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    check_outputs([output], [model, table])
-    found = _load(model, na).predict_table(
-        table, interval=interval, reject=reject, keep=keep or (), explain=explain, **reading
-    )
+    from nearline.tables.predictor import Wishes
+
+    check_outputs([output], [model, *table])
+    wishes = Wishes(True, interval, reject, explain, keep or ())
+    blocks = _load(model, na)._predicted_blocks(table, wishes, memory=memory, cluster=cluster, **reading)
+    size = 1 << 14  # as Python's objects, rows take ten times the room
     write_csv(
-        (found.slice(start, 1 << 16).to_pydict() for start in range(0, len(found) + 1, 1 << 16)), output, raw
+        (b.slice(start, size).to_pydict() for b in blocks for start in range(0, len(b) + 1, size)),
+        output,
+        raw,
     )
 
 
@@ -157,11 +167,14 @@ def evaluate(
     table: TableArgument,
     as_json: AsJson = False,
     na: Missing = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Score a saved model on a table that has the target."""
-    (write_json if as_json else descriptions.describe_evaluation)(_load(model, na).evaluate(table, **reading))
+    found = _load(model, na).evaluate(table, memory=memory, cluster=cluster, **reading)
+    (write_json if as_json else descriptions.describe_evaluation)(found)
 
 
 @app.command()
@@ -195,22 +208,26 @@ def neighbors(
     features: Features = None,
     drop: Drop = None,
     na: Missing = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Write the nearest rows of each row, as CSV."""
-    from nearline.tables.points import neighbour_list, read_points
+    from nearline.tables.budget import Budget
+    from nearline.tables.neighbour_lists import Measure, neighbour_list
+    from nearline.tables.points import read_points
     from nearline.tables.reading import Reading
 
     check_outputs([output], [table, query or table])
+    budget = Budget.of(memory, wants_all_rows=True)
     how = na or (), metric == "nan_euclidean", Reading.of(reading)
     data = read_points(table, features or (), drop or (), *how)
-    if data.names is None and features:
-        raise ValueError(f"{table} has no column names, so --features and --drop do not apply")
-    queries = read_points(query, data.names or (), (), *how) if query else None
+    names = () if query is None or query.lower().endswith(".npy") else data.names or ()
+    queries = read_points(query, names, (), *how) if query else None
     for note in dict.fromkeys([*data.notes, *(queries.notes if queries else ())]):
         tell(f"note: {note}")
-    parts = neighbour_list(data, queries, k, metric, p, scale, degrees)
+    parts = neighbour_list(data, queries, k, Measure(metric, p, scale, degrees), budget, cluster)
     write_csv(({name: column.tolist() for name, column in part.items()} for part in parts), output, raw=True)
 
 

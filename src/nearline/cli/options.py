@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 TableArgument = Annotated[
-    str,
+    list[str],
     typer.Argument(
         metavar="TABLE",
-        help="A text, Parquet or Excel file, - for standard input, or example:wine (or iris, digits, diabetes…).",
+        help="Text, Parquet or Excel files, a folder, a glob, - for standard input, or example:wine.",
     ),
 ]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by nearline fit.")]
@@ -33,6 +33,14 @@ Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+Memory = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="The memory for data, such as 500MB. Larger tables are streamed."),
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help='Work on Dask: "local", or the address of a scheduler.')
+]
 
 _READING = {
     "sep": Annotated[

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from nearline.runtime.atomic import replacing
 from nearline.runtime.text import columns_of, printable
+from nearline.tables.files import find_files
 
 _NUMBER = re.compile(r"[-+][$€£¥]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
 
@@ -73,7 +74,8 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) 
                 f"cannot write {output}: "
                 + ("it is a folder" if output.is_dir() else "its folder does not exist")
             )
-        if output.exists() and any(Path(path).exists() and output.samefile(path) for path in inputs):
+        files = (Path(file.name) for file in find_files(list(map(str, inputs)))[0]) if output.exists() else ()
+        if any(file.exists() and output.samefile(file) for file in files):
             raise ValueError(f"{output} is also an input; choose another output")
 
 

@@ -1,6 +1,11 @@
 """What all estimators share: the checks of their input, and their place in a model file."""
 
-from typing import Any, Self
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import real_array
+from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields, saved_array
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def canonical(X: Any) -> Any:
@@ -22,6 +30,38 @@ def canonical(X: Any) -> Any:
     return X
 
 
+def by_partition(method: F) -> F:
+    """Let a method that treats each row of `X` by itself take a Dask collection, and answer lazily."""
+
+    @functools.wraps(method)
+    def dispatch(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
+        X = arguments[0] if arguments else keywords.get("X")
+        if self._shards is None and not is_dask(X):
+            return method(self, *arguments, **keywords)
+        check_is_fitted(self)
+        keywords.pop("X", None)
+        for name, value in zip(list(inspect.signature(method).parameters)[2:], arguments[1:], strict=False):
+            keywords[name] = value
+        for name in ("radius", "sample_weight"):
+            if is_dask(keywords.get(name)) or np.ndim(keywords.get(name, 0)):
+                raise ValueError(f"with Dask, {name} must be one number for all rows")
+        name = method.__name__
+
+        def call(model: Estimator, rows: Any) -> Any:
+            return getattr(model, name)(rows, **keywords)
+
+        return self._lazily(call, X) if self._shards is None else self._shards.answer(self, call, X)
+
+    return cast(F, dispatch)
+
+
+def refuse_dask(X: Any, user: str) -> None:
+    if is_dask(X):
+        raise ValueError(
+            f"{user} needs all the rows in memory, and would gather this Dask input; pass X.compute()"
+        )
+
+
 class Estimator(BaseEstimator):
     """A subclass defines `_state` and `_restore`, for what it has learnt."""
 
@@ -29,6 +69,7 @@ class Estimator(BaseEstimator):
     _fitted_when: str  # the attribute that a fit sets last
 
     _takes_sparse = False
+    _shards: Any = None  # what a fit on Dask input has left on the workers
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -49,12 +90,31 @@ class Estimator(BaseEstimator):
         return self._input(X, reset=False)
 
     def _input(self, X: Any, reset: bool) -> Any:
+        refuse_dask(X, f"this method of {type(self).__name__}")
         if np.ma.isMaskedArray(X):
             X = real_array(X, "X")
         X = validate_data(
             self, X, reset=reset, ensure_all_finite=False, accept_sparse=self._takes_sparse and "csr"
         )
         return canonical(X) if sparse.issparse(X) else real_array(X, "X")
+
+    def _blank(self) -> Self:
+        """A copy that has learnt only the columns: enough to check input, and small enough to send."""
+        blank = type(self)(**self.get_params(deep=False))
+        blank.__dict__.update({name: value for name, value in vars(self).items() if name.endswith("_in_")})
+        return blank
+
+    def _usual_row(self) -> Any:
+        """A row for which every method has an answer."""
+        return np.ones((1, self.n_features_in_))
+
+    def _lazily(self, call: Callable[["Estimator", Any], Any], X: Any) -> Any:
+        from nearline.cluster.collections import example_row, map_rows
+
+        self._input(example_row(X), reset=False)
+        with warnings.catch_warnings(action="ignore"):
+            example = call(self, self._usual_row())
+        return map_rows(functools.partial(call, copy(self)), X, example)
 
     def _column_names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
@@ -66,6 +126,7 @@ class Estimator(BaseEstimator):
         """Drop what was learnt, so that a fit that fails leaves the model plainly unfitted."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
             delattr(self, name)
+        self.__dict__.pop("_shards", None)
 
     def _state(self) -> Fields:
         raise NotImplementedError

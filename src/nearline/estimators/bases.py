@@ -7,8 +7,8 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from nearline.estimators.base import Estimator
-from nearline.estimators.targets import row_weights
+from nearline.estimators.base import Estimator, by_partition
+from nearline.estimators.rows import Survey, checked_rows
 from nearline.linear import centers, powers
 from nearline.linear.design import Design
 from nearline.linear.expansions import Expansion, Gaussians, Polynomials
@@ -26,7 +26,7 @@ class Basis(TransformerMixin, Estimator):
     n_output_features_: int
     _fitted_when = "n_output_features_"
 
-    def _learn(self, X: Array, weights: Array | None) -> None:
+    def _learn(self, survey: Survey) -> None:
         raise NotImplementedError
 
     def _expansion(self, conditioned: bool = False) -> Expansion:
@@ -43,11 +43,10 @@ class Basis(TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adapt to `X`, of shape (n_samples, n_features). `y` is ignored."""
         self._forget()
-        X = self._input(X, reset=True)
-        check_finite(X, "X")
-        self._learn(X, row_weights(sample_weight, len(X)))
+        self._learn(Survey(checked_rows(self, X, None, sample_weight, None), self.n_features_in_))
         return self
 
+    @by_partition
     def transform(self, X: Any) -> Array:
         """The features, of shape (n_samples, n_output_features_)."""
         X = self._fitted_input(X)
@@ -79,13 +78,13 @@ class Basis(TransformerMixin, Estimator):
         return np.array(self._names(columns), object)
 
 
-def fitted_basis(basis: Any, X: Array, weights: Array | None) -> Basis:
+def fitted_basis(basis: Any, survey: Survey) -> Basis:
     """A fitted copy of a model's `basis` argument."""
     if not isinstance(basis, Basis):
         raise arguments.ArgumentError(f"basis must be a PolynomialBasis or a GaussianBasis; got {basis!r}")
-    if not isinstance(X, np.ndarray):
-        raise arguments.ArgumentError("a basis needs dense input, not sparse; pass X.toarray()")
-    fitted: Basis = clone(basis).fit(X, sample_weight=weights)
+    fitted: Basis = clone(basis)
+    fitted.n_features_in_ = survey.columns
+    fitted._learn(survey)
     return fitted
 
 
@@ -123,13 +122,13 @@ class PolynomialBasis(Basis):
         self.degree = degree
         self.interactions = interactions
 
-    def _learn(self, X: Array, weights: Array | None) -> None:
+    def _learn(self, survey: Survey) -> None:
         degree, interactions = (
             arguments.integer("degree", self.degree),
             arguments.boolean("interactions", self.interactions),
         )
-        powers.terms(X.shape[1], degree, interactions)  # refuses a basis that is too large
-        sample = X[powers.sample_rows(len(X), weights)].astype(np.float64)
+        powers.terms(survey.columns, degree, interactions)  # refuses a basis that is too large
+        sample = survey.sample(powers.sample_rows(survey.count)).X
         with np.errstate(all="ignore"):
             self._keep(interactions, *powers.orthogonal_polynomials(sample, degree))
 
@@ -214,15 +213,8 @@ class GaussianBasis(Basis):
         self.width = width
         self.random_state = random_state
 
-    def _learn(self, X: Array, weights: Array | None) -> None:
-        where: Any = True if weights is None else (weights > 0)[:, None]
-        some = X[0 if weights is None else np.argmax(weights)]
-        low = np.array(
-            [X[:, j : j + 1].min(where=where, initial=some[j]) for j in range(X.shape[1])], np.float64
-        )
-        high = np.array(
-            [X[:, j : j + 1].max(where=where, initial=some[j]) for j in range(X.shape[1])], np.float64
-        )
+    def _learn(self, survey: Survey) -> None:
+        rows, (low, high), columns = survey.count, survey.extent, survey.columns
         if isinstance(self.centers, str):
             count = int(
                 arguments.number(
@@ -230,28 +222,30 @@ class GaussianBasis(Basis):
                 )
             )
             on_grid = arguments.choice("centers", self.centers, ["kmeans", "grid"]) == "grid"
-            points = centers.grid(low, high, count) if on_grid else self._kmeans(X, weights, count)
+            points = centers.grid(low, high, count) if on_grid else self._kmeans(survey, rows, count)
         else:
             points = np.array(real_array(self.centers, "centers"), np.float64)
-            points = points[:, None] if points.ndim == 1 == X.shape[1] else points
-            if points.ndim != 2 or points.shape[1] != X.shape[1] or not 0 < len(points) <= powers.MOST_TERMS:
+            points = points[:, None] if points.ndim == 1 == columns else points
+            if points.ndim != 2 or points.shape[1] != columns or not 0 < len(points) <= powers.MOST_TERMS:
                 raise ValueError(
-                    f"centers must have the shape (1 to {powers.MOST_TERMS:,}, {X.shape[1]}); got {points.shape}"
+                    f"centers must have the shape (1 to {powers.MOST_TERMS:,}, {columns}); got {points.shape}"
                 )
             check_finite(points, "centers")
         self._keep(points, centers.default_width(points, low, high) if self.width is None else self.width)
 
-    def _kmeans(self, X: Array, weights: Array | None, count: int) -> Array:
+    def _kmeans(self, survey: Survey, rows: int, count: int) -> Array:
         """On the different rows, each with its total weight, so that neither order nor repetition matters."""
         from sklearn.cluster import KMeans
 
-        rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
-        if len(rows) > max(_KMEANS_ROWS, 10 * count):
-            rows = np.random.default_rng(0).choice(rows, max(_KMEANS_ROWS, 10 * count), replace=False)
-        points, copies = np.unique(X[rows].astype(np.float64), axis=0, return_inverse=True)
+        most = max(_KMEANS_ROWS, 10 * count)
+        numbers = (
+            np.arange(rows) if rows <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+        )
+        X, _, weights = survey.sample(np.sort(numbers))
+        points, copies = np.unique(X, axis=0, return_inverse=True)
         if len(points) <= count:
             return points
-        masses = np.bincount(copies.ravel(), None if weights is None else weights[rows])
+        masses = np.bincount(copies.ravel(), weights)
         unit = np.abs(points - points[0]).max()
         model = KMeans(count, n_init=1, max_iter=_KMEANS_STEPS, random_state=self.random_state)
         with threadpool_limits(1, "openmp"):  # its sums would depend on the number of threads

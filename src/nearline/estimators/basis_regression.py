@@ -10,19 +10,19 @@ from sklearn.model_selection import check_cv
 
 from nearline.estimators.bases import Basis, GaussianBasis, PolynomialBasis, fitted_basis
 from nearline.estimators.least_squares import penalties
-from nearline.estimators.planes import WithInference
-from nearline.estimators.ridge_cv import subsample
+from nearline.estimators.planes import WithInference, design_of, summary_of
+from nearline.estimators.rows import Block, Survey
 from nearline.linear import powers
-from nearline.linear.design import Design
 from nearline.linear.inference import Uncertainty
 from nearline.linear.least_squares import Solver
-from nearline.linear.leave_one_out import left_out_residuals
+from nearline.linear.leave_one_out import left_out_squares
 from nearline.linear.summarise import Sample, summarise
+from nearline.linear.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
-from nearline.runtime.threads import thread_count
 
 # The default grids. They stop at half as many features as rows, or at _MOST_FEATURES.
 _DEGREES = range(1, 11)
@@ -35,18 +35,16 @@ _MOST_FEATURES = 600
 class _OnBasis(MultiOutputMixin, WithInference):
     n_jobs: int | None
 
-    def _expanded(self, basis: Basis, X: Array, y: Array, weights: Array | None) -> Sample:
-        return Sample(Design(X, basis._expansion(conditioned=True), thread_count(self.n_jobs)), y, weights)
+    def _fit_on(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
+        self.basis_ = basis
+        samples = self._samples(rows)
+        self._solve_with(alpha, summary_of(samples, will_refine=True), samples)
 
-    def _fit_basis(self, basis: Basis, alpha: float, X: Array, y: Array, weights: Array | None) -> None:
-        sample = self._expanded(basis, X, y, weights)
-        solver = Solver(summarise(sample, will_refine=True), conversion=basis._conversion())
-        fit = solver.solve(alpha, sample)
-        self.basis_, self.rank_, self._uncertainty = (
-            basis,
-            solver.rank,
-            Uncertainty.of(solver, fit, alpha > 0),
-        )
+    def _solve_with(self, alpha: float, summary: Summary, samples: Parts[Sample] | None) -> None:
+        assert self.basis_ is not None
+        solver = Solver(summary, conversion=self.basis_._conversion())
+        fit = solver.solve(alpha, samples)
+        self.rank_, self._uncertainty = solver.rank, Uncertainty.of(solver, fit, alpha > 0)
         self._keep_plane(fit.plane, fit.user)
         if alpha == 0:
             self._warn_of_dependence(solver)
@@ -97,15 +95,13 @@ class BasisRegression(_OnBasis):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `X`, (n_samples, n_features), to `y`, (n_samples,) or (n_samples, n_targets)."""
         self._forget()
-        alpha, (X, y, weights) = arguments.number("alpha", self.alpha), self._read(X, y, sample_weight)
-        self._fit_basis(
-            fitted_basis(PolynomialBasis() if self.basis is None else self.basis, X, weights),
-            alpha,
-            X,
-            y,
-            weights,
-        )
+        alpha, rows = arguments.number("alpha", self.alpha), self._read(X, y, sample_weight)
+        basis = PolynomialBasis() if self.basis is None else self.basis
+        self._fit_on(fitted_basis(basis, Survey(rows, self.n_features_in_)), alpha, rows)
         return self
+
+    def _solve(self, summary: Summary) -> None:
+        self._solve_with(self.alpha, summary, None)
 
 
 class BasisRegressionCV(_OnBasis):
@@ -169,14 +165,19 @@ class BasisRegressionCV(_OnBasis):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose and fit, with arguments as in `BasisRegression.fit`. `groups` goes to the splitter."""
         self._forget()
-        X, y, weights = self._read(X, y, sample_weight)
-        if len(X) < 3:
-            raise ValueError(f"choosing a basis needs at least 3 rows; got {len(X)} sample(s)")
+        rows, splits = self._read(X, y, sample_weight), None
         alphas = np.unique(penalties("alphas", _ALPHAS if self.alphas is None else self.alphas))
-        splits = None if self.cv is None else list(check_cv(self.cv).split(X, y, groups))
-        unit = float(np.ptp(y)) or 1.0  # keeps the squares in range
-        bases, settings = zip(*self._candidates(X, weights), strict=True)
-        errors = np.array([self._errors(basis, alphas, X, y / unit, weights, splits) for basis in bases])
+        count, least, most = rows.fold(
+            _count_and_range, lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2]))
+        )
+        if count < 3:
+            raise ValueError(f"choosing a basis needs at least 3 rows; got {count} sample(s)")
+        if self.cv is not None:
+            splits = list(check_cv(self.cv).split(*rows.whole("BasisRegressionCV with cv")[:2], groups))
+        unit = most - least or 1.0  # keeps the squares in range
+        scaled = rows.through(lambda block: block._replace(y=block.y / unit))
+        bases, settings = zip(*self._candidates(Survey(rows, self.n_features_in_)), strict=True)
+        errors = np.array([self._errors(basis, alphas, scaled, splits) for basis in bases])
         if not np.isfinite(errors.min()):
             raise ValueError("every candidate needs some row to determine it; add rows, or a positive alpha")
         place, penalty = np.argwhere(errors <= errors.min() * (1 + 1e-9) + 1e-27)[0]
@@ -187,70 +188,68 @@ class BasisRegressionCV(_OnBasis):
             scores = -errors * unit * unit
         self.cv_results_ |= {"param_alpha": np.tile(alphas, len(bases)), "mean_test_score": scores.ravel()}
         self.alpha_, self.best_score_ = float(alphas[penalty]), float(scores[place, penalty])
-        self._fit_basis(bases[place], self.alpha_, X, y, weights)
+        self._fit_on(bases[place], self.alpha_, rows)
         self._name_choice()
         if errors[place, penalty] > 1e-27:
             self._warn_at_edges(place * len(alphas) + penalty)
         return self
 
-    def _candidates(self, X: Array, weights: Array | None) -> Iterator[tuple[Basis, Fields]]:
+    def _candidates(self, survey: Survey) -> Iterator[tuple[Basis, Fields]]:
         """Fitted bases with their settings, the simplest first."""
         basis = PolynomialBasis() if self.basis is None else self.basis
-        most = min(_MOST_FEATURES, (len(X) if weights is None else np.count_nonzero(weights)) / 2)
+        most = min(_MOST_FEATURES, survey.count / 2)
         if not isinstance(basis, Basis):
-            fitted_basis(basis, X, weights)  # raises
+            fitted_basis(basis, survey)  # raises
         for name in ("n_centers", "widths") if isinstance(basis, PolynomialBasis) else ("degrees",):
             if getattr(self, name) is not None:
                 raise ValueError(f"{name} does not apply to a {type(basis).__name__}")
         if isinstance(basis, PolynomialBasis):
             fitting = [
-                k for k in _DEGREES if k == 1 or powers.term_count(X.shape[1], k, basis.interactions) <= most
+                k
+                for k in _DEGREES
+                if k == 1 or powers.term_count(survey.columns, k, basis.interactions) <= most
             ]
             for degree in _grid("degrees", self.degrees, fitting):
-                yield fitted_basis(clone(basis).set_params(degree=degree), X, weights), {"degree": degree}
+                yield fitted_basis(clone(basis).set_params(degree=degree), survey), {"degree": degree}
             return
         assert isinstance(basis, GaussianBasis)
         counts = [basis.n_centers]
         if isinstance(basis.centers, str):
-            least = 2 ** X.shape[1] if basis.centers == "grid" else 1
+            least = 2**survey.columns if basis.centers == "grid" else 1
             counts = _grid(
                 "n_centers",
                 self.n_centers,
                 [n for n in _CENTER_COUNTS if least <= n <= most] or [max(least, 2)],
             )
         for count in counts:
-            placed = fitted_basis(clone(basis).set_params(n_centers=count), X, weights)
+            placed = fitted_basis(clone(basis).set_params(n_centers=count), survey)
             usual = [basis.width] if basis.width else [placed.width_ * factor for factor in _WIDTH_FACTORS]
             for width in _grid("widths", self.widths, usual)[::-1]:
                 resized = copy(placed).set_params(width=width)
                 resized._keep(placed.centers_, width)
                 yield resized, {"n_centers": len(placed.centers_), "width": width}
 
-    def _errors(
-        self, basis: Basis, alphas: Array, X: Array, y: Array, weights: Array | None, splits: Any
-    ) -> Array:
+    def _errors(self, basis: Basis, alphas: Array, rows: Parts[Block], splits: Any) -> Array:
         """The weighted mean squared error on rows left out, for each alpha."""
-        sample, conversion = self._expanded(basis, X, y, weights), basis._conversion()
+        expansion, conversion, n_jobs = basis._expansion(conditioned=True), basis._conversion(), self.n_jobs
+        samples = rows.through(lambda block: Sample(design_of(block.X, expansion, n_jobs), *block[1:]))
         squares, weight = np.zeros(len(alphas)), 0.0
-
-        def parts() -> Iterator[tuple[Array, Array]]:
-            if splits is None:
-                solver = Solver(summarise(sample, will_refine=True), conversion=conversion)
-                for span, residuals in left_out_residuals(solver, sample, alphas):
-                    yield sample.weights_of(span), residuals
-            for train, test in splits or ():
-                solver = Solver(summarise(subsample(sample, train), will_refine=True), conversion=conversion)
-                design = subsample(sample, test).design
-                yield (
-                    sample.weights_of(test),
-                    np.stack([y[test] - design.project(*solver.solve(a).plane) for a in alphas], -1),
-                )
-
         with np.errstate(over="ignore"):
-            for row_weights, residuals in parts():
-                counted = row_weights > 0
-                squares += row_weights[counted] @ (residuals[counted] ** 2).mean(axis=1)
-                weight += row_weights.sum()
+            if splits is None:
+                solver = Solver(summary_of(samples, will_refine=True), conversion=conversion)
+                squares, weight = (
+                    left_out_squares(solver, samples, alphas)[0].mean(axis=0),
+                    solver.summary.weights[0],
+                )
+            for train, test in splits or ():
+                sample = samples.whole("cv")
+                solver = Solver(summarise(sample.take(train), will_refine=True), conversion=conversion)
+                held_out = sample.take(np.asarray(test)[sample.weights_of(test) > 0])
+                weights = held_out.weights_of(slice(None))
+                for place, alpha in enumerate(alphas):
+                    residuals = held_out.targets - held_out.design.project(*solver.solve(alpha).plane)
+                    squares[place] += weights @ (residuals**2).mean(axis=1)
+                weight += weights.sum()
         return np.nan_to_num(squares / weight, nan=np.inf, posinf=np.inf)
 
     def _name_choice(self) -> None:
@@ -293,6 +292,10 @@ class BasisRegressionCV(_OnBasis):
             state["cv_results"],
         )
         self._name_choice()
+
+
+def _count_and_range(block: Block) -> tuple[int, float, float]:
+    return len(block.y), float(block.y.min()), float(block.y.max())
 
 
 def _grid(name: str, given: Any, default: list[Any]) -> list[Any]:

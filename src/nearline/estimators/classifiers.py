@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
+from nearline.estimators.base import by_partition
 from nearline.estimators.planes import LinearModel
+from nearline.estimators.scores import Classifier
 from nearline.linear.extended import norms
 from nearline.linear.least_squares import Plane
 from nearline.runtime import arguments
@@ -13,7 +14,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_labels
 
 
-class Discriminant(ClassifierMixin):
+class Discriminant(Classifier):
     """Decisions from `decision_function`. With two classes, a score of exactly 0 is the positive one."""
 
     classes_: Array
@@ -32,14 +33,17 @@ class Discriminant(ClassifierMixin):
     def _labels(self, scores: Array) -> Array:
         return self.classes_[(scores >= 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The class of each row, of shape (n_samples,)."""
         return self._labels(self._relative_scores(X))
 
+    @by_partition
     def signed_distance(self, X: Any) -> Array:
         """g(x)/‖w‖, the distance to the plane, in the basis's features if there is one. Shaped as the scores."""
         return _ratio(self.decision_function(X), self._lengths())
 
+    @by_partition
     def predict_or_reject(self, X: Any, threshold: float = 0) -> np.ma.MaskedArray:
         """As `predict`, but masked for rows no further than `threshold` from the deciding boundary.
 
@@ -72,6 +76,7 @@ class PlaneClassifier(Discriminant, LinearModel):
         self._plane, self._user = plane, user
         self.intercept_, self.coef_ = user[:, -1].copy(), user[:, :-1].copy()
 
+    @by_partition
     def decision_function(self, X: Any) -> Array:
         """g(x), of shape (n_samples,) for two classes, where positive is `classes_[1]`, or (n_samples, n_classes)."""
         scores = self._project(X)

@@ -7,17 +7,21 @@ from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from nearline.estimators.bases import Basis, GaussianBasis, fitted_basis
+from nearline.estimators.base import by_partition
+from nearline.estimators.bases import Basis, GaussianBasis
 from nearline.estimators.fisher_quantities import FisherQuantities
-from nearline.estimators.targets import class_targets, continued_classes, number_classes, row_weights
+from nearline.estimators.planes import summary_of
+from nearline.estimators.rows import Block, checked_rows, with_class_numbers, with_known_classes
+from nearline.estimators.targets import class_targets
 from nearline.linear import fisher, shrinkage
 from nearline.linear.extended import norms
 from nearline.linear.least_squares import Plane
-from nearline.linear.summarise import Sample, summarise
+from nearline.linear.summarise import Sample, summarise_all
 from nearline.linear.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.parts import Parts
 from nearline.runtime.text import counted, listed
 
 # With class means this many deviations apart, linear scores lose six digits, and distances are used instead.
@@ -98,15 +102,14 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to `X`, of shape (n_samples, n_features), and its labels. A weight counts as so many copies."""
         self._forget()
-        X = self._input(X, reset=True)
-        self.classes_, codes = number_classes(class_targets(self, y, len(X)))
-        if len(X) == len(self.classes_):
+        self.classes_, rows = with_class_numbers(checked_rows(self, X, y, sample_weight, class_targets))
+        samples = self._samples(rows, sample_weight is not None, first=True)
+        summary = summary_of(samples)
+        if summary.rows == len(self.classes_) and np.count_nonzero(summary.weights) == summary.rows:
             raise ValueError("The number of samples must be more than the number of classes.")
-        sample = self._sample(X, codes, row_weights(sample_weight, len(X)), first=True)
-        summary = summarise(sample)
         if np.count_nonzero(summary.weights) < 2:
             raise ValueError("sample_weight leaves only one class, and a classifier needs at least two")
-        self._solve(summary, sample)
+        self._solve(summary, samples)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -121,32 +124,32 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         for option in filter(needs_rows.get, needs_rows):
             raise ValueError(f"{option} needs all the rows, so partial_fit refuses it")
         first = not self.__sklearn_is_fitted__()
-        X = self._input(X, reset=first)
-        y, weights = class_targets(self, y, len(X)), row_weights(sample_weight, len(X), not first)
-        self.classes_, codes = continued_classes(y, classes, None if first else self.classes_)
-        sample = self._sample(X, codes, weights, first)
-        summary = summarise(sample)
-        self._solve(summary if first else self._summary.merge(summary), sample)
+        rows = checked_rows(self, X, y, sample_weight, class_targets, first)
+        self.classes_, rows = with_known_classes(rows, classes, None if first else self.classes_)
+        samples = self._samples(rows, sample_weight is not None, first)
+        self._solve(summary_of(samples) if first else self._summary.merge(summarise_all(samples)))
         return self
 
-    def _sample(self, X: Array, codes: Array, weights: Array | None, first: bool) -> Sample:
+    def _samples(self, rows: Parts[Block], is_weighted: bool = False, first: bool = False) -> Parts[Sample]:
         arguments.choice("solver", self.solver, ["svd", "lsqr", "eigen"])
         arguments.number("tol", self.tol)
         arguments.boolean("store_covariance", self.store_covariance)
         if self.shrinkage not in (None, "auto"):
             arguments.number("shrinkage", self.shrinkage, 0, 1, "[]")
-        if self.covariance_estimator is not None and (self.shrinkage or weights is not None):
+        if self.covariance_estimator is not None and (self.shrinkage or is_weighted):
             raise ValueError("covariance_estimator goes with neither shrinkage nor sample_weight")
+        if self.covariance_estimator is not None or self.threshold == "least_error":
+            rows.whole('covariance_estimator or threshold="least_error"')
         is_unit_free = not self.shrinkage and self.covariance_estimator is None
         if first:
             self._is_conditioned = is_unit_free
-            if self.basis is not None:
-                self.basis_ = fitted_basis(self.basis, X, weights)
+            self._fit_basis(self.basis, rows)
         elif self._conversion() and not is_unit_free:
             raise ValueError(
                 "with a polynomial basis, shrinkage cannot begin after the first call; fit again"
             )
-        return Sample(self._design(X), np.empty((len(X), 0)), weights, codes, len(self.classes_))
+        designer, classes = self._designer(), len(self.classes_)
+        return rows.through(lambda b: Sample(designer(b.X), np.empty((len(b.y), 0)), b.weights, b.y, classes))
 
     def _priors(self, totals: Array) -> Array:
         if self.priors is None:
@@ -161,11 +164,11 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         priors = priors * (totals > 0)  # a class that has had no row yet cannot be predicted
         return priors / priors.sum() if priors.any() else totals / totals.sum()
 
-    def _steadied(self, summary: Summary, sample: Sample) -> tuple[Summary, Array]:
+    def _steadied(self, summary: Summary, samples: Any) -> tuple[Summary, Array]:
         if self.covariance_estimator is not None:
-            summary = shrinkage.estimated(sample, summary, self._estimated_covariance)
+            summary = shrinkage.estimated(samples.whole(""), summary, self._estimated_covariance)
         if self.shrinkage == "auto":
-            return shrinkage.ledoit_wolf(sample, summary)
+            return shrinkage.ledoit_wolf(samples, summary)
         return shrinkage.fixed(summary, float(self.shrinkage or 0))
 
     def _estimated_covariance(self, rows: Array) -> Array:
@@ -175,14 +178,15 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             raise ValueError(f"{type(estimator).__name__} does not have a covariance_ attribute")
         return estimator.covariance_
 
-    def _solve(self, summary: Summary, sample: Sample) -> None:
+    def _solve(self, summary: Summary, samples: Parts[Sample] | None = None) -> None:
+        """The `samples` are needed only for the options that `partial_fit` refuses."""
         components = min(len(self.classes_) - 1, summary.width)
         if (
             self.n_components is not None
             and arguments.integer("n_components", self.n_components) > components
         ):
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
-        priors, (steady, ridge) = self._priors(summary.weights), self._steadied(summary, sample)
+        priors, (steady, ridge) = self._priors(summary.weights), self._steadied(summary, samples)
         with np.errstate(over="ignore", invalid="ignore"):  # the check below names the cause
             whitening = (
                 fisher.whiten_shrunk(steady, ridge)
@@ -190,7 +194,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
                 else fisher.whiten(steady, self._conversion())
             )
             found = fisher.discriminants(summary, whitening, priors)
-            plane = self._with_threshold(found.plane, summary, sample)
+            plane = self._with_threshold(found.plane, summary, samples)
             user = self._in_user_terms(plane)
         if not np.isfinite(user).all():
             raise ValueError("the coefficients are beyond the range of float64; scale X")
@@ -202,7 +206,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if not ridge.any() and self.covariance_estimator is None:
             self._warn_of_singular_scatter(whitening)
 
-    def _with_threshold(self, plane: Plane, summary: Summary, sample: Sample) -> Plane:
+    def _with_threshold(self, plane: Plane, summary: Summary, samples: Any) -> Plane:
         if isinstance(self.threshold, str):
             arguments.choice("threshold", self.threshold, ["priors", "midpoint", "least_error"])
         if self.threshold != "priors" and len(self.classes_) > 2:
@@ -216,6 +220,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             plane = plane._replace(levels=-plane.weights @ means.mean(axis=0))
             if self.threshold == "midpoint":
                 return plane
+            sample = samples.whole("")
             scores = sample.design.project(*plane)[:, 0]
             cut = fisher.least_error_cut(scores, np.asarray(sample.groups) == 1, sample.weights)
         else:
@@ -261,6 +266,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         scores = np.column_stack([(step * (offsets - step / 2)).sum(axis=1) for step in steps])
         return scores + fisher.log_priors(self.priors_)
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of `predict_proba`, without underflow."""
         scores = self._relative_scores(X)
@@ -268,10 +274,12 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             return special.log_expit(np.column_stack([-scores, scores]))
         return special.log_softmax(scores, axis=1)
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability if classes are Gaussian with one covariance, of shape (n_samples, n_classes)."""
         return np.exp(self.predict_log_proba(X))
 
+    @by_partition
     def transform(self, X: Any) -> Array:
         """Coordinates along Fisher's directions, of shape (n_samples, n_components), in deviations within a class."""
         design = self._design(self._fitted_input(X))

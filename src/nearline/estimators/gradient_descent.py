@@ -8,15 +8,19 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from nearline.estimators.bases import Basis, fitted_basis
+from nearline.estimators.bases import Basis
 from nearline.estimators.planes import PlaneRegressor
+from nearline.estimators.rows import Block
+from nearline.estimators.targets import check_some_weight
 from nearline.linear import descent
 from nearline.linear.extended import exact, rounded
 from nearline.linear.least_squares import Plane
 from nearline.linear.summarise import Sample
+from nearline.linear.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
 
 _TOLERANCE = 1e-12
@@ -93,8 +97,8 @@ class GradientDescentRegressor(PlaneRegressor):
     ) -> Self:
         """Descend on `X`, (n_samples, n_features), and `y`, (n_samples,), from the given start or from zero."""
         self._forget()
-        sample, plane = self._begin(*self._read(X, y, sample_weight), coef_init, intercept_init)
-        self._descend(sample, plane, None, [], arguments.integer("max_iter", self.max_iter))
+        samples, plane = self._begin(self._read(X, y, sample_weight), coef_init, intercept_init)
+        self._descend(samples, plane, None, [], arguments.integer("max_iter", self.max_iter))
         if not self.converged_ and self.tol is not None:
             remedy = "use the full batch" if self.learning_rate == "auto" else 'use learning_rate="auto"'
             remedy = (
@@ -109,23 +113,24 @@ class GradientDescentRegressor(PlaneRegressor):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch over these rows. Automatic steps shrink as more rows have been seen."""
         if self.__sklearn_is_fitted__():
-            sample = self._sample(*self._read(X, y, sample_weight, first=False))
-            if sample.weights is None or sample.weights.any():
-                self._descend(sample, self._plane, self._seen, self.loss_curve_, 1)
+            samples = self._samples(self._read(X, y, sample_weight, first=False))
+            self._descend(samples, self._plane, self._seen, self.loss_curve_, 1)
         else:
-            self._descend(*self._begin(*self._read(X, y, sample_weight), None, None), None, [], 1)
+            self._descend(*self._begin(self._read(X, y, sample_weight), None, None), None, [], 1)
         return self
 
-    def _begin(
-        self, X: Any, y: Array, weights: Array | None, coef_init: Any, intercept_init: Any
-    ) -> tuple[Sample, Plane]:
-        if self.basis is not None:
-            self.basis_ = fitted_basis(self.basis, X, weights)
+    def _solve(self, summary: Summary) -> None:
+        """Full-batch descent without a basis takes the same steps on a summary as on its rows."""
+        rows, weights = summary.as_rows()
+        self.fit(rows[:, :-1], rows[:, -1], weights)
+
+    def _begin(self, rows: Parts[Block], coef_init: Any, intercept_init: Any) -> tuple[Parts[Sample], Plane]:
+        self._fit_basis(self.basis, rows)
         self._is_conditioned = (
             arguments.boolean("fit_intercept", self.fit_intercept) and self.learning_rate == "auto"
         )
-        sample = self._sample(X, y, weights)
-        start, width = np.zeros(sample.design.width + 1), sample.design.width
+        width = self._width()
+        start = np.zeros(width + 1)
         for name, value, part in (
             ("coef_init", coef_init, start[:-1]),
             ("intercept_init", intercept_init, start[-1:]),
@@ -140,38 +145,48 @@ class GradientDescentRegressor(PlaneRegressor):
         if (conversion := self._conversion()) and start[:-1].any():
             start[:-1] = conversion.from_user() @ start[:-1]
             start[-1] -= (conversion.to_user() @ start[:-1])[-1]
-        return sample, Plane(np.zeros(width), start[None, :-1], start[-1:])
+        return self._samples(rows), Plane(np.zeros(width), start[None, :-1], start[-1:])
 
     def _conversion(self) -> Any:
         return self.basis_._conversion() if self.basis_ is not None and self._is_conditioned else None
 
     def _descend(
-        self, sample: Sample, plane: Plane, seen: descent.Moments | None, losses: list[float], epochs: int
+        self,
+        samples: Parts[Sample],
+        plane: Plane,
+        seen: descent.Moments | None,
+        losses: list[float],
+        epochs: int,
     ) -> None:
-        sample.design.check_finite()
         tol = -1.0 if self.tol is None else arguments.number("tol", self.tol)
         with np.errstate(over="ignore", invalid="ignore"):
-            own = descent.moments(sample)
+            count, own = descent.survey(samples)
             seen = seen.merge(own) if seen else own
-            objective = descent.Objective(sample, seen, self.fit_intercept, self.learning_rate == "auto")
+            check_some_weight(seen.weight)
+            if not own.weight:
+                return
+            objective = descent.Objective(
+                samples, count, own.weight, seen, self.fit_intercept, self.learning_rate == "auto"
+            )
+            units = objective.units
             weights = np.divide(
                 plane.weights[0],
-                objective.scales,
+                units.scales,
                 out=np.zeros(len(plane.origin)),
-                where=objective.scales > 0,
+                where=units.scales > 0,
             )
-            level = plane.levels[0] + plane.weights[0] @ (objective.origin - plane.origin) - objective.level
-            start, losses = np.append(weights, level) / objective.unit, list(losses)
+            level = plane.levels[0] + plane.weights[0] @ (units.origin - plane.origin) - units.level
+            start, losses = np.append(weights, level) / units.unit, list(losses)
             for state in itertools.islice(
                 self._epochs(objective, start, np.sqrt(own.weight / seen.weight), len(losses)), epochs
             ):
-                losses.append(float(state.loss * objective.unit * objective.unit))
+                losses.append(float(state.loss * units.unit * units.unit))
                 if objective.slope(state.gradient) <= tol:
                     break
-        w = state.w * objective.unit
+        w = state.w * units.unit
         if not np.isfinite(w).all():
             raise ValueError("gradient descent overflowed; scale X and y down")
-        plane = Plane(objective.origin, (w[:-1] * objective.scales)[None], w[-1:] + objective.level)
+        plane = Plane(units.origin, (w[:-1] * units.scales)[None], w[-1:] + units.level)
         user = np.append(
             exact(plane.weights[0]), exact(plane.levels) - exact(plane.weights) @ exact(plane.origin)
         )
@@ -183,27 +198,24 @@ class GradientDescentRegressor(PlaneRegressor):
     def _epochs(
         self, objective: descent.Objective, start: Array, damping: float, done: int
     ) -> Iterator[descent.Epoch]:
-        rows = objective.sample.design.count
+        rows = objective.count
         size = rows if self.batch_size is None else arguments.integer("batch_size", self.batch_size)
         shuffled, seed = (
             arguments.boolean("shuffle", self.shuffle) and size < rows,
             check_random_state(self.random_state).randint(2**31),
         )
-        orders = (
-            np.random.default_rng([seed, n]).permutation(rows) if shuffled else None
-            for n in itertools.count(done)
-        )
+        seeds = ((seed, n) if shuffled else None for n in itertools.count(done))
         if self.learning_rate != "auto":
             return descent.textbook(
                 objective,
                 start,
                 arguments.number("learning_rate", self.learning_rate, ends="()"),
                 size,
-                orders,
+                seeds,
             )
         if size >= rows:
             return descent.conjugate(objective, start, damping)
-        return descent.variance_reduced(objective, start, size, orders, damping)
+        return descent.variance_reduced(objective, start, size, seeds, damping)
 
     def _state(self) -> Fields:
         progress = {

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearline.estimators.base import by_partition
 from nearline.estimators.classifiers import Discriminant
 from nearline.estimators.mistake_driven import MistakeDriven
 from nearline.estimators.targets import class_targets, number_classes
@@ -107,7 +108,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             )
         self._set_kernel({"kernel": self.kernel, "gamma": gamma, "coef0": self.coef0, "degree": self.degree})
         source, labels = Dual(X, self._function), self._learner_labels()
-        rule, epochs = self._schedule(source)
+        rule, epochs = self._schedule(source.count, source.grace_epochs)
         truth, classes = (
             Truth(frozen(codes, np.int32), frozen(np.empty(0))),
             np.column_stack([labels, np.ones((len(labels), 2))]),
@@ -176,6 +177,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             raise ValueError("the kernel overflowed on these rows; scale X down")
         return sums
 
+    @by_partition
     def decision_function(self, X: Any) -> Array:
         """g(x), of shape (n_samples,) for two classes, where positive is `classes_[1]`, or (n_samples, n_classes)."""
         scores = self._sums(self._fitted_input(X)) + self.intercept_

@@ -7,23 +7,24 @@ from scipy import linalg
 from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from nearline.estimators.planes import PlaneRegressor, WithInference
+from nearline.estimators.planes import PlaneRegressor, WithInference, summary_of
 from nearline.linear import iterative
 from nearline.linear.inference import Uncertainty
 from nearline.linear.least_squares import Fit, Plane, Solver
-from nearline.linear.summarise import Sample, summarise
+from nearline.linear.summarise import Sample, summarise_all
 from nearline.linear.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
 
 
-def solve_each(solver: Solver, alphas: Array, sample: Sample | None) -> Fit:
+def solve_each(solver: Solver, alphas: Array, samples: Parts[Sample] | None) -> Fit:
     """Solve with one alpha for each target. Only the plane and coefficients hold for all of them."""
     groups = [np.flatnonzero(alphas == alpha) for alpha in np.unique(alphas)]
     fits, order = (
-        [solver.solve(alphas[group[0]], sample, group) for group in groups],
+        [solver.solve(alphas[group[0]], samples, group) for group in groups],
         np.argsort(np.concatenate(groups)),
     )
     weights, levels, user = (
@@ -42,12 +43,12 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
     _summary: Summary | None
     _takes_sparse = True
 
-    def _alphas(self, targets: int) -> Array:
-        """Check the arguments, and return the penalty of each target."""
+    def _alphas(self, targets: int | None) -> Array:
+        """Check the arguments, and return the penalty of each target, if their number is known."""
         for name in ("fit_intercept", "copy_X", "positive"):
             arguments.boolean(name, getattr(self, name))
         arguments.number("tol", self.tol)
-        return np.zeros(targets)
+        return np.zeros(targets or 1)
 
     def _keep_details(self, solved: tuple[Solver, Fit] | None, iterations: Array) -> None:
         raise NotImplementedError
@@ -55,29 +56,32 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `X`, (n_samples, n_features), dense or sparse, to `y`, (n_samples,) or (n_samples, n_targets)."""
         self._forget()
-        sample = self._sample(*self._read(X, y, sample_weight))
-        alphas = self._alphas(sample.targets.shape[1])
-        if iterative.is_too_wide(sample.design.X):
-            self._iterate(sample, alphas)
+        samples = self._samples(self._read(X, y, sample_weight))
+        self._alphas(None)
+        if samples.is_local and iterative.is_too_wide((sample := samples.whole("")).design.X):
+            self._iterate(sample, self._alphas(sample.targets.shape[1]))
         else:
-            self._solve(summarise(sample, will_refine=True), alphas, sample)
+            self._solve(summary_of(samples, will_refine=True), samples)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far. The result is that of `fit` on all of them, short of its last refinement."""
         first = not self.__sklearn_is_fitted__()
-        sample = self._sample(*self._read(X, y, sample_weight, first))
-        alphas, before = self._alphas(sample.targets.shape[1]), None if first else self._summary
-        if iterative.is_too_wide(sample.design.X, in_parts=True) or not (first or before):
+        samples, before = (
+            self._samples(self._read(X, y, sample_weight, first)),
+            None if first else self._summary,
+        )
+        is_too_wide = samples.is_local and iterative.is_too_wide(samples.whole("").design.X, in_parts=True)
+        if is_too_wide or not (first or before):
             raise ValueError(
                 "partial_fit needs a summary, and this sparse input is too wide for one; use fit"
             )
-        self._solve(before.merge(summarise(sample)) if before else summarise(sample), alphas, None)
+        self._solve(before.merge(summarise_all(samples)) if before else summary_of(samples))
         return self
 
-    def _solve(self, summary: Summary, alphas: Array, sample: Sample | None) -> None:
-        solver = Solver(summary, self.fit_intercept)
-        fit = solver.solve_positive(alphas) if self.positive else solve_each(solver, alphas, sample)
+    def _solve(self, summary: Summary, samples: Parts[Sample] | None = None) -> None:
+        alphas, solver = self._alphas(len(summary.remainder)), Solver(summary, self.fit_intercept)
+        fit = solver.solve_positive(alphas) if self.positive else solve_each(solver, alphas, samples)
         self._keep_plane(fit.plane, fit.user)
         self._summary = summary
         self._keep_details((solver, fit), np.ones(len(alphas), np.intp))
@@ -232,14 +236,14 @@ class Ridge(_Direct):
         self.positive = positive
         self.random_state = random_state
 
-    def _alphas(self, targets: int) -> Array:
+    def _alphas(self, targets: int | None) -> Array:
         arguments.choice(
             "solver", self.solver, ["auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"]
         )
         if self.max_iter is not None:
             arguments.integer("max_iter", self.max_iter)
         alphas = penalties("alpha", self.alpha)
-        if len(alphas) not in (1, targets):
+        if targets and len(alphas) not in (1, targets):
             raise ValueError(
                 f"Number of targets and number of penalties do not correspond: {targets} != {len(alphas)}"
             )

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from nearline.estimators.base import Estimator
 from nearline.linear import perceptron
-from nearline.linear.perceptron_training import Dual, Outcome, Primal
+from nearline.linear.perceptron_training import Outcome
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
@@ -34,9 +34,9 @@ class MistakeDriven(Estimator):
     def _learner_labels(self) -> Array:
         return np.arange(len(self.classes_))[len(self.classes_) == 2 :]
 
-    def _schedule(self, source: Primal | Dual) -> tuple[perceptron.Rule, int]:
-        """The rule without penalties, and the most epochs."""
-        grace = source.grace_epochs if self.max_iter == "auto" == self.tol else 0
+    def _schedule(self, rows: int, grace: int) -> tuple[perceptron.Rule, int]:
+        """The rule without penalties, and the most epochs. By default no learner stalls in the first `grace`."""
+        grace = grace if self.max_iter == "auto" == self.tol else 0
         epochs = 1000 + grace if self.max_iter == "auto" else arguments.integer("max_iter", self.max_iter)
         tol = (
             -np.inf
@@ -52,7 +52,7 @@ class MistakeDriven(Estimator):
             decay=1.0,
             toll=0.0,
             averages=False,
-            tolerance=tol * source.count,
+            tolerance=tol * rows,
             stale_epochs=arguments.integer("n_iter_no_change", self.n_iter_no_change),
             grace_epochs=grace,
             log_stride=0,
@@ -73,6 +73,14 @@ class MistakeDriven(Estimator):
             len(mistakes),
             bool((outcome.learners["status"] == perceptron.CONVERGED).all()),
         )
+
+    def _join_epochs(self, done: int, skip: int) -> None:
+        """After `done` epochs and `skip` other calls, the calls of `partial_fit` since were the parts of one more."""
+        self.mistakes_, self.loss_curve_ = (
+            np.append(record[:done], record[done + skip :].sum())
+            for record in (self.mistakes_, self.loss_curve_)
+        )
+        self.n_iter_, self.converged_ = done + 1, not self.mistakes_[-1]
 
     def _warn_of_mistakes(self, outcome: Outcome, noisy_remedy: str) -> None:
         left = outcome.learners[outcome.learners["status"] != perceptron.CONVERGED]

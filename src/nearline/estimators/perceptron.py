@@ -1,22 +1,28 @@
 """`Perceptron`."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_class_weight
 
-from nearline.estimators.bases import Basis, fitted_basis
+from nearline.estimators.bases import Basis
 from nearline.estimators.classifiers import PlaneClassifier
 from nearline.estimators.mistake_driven import MistakeDriven
-from nearline.estimators.targets import class_targets, continued_classes, number_classes, row_weights
-from nearline.linear.design import Design
+from nearline.estimators.rows import Block, checked_rows, with_class_numbers, with_known_classes
+from nearline.estimators.targets import (
+    check_some_weight,
+    class_targets,
+)
 from nearline.linear.least_squares import Plane
 from nearline.linear.perceptron import Rule, Truth
-from nearline.linear.perceptron_training import Outcome, Primal, Progress, Training
+from nearline.linear.perceptron_relay import Leg, relay
+from nearline.linear.perceptron_training import Outcome, Primal, Progress, Training, grace_epochs
 from nearline.linear.perceptron_watchers import Pocket, Trace, Validation
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
 
 
@@ -125,19 +131,12 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             coef_init, basis = self.coef_ if coef_init is None else coef_init, self.basis_
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self._forget()
-        X = self._input(X, reset=True)
-        self.classes_, codes = number_classes(class_targets(self, y, X.shape[0]))
-        weights = row_weights(sample_weight, X.shape[0])
-        if self.basis is not None:
-            self.basis_ = (
-                basis
-                if basis and basis.n_features_in_ == X.shape[1]
-                else fitted_basis(self.basis, X, weights)
-            )
-        design = self._design(X)
-        outcome = self._train(
-            design, codes, weights, self._start(design.width, coef_init, intercept_init), whole=True
-        )
+        self.classes_, rows = with_class_numbers(checked_rows(self, X, y, sample_weight, class_targets))
+        if self.basis is not None and basis and basis.n_features_in_ == self.n_features_in_:
+            self.basis_ = basis
+        else:
+            self._fit_basis(self.basis, rows)
+        outcome = self._train(rows, self._start(coef_init, intercept_init), whole=True)
         self._warn_of_mistakes(
             outcome,
             "expect some" if self.average or self.pocket else "use average=True, pocket=True or a basis",
@@ -151,21 +150,19 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             raise ValueError(
                 "early_stopping and class_weight='balanced' need all the rows, so partial_fit refuses them"
             )
-        X = self._input(X, reset=first)
-        y, weights = class_targets(self, y, X.shape[0]), row_weights(sample_weight, X.shape[0], not first)
-        self.classes_, codes = continued_classes(y, classes, None if first else self.classes_)
-        if first and self.basis is not None:
-            self.basis_ = fitted_basis(self.basis, X, weights)
-        design = self._design(X)
+        rows = checked_rows(self, X, y, sample_weight, class_targets, first)
+        self.classes_, rows = with_known_classes(rows, classes, None if first else self.classes_)
+        if first:
+            self._fit_basis(self.basis, rows)
         if first or not np.array_equal(current := np.column_stack([self.coef_, self.intercept_]), self._user):
-            start = self._start(design.width, None, None) if first else Progress.starting_at(current)
+            start = self._start(None, None) if first else Progress.starting_at(current)
         else:
             start = self._progress
-        self._train(design, codes, weights, start, whole=False)
+        self._train(rows, start, whole=False)
         return self
 
-    def _start(self, width: int, coef_init: Any, intercept_init: Any) -> Progress:
-        planes = np.zeros((len(self._learner_labels()), width + 1))
+    def _start(self, coef_init: Any, intercept_init: Any) -> Progress:
+        planes = np.zeros((len(self._learner_labels()), self._width() + 1))
         for name, value, part in (
             ("coef_init", coef_init, planes[:, :-1]),
             ("intercept_init", intercept_init, planes[:, -1]),
@@ -180,11 +177,10 @@ class Perceptron(PlaneClassifier, MistakeDriven):
                 check_finite(part, name)
         return Progress.starting_at(planes)
 
-    def _classes(self, codes: Array, weights: Array | None) -> Array:
+    def _classes(self, totals: Array) -> Array:
         """Each learner's label, and the weights of its positive and negative rows, as scikit-learn sets them."""
         labels, factors = self._learner_labels(), np.ones(len(self.classes_))
         if self.class_weight == "balanced":
-            totals = np.bincount(codes, weights, len(factors))
             factors = np.divide(totals.mean(), totals, out=factors, where=totals > 0)
         elif self.class_weight is not None:
             factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
@@ -204,14 +200,42 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             decay=max(0.0, 1 - (1 - share) * strength), toll=share * strength, averages=bool(self.average)
         )
 
-    def _train(
-        self, design: Design, codes: Array, weights: Array | None, start: Progress, whole: bool
-    ) -> Outcome:
-        classes, validation, continuing = self._classes(codes, weights), None, self.__sklearn_is_fitted__()
-        source = Primal(design)
-        rule, epochs = self._schedule(source)
-        rule, seed = self._penalised(rule), self._seed()
-        if arguments.boolean("early_stopping", self.early_stopping):
+    def _train(self, rows: Parts[Block], start: Progress, whole: bool) -> Outcome:
+        """For a `whole` fit, or for one epoch."""
+        continuing, designer, width = self.__sklearn_is_fitted__(), self._designer(), self._width()
+        sums = rows.fold(partial(_count_and_totals, len(self.classes_)), np.add)
+        count, classes = int(sums[0]), self._classes(sums[1:])
+        check_some_weight(continuing or sums[1:].any())
+        rule, epochs = self._schedule(count, grace_epochs(count, width))
+        rule, epochs, seed = (
+            self._penalised(rule),
+            epochs if whole else 1,
+            self._seed() + int(start.steps.max()),
+        )
+        watched = [n for n in ("early_stopping", "trace", "pocket") if arguments.boolean(n, getattr(self, n))]
+        planes = None
+        if rows.is_local or watched:
+            block = rows.whole(" or ".join(watched))
+            outcome, planes = self._train_here(block, start, classes, rule, seed, epochs, whole)
+        else:
+            legs = rows.through(lambda block: Leg(designer(block.X), _truth(block.y, block.weights)))
+            outcome = relay(legs, start, classes, rule, seed, epochs, verify=whole)
+        self._record(outcome, continuing)
+        progress = self._progress = outcome.progress
+        if planes is None:
+            planes = progress.sums / progress.steps[:, None] if self.average else progress.planes
+        self.t_ = float(progress.steps.max() + 1)
+        self._keep_plane(Plane(np.zeros(width), planes[:, :-1].copy(), planes[:, -1].copy()), planes)
+        for epoch, (mistakes, loss) in enumerate(outcome.history if self.verbose else (), 1):
+            print(f"Epoch {epoch}: {mistakes:.0f} mistakes, loss {loss:g}")
+        return outcome
+
+    def _train_here(
+        self, block: Block, start: Progress, classes: Array, rule: Rule, seed: int, epochs: int, verify: bool
+    ) -> tuple[Outcome, Array | None]:
+        """The outcome, and the planes in the pocket if there is one."""
+        design, codes, weights, validation = self._design(block.X), block.y, block.weights, None
+        if self.early_stopping:
             fraction = arguments.number("validation_fraction", self.validation_fraction, 0, 1, "()")
             held_out = train_test_split(
                 np.arange(len(codes)), test_size=fraction, stratify=codes, random_state=seed
@@ -220,36 +244,21 @@ class Perceptron(PlaneClassifier, MistakeDriven):
                 design, codes, weights, held_out, rule.tolerance / len(codes), rule.stale_epochs
             )
             weights, rule = validation.training_weights, rule._replace(tolerance=-np.inf)
-        truth = Truth(frozen(codes, np.int32), frozen(np.empty(0) if weights is None else weights))
-        trace = (
-            Trace(self._learner_labels(), start.steps, design.count)
-            if arguments.boolean("trace", self.trace)
-            else None
-        )
-        pocket = (
-            Pocket(design, truth, classes, self._user if continuing else start.planes)
-            if self.pocket
-            else None
-        )
+        truth = _truth(codes, weights)
+        trace = Trace(self._learner_labels(), start.steps, design.count) if self.trace else None
+        best = self._user if self.__sklearn_is_fitted__() else start.planes
+        pocket = Pocket(design, truth, classes, best) if self.pocket else None
         rule = rule._replace(log_stride=1 if trace else pocket.stride if pocket else 0)
-        training = Training(source, truth, classes, rule, seed + int(start.steps.max()))
+        training = Training(Primal(design), truth, classes, rule, seed)
         training.watchers, training.judge = [each.watch for each in (trace, pocket) if each], validation
-        outcome = training.run(start, epochs if whole else 1, design.threads, verify=whole)
+        outcome = training.run(start, epochs, design.threads, verify)
         if not np.isfinite(outcome.history).all():
             design.check_finite()
-        self._record(outcome, continuing)
-        progress = self._progress = outcome.progress
-        planes = progress.sums / progress.steps[:, None] if self.average else progress.planes
-        if pocket:
-            pocket.offer_each(progress.planes)
-            planes = pocket.planes
+        elif pocket:
+            pocket.offer_each(outcome.progress.planes)
         if trace:
             self.trace_ = trace.updates(self.classes_, design.width)
-        self.t_ = float(progress.steps.max() + 1)
-        self._keep_plane(Plane(np.zeros(design.width), planes[:, :-1].copy(), planes[:, -1].copy()), planes)
-        for epoch, (mistakes, loss) in enumerate(outcome.history if self.verbose else (), 1):
-            print(f"Epoch {epoch}: {mistakes:.0f} mistakes, loss {loss:g}")
-        return outcome
+        return outcome, pocket.planes if pocket else None
 
     def _state(self) -> Fields:
         progress = {"progress": self._progress._asdict(), "trace": getattr(self, "trace_", None)}
@@ -269,3 +278,12 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         )
         if state["trace"] is not None:
             self.trace_ = dict(state["trace"])
+
+
+def _count_and_totals(classes: int, block: Block) -> Array:
+    """The number of rows, and then the weight of each class."""
+    return np.append(float(len(block.y)), np.bincount(block.y, block.weights, classes))
+
+
+def _truth(codes: Array, weights: Array | None) -> Truth:
+    return Truth(frozen(codes, np.int32), frozen(np.empty(0) if weights is None else weights))

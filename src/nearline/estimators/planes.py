@@ -1,28 +1,47 @@
 """What the linear models share: a fitted plane and, for some regressors, its uncertainty."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nearline.estimators.base import Estimator
-from nearline.estimators.bases import Basis, restored_basis
+from nearline.estimators.base import Estimator, by_partition
+from nearline.estimators.bases import Basis, fitted_basis, restored_basis
 from nearline.estimators.regression_summary import RegressionSummary
-from nearline.estimators.targets import numeric_targets, row_weights
+from nearline.estimators.rows import Block, Survey, checked_rows
+from nearline.estimators.scores import Regressor
+from nearline.estimators.targets import check_some_weight, numeric_targets, row_weights
 from nearline.linear.design import Design
+from nearline.linear.expansions import Expansion
 from nearline.linear.inference import Uncertainty, undetermined
 from nearline.linear.least_squares import Plane, Solver
-from nearline.linear.summarise import Sample
+from nearline.linear.summarise import Sample, summarise_all
+from nearline.linear.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
 from nearline.runtime.text import listed
 from nearline.runtime.threads import thread_count
 
 # Beyond this condition number, rounding in the data alone leaves fewer than four digits of the coefficients.
 _NEARLY_DEPENDENT = 1e12
+
+
+def design_of(X: Any, expansion: Expansion | None, n_jobs: int | None) -> Design:
+    if X.dtype.kind in "iu":
+        check_finite(X, "X")  # other faults show in the results, at no cost
+    return Design(X, expansion, thread_count(n_jobs))
+
+
+def summary_of(samples: Parts[Sample], will_refine: bool = False) -> Summary:
+    """Of all the rows of a fit."""
+    summary = summarise_all(samples, will_refine)
+    check_some_weight(summary.weights.any())
+    return summary
 
 
 class LinearModel(Estimator):
@@ -36,11 +55,20 @@ class LinearModel(Estimator):
     _fitted_when = "coef_"
     _is_conditioned = True  # whether the plane is in the basis's conditioned features
 
-    def _design(self, X: Any) -> Design:
-        if X.dtype.kind in "iu":
-            check_finite(X, "X")  # other faults show in the results, at no cost
+    def _designer(self) -> Callable[[Any], Design]:
+        """What makes the design of a block of rows, in whichever process has them."""
         expansion = None if self.basis_ is None else self.basis_._expansion(self._is_conditioned)
-        return Design(X, expansion, thread_count(getattr(self, "n_jobs", None)))
+        return partial(design_of, expansion=expansion, n_jobs=getattr(self, "n_jobs", None))
+
+    def _design(self, X: Any) -> Design:
+        return self._designer()(X)
+
+    def _width(self) -> int:
+        return self.n_features_in_ if self.basis_ is None else self.basis_.n_output_features_
+
+    def _fit_basis(self, basis: Any, rows: Parts[Block]) -> None:
+        if basis is not None:
+            self.basis_ = fitted_basis(basis, Survey(rows, self.n_features_in_))
 
     def _term_names(self) -> list[str]:
         return self._column_names() if self.basis_ is None else self.basis_._names(self._column_names())
@@ -70,36 +98,30 @@ class LinearModel(Estimator):
         return fields | {"coef": np.asarray(self.coef_, np.float64), "intercept": self.intercept_}
 
     def _restore(self, state: Fields) -> None:
-        width = self.n_features_in_
         if state["basis"] is not None:
-            self.basis_ = restored_basis(state["basis"], width)
-            width = self.basis_.n_output_features_
+            self.basis_ = restored_basis(state["basis"], self.n_features_in_)
+        width = self._width()
         plane = Plane.restored(state["plane"], width)
         self._keep_plane(plane, saved_array(state, "coefficients", (len(plane.levels), width + 1)))
         self.coef_, self.intercept_ = saved_array(state, "coef", self.coef_.shape), state["intercept"]
 
 
-class PlaneRegressor(RegressorMixin, LinearModel):
+class PlaneRegressor(Regressor, LinearModel):
     """Predicts from a plane through the mean of the rows, which loses no digits to an offset."""
 
     _drops_single_target = False  # scikit-learn's ridge treats a one-column y as a vector
 
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, first: bool = True
-    ) -> tuple[Any, Array, Array | None]:
-        """The rows, the targets as (rows, targets), and the weights."""
-        X = self._input(X, reset=first)
-        y = numeric_targets(self, y, X.shape[0], self.__sklearn_tags__().target_tags.multi_output)
+    def _read(self, X: Any, y: Any, sample_weight: Any, first: bool = True) -> Parts[Block]:
+        """The rows, with their targets as (rows, targets)."""
+        several = self.__sklearn_tags__().target_tags.multi_output
+        rows = checked_rows(self, X, y, sample_weight, partial(numeric_targets, several=several), first)
         if first:
-            self._is_vector = y.ndim == 1
-        elif y.size != len(y) * len(self._plane.levels):
-            raise ValueError(
-                f"y must have {len(self._plane.levels)} targets, as before; its shape is {y.shape}"
-            )
-        return X, y.reshape(len(y), -1), row_weights(sample_weight, len(y), may_all_be_zero=not first)
+            self._is_vector = np.ndim(rows.whole("").y if rows.is_local else y) == 1 or not several
+        return rows.through(partial(_by_target, None if first else len(self._plane.levels)))
 
-    def _sample(self, X: Any, y: Array, weights: Array | None) -> Sample:
-        return Sample(self._design(X), y, weights)
+    def _samples(self, rows: Parts[Block]) -> Parts[Sample]:
+        designer = self._designer()
+        return rows.through(lambda block: Sample(designer(block.X), block.y, block.weights))
 
     def _squeezed(self, by_target: Array) -> Any:
         """The first axis is dropped where there is one target."""
@@ -134,6 +156,7 @@ class PlaneRegressor(RegressorMixin, LinearModel):
                 "are sensitive to the last digits of the data; drop columns or use a penalty"
             )
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The fitted values, of shape (n_samples,) or (n_samples, n_targets)."""
         return self._squeezed(self._project(X).T).T
@@ -144,6 +167,13 @@ class PlaneRegressor(RegressorMixin, LinearModel):
     def _restore(self, state: Fields) -> None:
         self._is_vector = bool(state["is_vector"])
         super()._restore(state)
+
+
+def _by_target(targets: int | None, block: Block) -> Block:
+    y = block.y.reshape(len(block.y), -1)
+    if targets not in (None, y.shape[1]):
+        raise ValueError(f"y must have {targets} targets, as before; its shape is {block.y.shape}")
+    return block._replace(y=y)
 
 
 class WithInference(PlaneRegressor):
@@ -181,6 +211,7 @@ class WithInference(PlaneRegressor):
             raise ValueError(f"target must be a number from 0 to {len(self._user) - 1}; got {target!r}")
         return RegressionSummary.of(self._term_names(), self._user[target or 0], known, target or 0, level)
 
+    @by_partition
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None
     ) -> Array:

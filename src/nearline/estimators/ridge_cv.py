@@ -8,13 +8,13 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from nearline.estimators.least_squares import penalties, solve_each
-from nearline.estimators.planes import PlaneRegressor
-from nearline.linear.design import Design
+from nearline.estimators.planes import PlaneRegressor, summary_of
 from nearline.linear.least_squares import Solver
-from nearline.linear.leave_one_out import left_out_residuals
+from nearline.linear.leave_one_out import left_out_residuals, left_out_squares
 from nearline.linear.summarise import Sample, summarise
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
 
 
@@ -26,12 +26,6 @@ class _Echo(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Array) -> Array:
         return X
-
-
-def subsample(sample: Sample, rows: Array) -> Sample:
-    """Some rows of a sample."""
-    design = Design(sample.design.X[rows], sample.design.expansion, sample.design.threads)
-    return Sample(design, sample.targets[rows], None if sample.weights is None else sample.weights[rows])
 
 
 class RidgeCV(MultiOutputMixin, PlaneRegressor):
@@ -98,20 +92,23 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         for name in ("store_cv_results", "alpha_per_target"):
             if arguments.boolean(name, getattr(self, name)) and self.cv is not None:
                 raise ValueError(f"cv!=None and {name}=True are incompatible")
-        alphas, sample = penalties("alphas", self.alphas), self._sample(*self._read(X, y, sample_weight))
-        solver = Solver(summarise(sample, will_refine=True), self.fit_intercept)
-        each = self.alpha_per_target and sample.targets.shape[1] > 1
+        alphas, samples = penalties("alphas", self.alphas), self._samples(self._read(X, y, sample_weight))
+        if self.cv is not None or self.scoring is not None or self.store_cv_results:
+            samples.whole("RidgeCV with cv, scoring or store_cv_results")
+        solver = Solver(summary_of(samples, will_refine=True), self.fit_intercept)
+        targets = len(solver.unexplained)
+        each = self.alpha_per_target and targets > 1
         if self.cv is None:
-            scores = self._leave_one_out(solver, sample, alphas, each)
+            scores = self._leave_one_out(solver, samples, alphas, each)
         else:
-            scores = self._over_folds(sample, alphas, groups)
+            scores = self._over_folds(samples.whole("cv"), alphas, groups)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=-1)
         self.alpha_, self.best_score_ = alphas[best], np.take_along_axis(scores, best[..., None], -1)[..., 0]
         if not each:
             self.alpha_, self.best_score_ = float(self.alpha_), float(self.best_score_)
         if self.alpha_per_target and not self._is_vector:
             self.best_score_ = np.atleast_1d(self.best_score_)
-        fit = solve_each(solver, np.broadcast_to(self.alpha_, sample.targets.shape[1]), sample)
+        fit = solve_each(solver, np.broadcast_to(self.alpha_, targets), samples)
         self._keep_plane(fit.plane, fit.user)
         if not np.all(self.alpha_):
             self._warn_of_dependence(solver)
@@ -122,22 +119,22 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         weighting = {} if weights is None else {"sample_weight": weights}
         return float(check_scoring(_Echo(), self.scoring)(_Echo(), predictions, y, **weighting))
 
-    def _leave_one_out(self, solver: Solver, sample: Sample, alphas: Array, each: bool) -> Array:
+    def _leave_one_out(self, solver: Solver, samples: Parts[Sample], alphas: Array, each: bool) -> Array:
         if solver.summary.rows < 2:
             raise ValueError("leave-one-out needs at least 2 rows; got 1 sample")
-        y, errors = sample.targets, np.zeros((sample.targets.shape[1], len(alphas)))
-        results = np.empty(
-            (len(y) if self.store_cv_results or self.scoring is not None else 0, *errors.shape)
-        )
-        for span, residuals in left_out_residuals(solver, sample, alphas):
-            squares = residuals**2 * sample.weights_of(span)[:, None, None]
-            errors += squares.sum(axis=0)
-            if len(results):
-                results[span] = squares if self.scoring is None else y[span, :, None] - residuals
-        if self.store_cv_results:
-            self.cv_results_ = results[:, 0] if self._is_vector else results
+        if self.scoring is not None or self.store_cv_results:
+            sample = samples.whole("")
+            y, results = sample.targets, np.empty((*sample.targets.shape, len(alphas)))
+            for span, residuals in left_out_residuals(solver, sample, alphas):
+                weights = sample.weights_of(span)[:, None, None]
+                results[span] = (
+                    residuals**2 * weights if self.scoring is None else y[span, :, None] - residuals
+                )
+            if self.store_cv_results:
+                self.cv_results_ = results[:, 0] if self._is_vector else results
         if self.scoring is None:
-            return -(errors if each else errors.mean(axis=0)) / len(y)
+            errors, count = left_out_squares(solver, samples, alphas)
+            return -(errors if each else errors.mean(axis=0)) / count
         parts = [slice(t, t + 1) for t in range(y.shape[1])] if each else [slice(None)]
         scores = [
             [self._score(results[:, t, a], y[:, t], sample.weights) for a in range(len(alphas))]
@@ -149,8 +146,8 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         scores = []
         for train, test in check_cv(self.cv).split(sample.design.X, sample.targets, groups):
             solver, held_out = (
-                Solver(summarise(subsample(sample, train)), self.fit_intercept),
-                subsample(sample, test),
+                Solver(summarise(sample.take(train)), self.fit_intercept),
+                sample.take(test),
             )
             predictions = (held_out.design.project(*solver.solve(alpha).plane) for alpha in alphas)
             scores.append([self._score(each, held_out.targets, held_out.weights) for each in predictions])

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
+from nearline.estimators.base import refuse_dask
 from nearline.estimators.targets import class_targets, number_classes
 from nearline.linear import separability
 from nearline.linear.design import Design
@@ -78,6 +79,7 @@ def check_separability(X: Any, y: Any, *, max_margin: bool = False, n_jobs: int 
     (False, array([0.5, 0.5, 0.5, 0.5]))
     """
     arguments.boolean("max_margin", max_margin)
+    refuse_dask(X, "check_separability")
     if sparse.issparse(X):
         if X.shape[0] * X.shape[-1] > MOST_VALUES:
             raise ValueError(

@@ -68,17 +68,26 @@ def number_classes(labels: Array) -> tuple[Array, Array]:
     return classes, codes
 
 
-def continued_classes(labels: Array, classes: Any, known: Array | None) -> tuple[Array, Array]:
-    """The same for `partial_fit`, whose `classes` must be those `known` from its first call."""
+def continued_classes(classes: Any, known: Array | None) -> Array:
+    """For `partial_fit`, whose `classes` must be those `known` from its first call."""
     if known is None:
         if classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit")
-        known = number_classes(np.asarray(classes))[0]
-    elif classes is not None and not np.array_equal(np.unique(classes), known):
+        return number_classes(np.asarray(classes))[0]
+    if classes is not None and not np.array_equal(np.unique(classes), known):
         raise ValueError(f"classes is not the same as on the first call, {listed(known)}")
-    if len(unknown := np.setdiff1d(labels, known)):
+    return known
+
+
+def places_among(classes: Array, labels: Array) -> Array:
+    if len(unknown := np.setdiff1d(labels, classes)):
         raise ValueError(f"y holds labels that are not in classes: {listed(unknown)}")
-    return known, np.searchsorted(known, labels)
+    return np.searchsorted(classes, labels)
+
+
+def check_some_weight(total: Any) -> None:
+    if not total:
+        raise ValueError("sample_weight is all zero; at least one weight must be non-zero")
 
 
 def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) -> Array | None:
@@ -92,6 +101,5 @@ def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) ->
     check_finite(weights, "sample_weight")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative at row {np.argmax(weights < 0)}")
-    if not (weights.any() or may_all_be_zero):
-        raise ValueError("sample_weight is all zero; at least one weight must be non-zero")
+    check_some_weight(may_all_be_zero or weights.any())
     return weights

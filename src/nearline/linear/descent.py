@@ -9,6 +9,7 @@ features, where one step suits them all, and reaches the direct solution:
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from nearline.linear.rank import ROUNDOFF
 from nearline.linear.summarise import Sample
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import kernel
+from nearline.runtime.parts import Parts
 
 _POWER_STEPS = 20
 # Noisy batches may raise the loss for a while. This many times the starting loss is divergence.
@@ -43,8 +45,14 @@ class Moments(NamedTuple):
         )
 
 
-def moments(sample: Sample) -> Moments:
-    """Of all rows of the sample."""
+def survey(samples: Parts[Sample]) -> tuple[int, Moments]:
+    """The number of rows, which must be finite, and their moments."""
+    return samples.fold(_survey, lambda a, b: (a[0] + b[0], a[1].merge(b[1])))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _survey(sample: Sample) -> tuple[int, Moments]:
+    sample.design.check_finite()
     total = Moments(0.0, np.zeros(sample.design.width + 1), np.zeros(sample.design.width + 1))
     for span in sample.design.chunks(expanded=True):
         values, weights = sample.values(span), sample.weights_of(span)
@@ -55,90 +63,120 @@ def moments(sample: Sample) -> Moments:
             total = total.merge(
                 Moments(weight, origin + offset, norms((values - offset) * np.sqrt(weights)[:, None]))
             )
-    return total
+    return sample.design.count, total
+
+
+class Units(NamedTuple):
+    """The columns z = [(φ − origin)·scales, constant], and the target (y − level) / unit."""
+
+    origin: Array
+    scales: Array
+    constant: float
+    level: float = 0.0
+    unit: float = 1.0
+
+    def chunks(self, sample: Sample, order: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
+        """Columns, targets and weights."""
+        for span in sample.design.chunks(expanded=True):
+            which = span if order is None else order[span]
+            features = sample.design.features(which)
+            z = np.full((len(features), len(self.origin) + 1), self.constant)
+            np.multiply(np.subtract(features, self.origin, out=z[:, :-1]), self.scales, out=z[:, :-1])
+            yield z, (sample.targets[which, 0] - self.level) / self.unit, sample.weights_of(which)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def sums(self, w: Array, with_targets: bool, sample: Sample) -> Array:
+        """[∇J, J] over one part."""
+        sums = np.zeros(len(w) + 1)
+        for z, y, weights in self.chunks(sample):
+            residuals = z @ w - y * with_targets
+            sums += np.append((weights * residuals) @ z, weights @ residuals**2 / 2)
+        return sums
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def squares(self, sample: Sample) -> tuple[float, float]:
+        """The sum and the largest of the rows' weighted squared lengths."""
+        total = largest = 0.0
+        for z, _, weights in self.chunks(sample):
+            squares = weights * (z**2).sum(axis=1)
+            total, largest = total + squares.sum(), max(largest, squares.max())
+        return total, largest
+
+
+class _Baton(NamedTuple):
+    """What one part hands to the next in an epoch."""
+
+    w: Array
+    pending: Array
+    seen: int
+
+
+Seed = tuple[int, int] | None  # of the order of an epoch's rows; None takes them as they come
 
 
 class Objective:
-    """J over the columns z = [(φ − origin)·scales, constant], for the target (y − level) / unit."""
+    """J in some `Units`, over `count` rows of total weight `weight`."""
 
-    def __init__(self, sample: Sample, seen: Moments, intercept: bool, standardise: bool) -> None:
-        self.sample, self.constant, root = sample, float(intercept), np.sqrt(seen.weight)
+    def __init__(
+        self,
+        samples: Parts[Sample],
+        count: int,
+        weight: float,
+        seen: Moments,
+        intercept: bool,
+        standardise: bool,
+    ) -> None:
+        self.samples, self.count, self.weight, root = samples, count, weight, np.sqrt(seen.weight)
         sizes = (seen.lengths if intercept else np.hypot(seen.lengths, seen.means * root)) / root
         sizes[sizes <= 2 * ROUNDOFF * np.abs(seen.means)] = 0
         self.means, self.sizes = seen.means * intercept, sizes
         self.inverse_sizes = np.divide(1, sizes[:-1], out=np.zeros(len(sizes) - 1), where=sizes[:-1] > 0)
-        self.origin, self.scales, self.level, self.unit = (
-            np.zeros(len(sizes) - 1),
-            np.ones(len(sizes) - 1),
-            0.0,
-            1.0,
-        )
+        self.units = Units(np.zeros(len(sizes) - 1), np.ones(len(sizes) - 1), float(intercept))
         if standardise:
-            self.origin, self.scales = self.means[:-1], self.inverse_sizes
-            self.level, self.unit = self.means[-1], sizes[-1] or 1.0
-        self.weight = float(sample.design.count if sample.weights is None else sample.weights.sum())
-        self.spans = sample.design.chunks(expanded=True)
-
-    def parts(self, order: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
-        """Columns, targets and weights, chunk by chunk."""
-        for span in self.spans:
-            which = span if order is None else order[span]
-            features = self.sample.design.features(which)
-            z = np.full((len(features), len(self.origin) + 1), self.constant)
-            np.multiply(np.subtract(features, self.origin, out=z[:, :-1]), self.scales, out=z[:, :-1])
-            yield z, (self.sample.targets[which, 0] - self.level) / self.unit, self.sample.weights_of(which)
+            self.units = Units(
+                self.means[:-1], self.inverse_sizes, float(intercept), self.means[-1], sizes[-1] or 1.0
+            )
 
     def evaluate(self, w: Array, with_targets: bool = True) -> tuple[float, Array]:
         """J and ∇J. Without the targets they are ½ wᵀHw and Hw, for the Hessian H."""
-        loss, gradient = 0.0, np.zeros(len(w))
-        for z, y, weights in self.parts():
-            residuals = z @ w - y * with_targets
-            loss, gradient = loss + weights @ residuals**2 / 2, gradient + (weights * residuals) @ z
-        return loss, gradient
+        sums = self.samples.fold(partial(self.units.sums, w, with_targets), np.add)
+        return sums[-1], sums[:-1]
 
     def slope(self, gradient: Array) -> float:
         """The length of the gradient in standard units, where that of a model that knows nothing is about 1."""
-        moved = (self.origin - self.means[:-1]) * gradient[-1]
-        raw = np.divide(gradient[:-1], self.scales, out=np.zeros(len(moved)), where=self.scales > 0) + moved
+        origin, scales, _, _, unit = self.units
+        moved = (origin - self.means[:-1]) * gradient[-1]
+        raw = np.divide(gradient[:-1], scales, out=np.zeros(len(moved)), where=scales > 0) + moved
         standard = np.append(raw * self.inverse_sizes, gradient[-1]) * (
-            self.unit / (self.sizes[-1] or abs(self.means[-1]) or 1)
+            unit / (self.sizes[-1] or abs(self.means[-1]) or 1)
         )
         return float(np.linalg.norm(standard) / self.weight)
 
     def curvatures(self, batch_size: int) -> tuple[float, float]:
         """The Hessian's largest eigenvalue by power iteration, and a bound on that of any batch."""
-        vector, largest, trace, heaviest = np.cos(np.arange(len(self.origin) + 1.0) ** 2) + 1, 0.0, 0.0, 0.0
+        vector, largest = np.cos(np.arange(len(self.means)) ** 2.0) + 1, 0.0
         for _ in range(_POWER_STEPS):
             vector = self.evaluate(vector / (norms(vector[:, None])[0] or 1), with_targets=False)[1]
             largest = float(norms(vector[:, None])[0])
-        for z, _, weights in self.parts():
-            squares = weights * (z**2).sum(axis=1)
-            trace, heaviest = trace + squares.sum(), max(heaviest, squares.max())
+        trace, heaviest = self.samples.fold(self.units.squares, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
         return largest, min(trace, batch_size * heaviest)
 
-    def epoch(
-        self, w: Array, step: float, batch_size: int, order: Array | None, anchor: Array | None = None
-    ) -> Array:
+    def epoch(self, w: Array, step: float, batch_size: int, seed: Seed, anchor: Array | None = None) -> Array:
         """One update for each batch. With the gradient at `w` as `anchor`, they are variance-reduced."""
-        reduced = anchor is not None
-        moving, pending, seen = np.zeros(len(w)) if reduced else w.copy(), np.zeros(len(w)), 0
-        drift = frozen(np.zeros(len(w)) if anchor is None else anchor / self.sample.design.count)
-        for z, y, weights in self.parts(order):
-            left = self.sample.design.count - seen
-            _update(
-                frozen(z),
-                frozen(y * (not reduced)),
-                weights,
-                drift,
-                step,
-                batch_size,
-                seen,
-                left,
-                moving,
-                pending,
-            )
-            seen += len(z)
-        return w + moving if reduced else moving
+        units, count, reduced = self.units, self.count, anchor is not None
+        drift = np.zeros(len(w)) if anchor is None else anchor / count
+
+        def leg(sample: Sample, baton: _Baton) -> _Baton:
+            moving, pending, seen = baton.w.copy(), baton.pending.copy(), baton.seen
+            order = seed and np.random.default_rng([*seed, seen]).permutation(sample.design.count)
+            for z, y, weights in units.chunks(sample, order):
+                rows = frozen(z), frozen(y * (not reduced)), weights, frozen(drift)
+                _update(*rows, step, batch_size, seen, count - seen, moving, pending)
+                seen += len(z)
+            return _Baton(moving, pending, seen)
+
+        moved = self.samples.chain(leg, _Baton(np.zeros(len(w)) if reduced else w, np.zeros(len(w)), 0)).w
+        return w + moved if reduced else moved
 
 
 @kernel
@@ -176,14 +214,14 @@ class Epoch(NamedTuple):
 
 
 def textbook(
-    objective: Objective, w: Array, step: float, batch_size: int, orders: Iterator[Array | None]
+    objective: Objective, w: Array, step: float, batch_size: int, seeds: Iterator[Seed]
 ) -> Iterator[Epoch]:
     """Fixed steps. Raises if they diverge."""
-    is_full = batch_size >= objective.sample.design.count
+    is_full = batch_size >= objective.count
     loss, gradient = objective.evaluate(w)
     scale = max(loss, objective.evaluate(np.zeros(len(w)))[0])
-    for order in orders:
-        w = w - step * gradient if is_full else objective.epoch(w, step, batch_size, order)
+    for seed in seeds:
+        w = w - step * gradient if is_full else objective.epoch(w, step, batch_size, seed)
         before, (loss, gradient) = loss, objective.evaluate(w)
         # On the full batch a stable step never raises the loss.
         if not loss <= (before + 1e-12 * scale if is_full else _RUNAWAY * scale):
@@ -212,14 +250,14 @@ def conjugate(objective: Objective, w: Array, damping: float = 1.0) -> Iterator[
 
 
 def variance_reduced(
-    objective: Objective, w: Array, batch_size: int, orders: Iterator[Array | None], damping: float = 1.0
+    objective: Objective, w: Array, batch_size: int, seeds: Iterator[Seed], damping: float = 1.0
 ) -> Iterator[Epoch]:
     """SVRG. An epoch that raises the loss is undone, and the step halved."""
     largest, heaviest = objective.curvatures(1)
-    step = damping / ((largest * (batch_size - 1) / objective.sample.design.count + heaviest) or 1.0)
+    step = damping / ((largest * (batch_size - 1) / objective.count + heaviest) or 1.0)
     state = Epoch(w, *objective.evaluate(w))
-    for order in orders:
-        w = objective.epoch(state.w, step, batch_size, order, state.gradient)
+    for seed in seeds:
+        w = objective.epoch(state.w, step, batch_size, seed, state.gradient)
         trial = Epoch(w, *objective.evaluate(w))
         state, step = (trial, step) if trial.loss <= state.loss * (1 + 1e-9) else (state, step / 2)
         yield state

@@ -13,10 +13,12 @@ from nearline.linear.rank import ROUNDOFF, independent_columns, smallest_coeffic
 from nearline.linear.summarise import Sample
 from nearline.linear.summary import Summary
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
 
 _MOST_CORRECTIONS = 8
-# Refining costs a pass for each target. With more than this many, it is done only where digits are at stake.
+# Refining costs a pass for each target. With more than this many, or on a cluster, it is done only where digits are
+# at stake.
 _FEW_TARGETS = 4
 _WELL_CONDITIONED = 30
 
@@ -70,7 +72,7 @@ class Solver:
         self.total_norms = np.hypot(summary.remainder, norms(targets))
         self.condition = 1 / max(linalg.lapack.dtrcon(self.columns.triangle)[0], 1e-300) if self.rank else 1.0
 
-    def solve(self, alpha: float, sample: Sample | None = None, targets: Array | None = None) -> Fit:
+    def solve(self, alpha: float, samples: Parts[Sample] | None = None, targets: Array | None = None) -> Fit:
         """Minimise Σ ω (y − f(x))² + alpha·‖coefficients‖², for all targets or those numbered in `targets`."""
         targets = np.arange(len(self.unexplained)) if targets is None else targets
         projected, unexplained = self.projected[:, targets], self.unexplained[targets]
@@ -91,15 +93,15 @@ class Solver:
         solutions = [
             self._with_intercept(w, target) for w, target in zip(weights, targets.tolist(), strict=True)
         ]
-        if sample is not None and self.rank and not (alpha and self.conversion):
+        if samples is not None and self.rank and not (alpha and self.conversion):
             for i, target in enumerate(targets.tolist()):
                 at_stake = (
                     self.condition > _WELL_CONDITIONED
                     or unexplained[i] * _WELL_CONDITIONED < self.total_norms[target]
                 )
-                if len(self.unexplained) <= _FEW_TARGETS or at_stake:
+                if at_stake or (samples.is_local and len(self.unexplained) <= _FEW_TARGETS):
                     solutions[i], unexplained[i] = self._refine(
-                        sample, target, alpha, spread, solutions[i], unexplained[i]
+                        samples, target, alpha, spread, solutions[i], unexplained[i]
                     )
         return self._fit(solutions, unexplained, spread, parameters)
 
@@ -143,7 +145,13 @@ class Solver:
         return np.append(fractions, level - self._means(slice(self.width)) @ fractions)
 
     def _refine(
-        self, sample: Sample, target: int, alpha: float, spread: Array, solution: Array, residual_norm: float
+        self,
+        samples: Parts[Sample],
+        target: int,
+        alpha: float,
+        spread: Array,
+        solution: Array,
+        residual_norm: float,
     ) -> tuple[Array, float]:
         """Correct the solution until the next correction could not show, or does not help."""
         means, weight = self._means(slice(self.width)), float(self.summary.weights[0])
@@ -156,7 +164,7 @@ class Solver:
             high = rounded(solution)
             if not np.isfinite(high).all():
                 break
-            sums = residuals.gradient(sample, target, high, rounded(solution - exact(high)), unit)
+            sums = residuals.gradient(samples, target, high, rounded(solution - exact(high)), unit)
             if sums is None:
                 break
             (*slopes, total), squares = sums

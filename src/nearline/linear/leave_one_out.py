@@ -14,10 +14,25 @@ from scipy import linalg
 from nearline.linear.least_squares import Solver
 from nearline.linear.summarise import Sample
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import Parts
 
 # A row whose leverage is this close to 1 is fitted exactly, by a direction that no other row has.
 _ALONE = 1e-11
 _PLAIN_SVD_RANGE = 1e7
+
+
+def left_out_squares(solver: Solver, samples: Parts[Sample], alphas: Array) -> tuple[Array, int]:
+    """The weighted sums of the squares of `left_out_residuals`, (targets, alphas), and the number of rows."""
+
+    def work(sample: Sample) -> tuple[Array, int]:
+        squares = np.zeros((sample.targets.shape[1], len(alphas)))
+        for span, residuals in left_out_residuals(solver, sample, alphas):
+            weights = sample.weights_of(span)
+            with np.errstate(over="ignore"):
+                squares += np.tensordot(weights[weights > 0], residuals[weights > 0] ** 2, 1)
+        return squares, sample.design.count
+
+    return samples.fold(work, lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
 
 def left_out_residuals(solver: Solver, sample: Sample, alphas: Array) -> Iterator[tuple[slice, Array]]:

@@ -42,6 +42,11 @@ _RESIDENT_VALUES = 1 << 21
 _LOG_VALUES = 1 << 20
 
 
+def grace_epochs(count: int, width: int) -> int:
+    """How many epochs on this many rows are spent before a learner may stall."""
+    return min(_MOST_GRACE_EPOCHS, _GRACE_WORK // (count * (_ROW_COST + width)))
+
+
 class Primal:
     """The rows of a design. They are read in place where a kernel can, and else converted chunk by chunk."""
 
@@ -49,7 +54,6 @@ class Primal:
         self.design, self.count, self.width = design, design.count, design.width
         X, self._values = design.X, None
         self.row_work = _ROW_COST + (X.nnz // self.count if sparse.issparse(X) else self.width)
-        self.grace_epochs = min(_MOST_GRACE_EPOCHS, _GRACE_WORK // (self.count * (_ROW_COST + self.width)))
         if sparse.issparse(X):
             self._sparse = frozen(X.indptr, np.int64), frozen(X.indices), frozen(X.data)
         elif (
@@ -110,8 +114,37 @@ Watcher = Callable[[Array], None]  # is shown the log: rows of (label, step, row
 Judge = Callable[[Array, Array], Array]  # from labels and planes to which learners must stop
 
 
+def new_team(start: Progress, classes: Array, rule: Rule, seed: int, rows: int) -> Team:
+    """A learner for each row of `classes`: (label, positive weight, negative weight)."""
+    width, count = start.planes.shape[1] - 1, len(classes)
+    learners, shape = np.zeros(count, LEARNER), (count, padded(width))
+    learners["label"], learners["positive_weight"], learners["negative_weight"] = classes.T
+    learners["scale"], learners["best_loss"], learners["logged"] = 1, np.inf, -1
+    v, lag, paid = (
+        aligned(shape if used else (0, 0), np.float64) for used in (True, rule.averages, rule.toll)
+    )
+    v[:, :width], learners["bias"] = start.planes[:, :-1], start.planes[:, -1]
+    learners["steps"] = start.steps
+    if rule.averages:  # steps taken before averaging was asked for count as if at the starting plane
+        sums = start.sums if start.sums.size else start.planes * start.steps[:, None]
+        lag[:, :width], learners["bias_sum"] = -sums[:, :-1], sums[:, -1]
+    log = np.empty((max(_LOG_VALUES // (width + 4), 3 * count) if rule.log_stride else 0, width + 4))
+    order, random = np.arange(rows, dtype=np.int32), np.full(1, seed, np.uint64)
+    return Team(learners, v, lag, paid, order, random, log, np.zeros(1, np.int64))
+
+
+def progress_of(team: Team, rule: Rule, width: int) -> Progress:
+    learners, v = team.learners, team.v[:, :width]
+    planes = np.column_stack([v * learners["scale"][:, None], learners["bias"]])
+    if not rule.averages:
+        return Progress(planes, planes[:, :0], learners["steps"].copy())
+    with np.errstate(invalid="ignore", over="ignore"):  # the caller names the cause
+        sums = learners["scale_sum"][:, None] * v - team.lag[:, :width]
+    return Progress(planes, np.column_stack([sums, learners["bias_sum"]]), learners["steps"].copy())
+
+
 class Training:
-    """One run of epochs. `classes` has a row (label, positive weight, negative weight) for each learner."""
+    """One run of epochs on rows in memory, with `classes` as for `new_team`."""
 
     def __init__(self, source: Primal | Dual, truth: Truth, classes: Array, rule: Rule, seed: int) -> None:
         self.source, self.truth, self.classes, self.rule, self.seed = source, truth, classes, rule, seed
@@ -123,7 +156,16 @@ class Training:
         total_work = self.source.count * self.source.row_work * len(self.classes)
         threads = 1 if total_work < _GRACE_WORK else threads
         spans = pool.spans(len(self.classes), -(-len(self.classes) // threads))
-        teams = [self._team(span, start) for span in spans]
+        teams = [
+            new_team(
+                Progress(*(field[span] for field in start)),
+                self.classes[span],
+                self.rule,
+                self.seed,
+                self.source.count,
+            )
+            for span in spans
+        ]
         histories: list[list[Array]] = [[] for _ in teams]
         pool.run(lambda t: self._train(teams[t], epochs, histories[t], verify), range(len(teams)), threads)
         own = [np.concatenate(parts) for parts in histories]
@@ -131,31 +173,8 @@ class Training:
         progress = Progress(*map(np.concatenate, zip(*map(self._progress, teams), strict=True)))
         return Outcome(progress, np.concatenate([team.learners for team in teams]), history)
 
-    def _team(self, span: slice, start: Progress) -> Team:
-        width, count, rule = self.source.width, len(self.classes[span]), self.rule
-        learners, shape = np.zeros(count, LEARNER), (count, padded(width))
-        learners["label"], learners["positive_weight"], learners["negative_weight"] = self.classes[span].T
-        learners["scale"], learners["best_loss"], learners["logged"] = 1, np.inf, -1
-        v, lag, paid = (
-            aligned(shape if used else (0, 0), np.float64) for used in (True, rule.averages, rule.toll)
-        )
-        v[:, :width], learners["bias"] = start.planes[span, :-1], start.planes[span, -1]
-        learners["steps"] = start.steps[span]
-        if rule.averages:  # steps taken before averaging was asked for count as if at the starting plane
-            sums = start.sums[span] if start.sums.size else start.planes[span] * start.steps[span, None]
-            lag[:, :width], learners["bias_sum"] = -sums[:, :-1], sums[:, -1]
-        log = np.empty((max(_LOG_VALUES // (width + 4), 3 * count) if rule.log_stride else 0, width + 4))
-        order, random = np.arange(self.source.count, dtype=np.int32), np.full(1, self.seed, np.uint64)
-        return Team(learners, v, lag, paid, order, random, log, np.zeros(1, np.int64))
-
     def _progress(self, team: Team) -> Progress:
-        learners, v = team.learners, team.v[:, : self.source.width]
-        planes = np.column_stack([v * learners["scale"][:, None], learners["bias"]])
-        if not self.rule.averages:
-            return Progress(planes, planes[:, :0], learners["steps"].copy())
-        with np.errstate(invalid="ignore", over="ignore"):  # the caller names the cause
-            sums = learners["scale_sum"][:, None] * v - team.lag[:, : self.source.width]
-        return Progress(planes, np.column_stack([sums, learners["bias_sum"]]), learners["steps"].copy())
+        return progress_of(team, self.rule, self.source.width)
 
     def _rows_per_call(self, team: Team) -> int:
         rows = _WORK_PER_CALL // (self.source.row_work * len(team.learners))
@@ -176,10 +195,10 @@ class Training:
                 yield
             else:
                 perceptron.open_epoch(self.rule, team)
-                yield from self._sweep(rows, team, team.order, True)
+                yield from self.sweep(rows, team, team.order, True)
                 if self.rule.order == RANDOM_MISTAKE:
                     perceptron.reset_counts(team)
-                    yield from self._sweep(rows, team, every_row, False)
+                    yield from self.sweep(rows, team, every_row, False)
                 perceptron.close_epoch(self.rule, team, done, history[0])
                 history = history[:1]
             histories.append(history)
@@ -200,11 +219,11 @@ class Training:
         )
         start = 0
         while start < len(every_row) and (learners["status"] == LEARNING).any():
-            yield from self._sweep(rows, team, every_row[start : 4 * start + 256], False)
+            yield from self.sweep(rows, team, every_row[start : 4 * start + 256], False)
             learners["status"][learners["mistakes"] > 0], start = STALLED, 4 * start + 256
         learners["status"] = np.where(learners["status"] == STALLED, before["status"], CONVERGED)
 
-    def _sweep(self, rows: Rows | None, team: Team, numbers: Array, learn: bool) -> Iterator[None]:
+    def sweep(self, rows: Rows | None, team: Team, numbers: Array, learn: bool) -> Iterator[None]:
         size = self._rows_per_call(team)
         for span in pool.spans(
             len(numbers), min(size, _RESIDENT_VALUES // 8 // self.source.width) if rows is None else size

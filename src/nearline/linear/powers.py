@@ -57,10 +57,9 @@ def ordinary_powers(variables: int, degree: int) -> tuple[Array, Array]:
     return np.ones(variables), np.tile([0.0, 0.0, 1.0], (variables, degree, 1))
 
 
-def sample_rows(count: int, weights: Array | None) -> Array:
-    """Evenly spaced rows of positive weight."""
-    rows = range(count) if weights is None else np.flatnonzero(weights)
-    return np.asarray(rows[:: -(-len(rows) // _SAMPLE_ROWS)])
+def sample_rows(count: int) -> Array:
+    """Evenly spaced rows."""
+    return np.arange(0, count, -(-count // _SAMPLE_ROWS))
 
 
 def orthogonal_polynomials(sample: Array, degree: int) -> tuple[Array, Array]:

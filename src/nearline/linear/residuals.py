@@ -4,6 +4,7 @@ Solving for that gradient with the summary's factor corrects the coefficients. T
 given, so the corrections converge on the exact least-squares solution of the user's floats.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from nearline.linear.summarise import Sample
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import inline, kernel
+from nearline.runtime.parts import Parts
 from nearline.runtime.simd import fill, lane_sum, load, load_column, store
 
 _FEATURES_AT_ONCE = 8  # few enough streams for the cache to follow
@@ -27,25 +29,15 @@ class _Sums(NamedTuple):
     squares: Array
 
 
-def gradient(sample: Sample, target: int, high: Array, low: Array, unit: float) -> tuple[Array, float] | None:
+def gradient(
+    samples: Parts[Sample], target: int, high: Array, low: Array, unit: float
+) -> tuple[Array, float] | None:
     """For residuals r = (y − [φ, 1]·(high + low)) / unit: Σ ω r [φ, 1] as fractions, and Σ ω r².
 
     `unit` is a power of two. The answer is None if something overflowed.
     """
-    design, negated = sample.design, (frozen(-high), frozen(-low))
-
-    def work(span: slice) -> _Sums:
-        sums = _Sums(np.zeros((design.width + 1, LANES)), np.zeros((design.width + 1, LANES)), np.zeros(1))
-        y, space = frozen(sample.targets[span, target]), Workspace.of(design.expansion, 4)
-        _add_gradient(
-            design.expansion, design.rows(span), y, sample.weights_of(span), *negated, 1 / unit, space, sums
-        )
-        return sums
-
     with np.errstate(all="ignore"):
-        sums = pool.fold(
-            work, design.chunks(), _merge, design.threads, max(1, min(64, (1 << 15) // design.width))
-        )
+        sums = samples.fold(partial(_sums, target, -high, -low, unit), _merge)
         while (half := sums.high.shape[1] // 2) > 0:
             lower, upper = (
                 _Sums(sums.high[:, s], sums.low[:, s], sums.squares / 2)
@@ -55,6 +47,23 @@ def gradient(sample: Sample, target: int, high: Array, low: Array, unit: float) 
     if not all(np.isfinite(field).all() for field in sums):
         return None
     return exact(sums.high[:, 0]) + exact(sums.low[:, 0]), float(sums.squares[0])
+
+
+@np.errstate(all="ignore")
+def _sums(target: int, minus_high: Array, minus_low: Array, unit: float, sample: Sample) -> _Sums:
+    design, negated = sample.design, (frozen(minus_high), frozen(minus_low))
+
+    def work(span: slice) -> _Sums:
+        sums = _Sums(np.zeros((design.width + 1, LANES)), np.zeros((design.width + 1, LANES)), np.zeros(1))
+        y, space = frozen(sample.targets[span, target]), Workspace.of(design.expansion, 4)
+        _add_gradient(
+            design.expansion, design.rows(span), y, sample.weights_of(span), *negated, 1 / unit, space, sums
+        )
+        return sums
+
+    return pool.fold(
+        work, design.chunks(), _merge, design.threads, max(1, min(64, (1 << 15) // design.width))
+    )
 
 
 def _merge(a: _Sums, b: _Sums) -> _Sums:

@@ -5,6 +5,7 @@ near their mean, and the result is accepted only if its measured conditioning le
 """
 
 import operator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from nearline.linear.summary import Summary
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import inline, kernel
+from nearline.runtime.parts import Parts
 from nearline.runtime.simd import (
     REGISTER_BITS,
     fill,
@@ -54,6 +56,11 @@ class Sample(NamedTuple):
     def values(self, which: slice | Array) -> Array:
         return np.hstack([self.design.features(which), self.targets[which]])
 
+    def take(self, rows: Array) -> "Sample":
+        """Some rows, as one group."""
+        design = Design(self.design.X[rows], self.design.expansion, self.design.threads)
+        return Sample(design, self.targets[rows], None if self.weights is None else self.weights[rows])
+
 
 def summarise(sample: Sample, will_refine: bool = False) -> Summary:
     """Summarise the rows. Unless the caller `will_refine`, the remainder must be accurate too."""
@@ -75,6 +82,11 @@ def summarise(sample: Sample, will_refine: bool = False) -> Summary:
             "the data is too large for float64 once expanded, weighted and centred; scale it down"
         )
     return summary
+
+
+def summarise_all(samples: Parts[Sample], will_refine: bool = False) -> Summary:
+    """In one pass. Only rows in memory are refined as a matter of course."""
+    return samples.fold(partial(summarise, will_refine=will_refine and samples.is_local), Summary.merge)
 
 
 def _by_reflections(sample: Sample) -> Summary:

@@ -75,6 +75,17 @@ class Summary(NamedTuple):
             remainder,
         )
 
+    def as_rows(self) -> tuple[Array, Array]:
+        """A few rows of [features | target], with weights, that have this summary of one group and one target.
+
+        Every sum of squared residuals, and so every gradient, is the same on them as on the rows summarised.
+        """
+        steps = np.vstack([self.factor, np.append(np.zeros(self.width), self.remainder)])
+        steps *= np.sqrt(len(steps) / self.weights[0])
+        return self.origin + (self.offset + np.vstack([steps, -steps])), np.full(
+            2 * len(steps), self.weights[0] / (2 * len(steps))
+        )
+
     def about_zero(self) -> "Summary":
         """The same rows with no mean taken off, for a model without an intercept."""
         means = np.sqrt(self.weights)[:, None] * (self.origin + self.offset)

@@ -84,6 +84,7 @@ def _errors(outcome: Outcome) -> dict[str, Any]:
     shown = {name: c for name, c in problem.columns.items() if problem.kinds[name] in ("number", "text")}
     shown = dict(list(shown.items())[:_MOST_COLUMNS])
     return {
+        "shown_rows": len(y),
         "confusion": matrix,
         "right": None if classes is None else int(np.sum(y == predictions)),
         "typical": None if classes is not None else np.quantile(sizes, [0.5, 0.95]).tolist(),

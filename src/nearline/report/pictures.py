@@ -103,10 +103,10 @@ def _of_the_others(outcome: Outcome) -> Iterator[Drawing]:
     rows, some = outcome.comparison.rows, outcome.comparison.order[:CHOOSING_ROWS]
     X = outcome.learner.encoding.matrix({name: take(column, some) for name, column in rows.columns.items()})
     sample, ran = (
-        Sample(X, rows.y[some], rows.groups[some], *rows[3:]),
+        Sample(X, rows.y[some], rows.groups[some], *rows[3:], len(some)),
         [result.name for result in outcome.results],
     )
-    source = f", from {len(some):,} of the rows." if len(some) < len(rows.y) else "."
+    source = f", from {len(some):,} of the rows." if len(some) < outcome.comparison.n_rows else "."
     if "knn" in ran and np.ptp(sample.groups) > 0:
         chooser = knn_chooser(sample, {}).fit(X, sample.y, groups=sample.groups)
         yield (

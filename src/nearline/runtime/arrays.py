@@ -49,7 +49,7 @@ def real_array(values: ArrayLike, name: str) -> Array:
     raise ArgumentError(f"{name} must hold real numbers, not {array.dtype}")
 
 
-def check_finite(array: Any, name: str) -> None:
+def check_finite(array: Any, name: str, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the cell. Warn of integers that float64 would round."""
     if hasattr(array, "indptr"):  # CSR
         if not (finite := np.isfinite(array.data)).all():
@@ -63,7 +63,7 @@ def check_finite(array: Any, name: str) -> None:
     if array.dtype.kind == "f":
         if not is_finite(array):
             cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
-            _refuse(array[cell], cell, name)
+            _refuse(array[cell], (first_row + cell[0], *cell[1:]) if cell else cell, name)
     elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > _LARGEST_EXACT_INTEGER:
         with np.errstate(invalid="ignore"):
             rounded = array.astype(np.float64).astype(array.dtype) != array

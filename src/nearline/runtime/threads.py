@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -19,6 +20,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_is_alone = ContextVar("is_alone", default=False)
 
 
 @cache
@@ -34,8 +37,20 @@ def thread_count(n_jobs: int | None, name: str = "n_jobs") -> int:
     """The usable cores, limited by `n_jobs` (−1 is all, −2 all but one) and by `OMP_NUM_THREADS`."""
     if n_jobs is not None and (not isinstance(n_jobs, (int, Integral)) or n_jobs == 0):
         raise ValueError(f"{name} must be a number of threads, or -1 for all cores; got {n_jobs!r}")
+    if _is_alone.get():
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return _limited(cores, n_jobs, os.environ.get("OMP_NUM_THREADS", ""))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Use no thread but the caller's, which is one of many that someone else has started."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 @cache
@@ -140,6 +155,11 @@ def _blas(has_scipy: bool) -> Any:
 
 
 _serial_lock, _serial_users = threading.Lock(), []  # type: ignore[var-annotated]
+
+if hasattr(os, "register_at_fork"):  # or a child might inherit the lock from a thread that it does not have
+    os.register_at_fork(
+        before=_serial_lock.acquire, after_in_parent=_serial_lock.release, after_in_child=_serial_lock.release
+    )
 
 
 @contextmanager

@@ -32,6 +32,24 @@ class Neighbourhoods(NamedTuple):
         """From arrays of shape (queries, k)."""
         return cls(np.arange(0, rows.size + 1, rows.shape[1]), distances.ravel(), rows.ravel())
 
+    @classmethod
+    def empty(cls, queries: int) -> "Neighbourhoods":
+        return cls(np.zeros(queries + 1, np.int64), np.empty(0), np.empty(0, np.int64))
+
+    @classmethod
+    def of_parts(cls, parts: "Sequence[tuple[Array, Neighbourhoods]]") -> "Neighbourhoods":
+        """From the numbers of some queries with their entries, which between them cover all."""
+        if len(parts) == 1:
+            return parts[0][1]
+        owners = np.concatenate([places[found.owners()] for places, found in parts])
+        order, count = np.argsort(owners, kind="stable"), sum(len(places) for places, _ in parts)
+        distances, rows = (np.concatenate([found[field] for _, found in parts])[order] for field in (1, 2))
+        return cls(np.searchsorted(owners[order], np.arange(count + 1)), distances, rows)
+
+    def by_row(self) -> "Neighbourhoods":
+        order = np.lexsort((self.rows, self.owners()))
+        return Neighbourhoods(self.starts, self.distances[order], self.rows[order])
+
     def owners(self) -> Array:
         """The query of each entry."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))

@@ -69,7 +69,7 @@ def too_few(k: int, found: int) -> ValueError:
     )
 
 
-def voters_within(among: Electorate, queries: Any, radius: float) -> Iterator[tuple[Array, Neighbourhoods]]:
+def voters_within(among: Electorate, queries: Any, radius: Any) -> Iterator[tuple[Array, Neighbourhoods]]:
     """The same, with the eligible rows at a distance of up to `radius`."""
     for span, found in among.searcher.within_parts(queries, radius, among.metric, among.threads):
         places = np.arange(span.start, span.stop)

@@ -41,6 +41,7 @@ class Sample(NamedTuple):
     groups: Array
     scoring: str
     are_classes: bool
+    n_rows: int  # from which the model will be made
 
     def is_balanced(self) -> bool:
         """Whether the scoring gives each class the same say."""
@@ -117,7 +118,7 @@ def _make_fisher(sample: Sample, settings: Fields) -> Any:
 
 
 def _choose_fisher(sample: Sample, fixed: Fields) -> Fields:
-    needs_some = _basis(fixed) is not None or len(sample.y) < 2 * sample.X.shape[1]
+    needs_some = _basis(fixed) is not None or sample.n_rows < 2 * sample.X.shape[1]
     few, options = sample.thinned(), _options(fixed, "shrinkage", _SHRINKAGES[needs_some:])
     splits = [(train, test) for train, test in few.splits(4) if len(train) > len(np.unique(few.y[train])) > 1]
     if len(options) == 1 or not splits:
@@ -146,7 +147,7 @@ def _make_perceptron(sample: Sample, settings: Fields) -> Any:
 
 
 def _choose_linear(sample: Sample, fixed: Fields) -> Fields:
-    if fixed or len(sample.y) >= 2 * sample.X.shape[1] or len(sample.y) < 10:
+    if fixed or sample.n_rows >= 2 * sample.X.shape[1] or len(sample.y) < 10:
         return fixed
     return {"alpha": float(RidgeCV(np.logspace(-4, 4, 9)).fit(sample.X, sample.y).alpha_)}
 
@@ -242,12 +243,19 @@ def entrants(
     return chosen
 
 
+def terms_of(name: str, fixed: Fields, width: int) -> int:
+    """How many features a linear candidate has, or a polynomial at least."""
+    if name == "gaussian" or "n_centers" in fixed:
+        return int(fixed.get("n_centers", max(_CENTERS)))
+    return term_count(width, fixed.get("degree", 2 if name == "polynomial" else 1), True)
+
+
 def reason_against(name: str, fixed: Fields, rows: int, width: int) -> str | None:
     """Why this candidate would be too large for a comparison."""
     if name == "knn":
         is_slow = width > _FEW_COLUMNS and rows * rows * (width + 20) > _MOST_PAIRS
         return f"{rows:,} rows of {width:,} columns would take too long to search" if is_slow else None
-    terms = term_count(width, fixed.get("degree", 2 if name == "polynomial" else 1), True)
+    terms = terms_of(name, fixed, width)
     if name == "polynomial" and "degree" not in fixed and terms > min(_MOST_TERMS, rows * 0.4):
         return (
             f"degree 2 already has {terms:,} terms, too many for {rows:,} rows"

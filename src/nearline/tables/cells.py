@@ -63,15 +63,22 @@ class _Spellings(NamedTuple):
 class Cells:
     """Reads the columns of one table. `habits` are the decimal mark and date order to assume where it shows none.
 
-    With `skip_bad_rows`, a bad cell reads as missing and its row is marked in `bad`.
+    With `skip_bad_rows`, a bad cell reads as missing and its row is marked in `bad`. The blocks of a file share
+    `settled`, the mark or order in which each column has been read, so that no two of them read it differently.
     """
 
     def __init__(
-        self, table: Table, na: Sequence[str], reading: Reading, habits: Reading | None = None
+        self,
+        table: Table,
+        na: Sequence[str],
+        reading: Reading,
+        habits: Reading | None = None,
+        settled: dict[str, str] | None = None,
     ) -> None:
         self.table, self.reading, self.habits = table, reading, habits or Reading()
         self.codes = [str(code).strip().lower() for code in na]
         self.bad = table.broken.copy()
+        self.settled = {} if settled is None else settled
         self.notes: list[str] = []
         self.date_order = reading.dates
         self._spellings: dict[str, _Spellings] = {}
@@ -123,7 +130,7 @@ class Cells:
             ):  # as it would be written in a text file
                 cells = cells.cast(pa.string())
             values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        else:
+        elif (values := self._plain_numbers(name)) is None:
             values = self._parse(name, remedy)
         codes = [float(code) for code in self.codes if _is_float(code)]
         values = np.where(np.isin(values, codes), np.nan, values) if codes else values
@@ -164,6 +171,28 @@ class Cells:
             self._spellings[name] = _Spellings(cells, missing, fits)
         return self._spellings[name]
 
+    def _plain_numbers(self, name: str) -> Any:
+        """The column, if each cell is empty or a plain number whose mark is not in doubt. That is far quicker."""
+        cells, mark = self.table.columns[name], self.reading.decimal or self.settled.get(name)
+        if not pa.types.is_string(cells.type) or (
+            mark != "." and pc.any(pc.match_substring(cells, ".")).as_py()
+        ):
+            return None
+        empty = pc.equal(cells, "")
+        try:
+            numbers = (pc.if_else(empty, None, cells) if empty.true_count else cells).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+        return numbers.to_numpy(zero_copy_only=False) if pc.all(pc.is_finite(numbers)).as_py() else None
+
+    def settle(self, name: str, shown: str, witnesses: Array, matter: str, flag: str) -> str:
+        """Read the column as these cells show, unless other rows have already been read otherwise."""
+        if self.settled.setdefault(name, shown) != shown:
+            self.refuse(
+                name, witnesses, f"has another {matter} than other rows were read with; choose with {flag}"
+            )
+        return self.settled[name]
+
     def _parse(self, name: str, remedy: str) -> Array:
         column = self._spelling(name)
         mark = self._decimal_of(name, column)
@@ -182,18 +211,21 @@ class Cells:
         if self.reading.decimal:
             return self.reading.decimal
         if column.witnesses(".") or column.witnesses(","):
-            return max(".,", key=column.witnesses)
+            mark, other = sorted(".,", key=column.witnesses, reverse=True)
+            return self.settle(
+                name, mark, column.fits[mark] & ~column.fits[other], "decimal mark", "--decimal"
+            )
         unclear = column.fits["."] & _mask(pc.match_substring_regex(column.cells, "[.,]"))
         if not unclear.any():
             return "."
-        if mark := self.decimal or self.habits.decimal:
-            return mark
+        if assumed := self.settled.get(name) or self.decimal or self.habits.decimal:
+            return self.settled.setdefault(name, assumed)
         if self.table.separator != ";":  # semicolons are the sign of a country with decimal commas
             unclear &= _mask(pc.match_substring(column.cells, ","))
         self.refuse(
             name, unclear, "could have a decimal mark or a thousands separator; say which with --decimal"
         )
-        return "."
+        return self.settled.setdefault(name, ".")
 
     def reject(self, name: str, bad: Array, complaint: str) -> None:
         """Refuse the bad cells, unless their rows are to be skipped."""

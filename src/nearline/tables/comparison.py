@@ -1,21 +1,23 @@
 """Cross-validation in which nothing is learnt from a row before it is predicted: no encoding, and no setting."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
-from nearline.tables.candidates import Candidate, reason_against
+from nearline.tables.candidates import CHOOSING_ROWS, Candidate, reason_against
 from nearline.tables.encoding import Encoding
 from nearline.tables.features import take
 from nearline.tables.folds import assign_folds
 from nearline.tables.learner import Learner, Training, fit_learner
 from nearline.tables.scores import Score, score, trivial_guess
+from nearline.tables.tallies import tallied
 
-MOST_VALUES = 1 << 29  # in the encoded table: 4 GB
+R = TypeVar("R")
+Entrants: TypeAlias = dict[str, tuple[Candidate, Fields]]
 
 
 class Result(NamedTuple):
@@ -25,17 +27,24 @@ class Result(NamedTuple):
     predictions: Array  # of each row, made without its fold
 
 
+def ranked(results: Iterable[Result]) -> list[Result]:
+    """Best first. Scores that differ only by rounding are equal, and the simpler model stays ahead."""
+    return sorted(results, key=lambda r: -float(f"{np.nan_to_num(r.score.value, nan=-np.inf):.9g}"))
+
+
 class Comparison:
     """Folds on which candidates are scored. `progress` is told of each step."""
 
     def __init__(self, rows: Training, seed: int, progress: Callable[[str], None]) -> None:
         self.rows, self._progress = rows, progress
-        self.width = Encoding.learn(rows.columns, False).width
-        if len(rows.y) * self.width > MOST_VALUES:
-            raise ValueError(
-                f"{len(rows.y):,} rows of {self.width:,} encoded columns are over the limit of {MOST_VALUES:,} values; "
-                "use fewer rows, or --drop columns"
-            )
+        if rows.groups.max() == 0:
+            raise ValueError("all rows are in one group, so none can be held out; choose another --group")
+        self.n_rows, self.tallies = len(rows.y), tallied(rows.columns)
+        self.width, self.guess = (
+            Encoding.of(self.tallies, False).width,
+            float(trivial_guess(rows.y, rows.scoring)),
+        )
+        self.class_counts = np.bincount(rows.y) if rows.are_classes else np.empty(0)
         self.folds = assign_folds(rows.y, rows.are_classes, rows.groups, seed)
         self.n_folds = int(self.folds.max()) + 1
         # Models get the rows shuffled, so that tied neighbours do not follow the order of the file.
@@ -74,15 +83,25 @@ class Comparison:
             predictions[test] = learner.estimator.predict(X)
         return Result(name, self._scored(predictions), time.perf_counter() - start, predictions)
 
-    def ranking(self, entrants: dict[str, tuple[Candidate, Fields]]) -> tuple[list[Result], dict[str, str]]:
-        """The results, best first, and why other candidates have none. A lone candidate is run whatever it costs."""
-        results, skipped = [], {}
+    def ranking(self, entrants: Entrants) -> tuple[list[Result], dict[str, str]]:
+        """The results, best first, and why other candidates have none."""
+        results, skipped = self._tried(entrants, self.result)
+        return ranked(results.values()), skipped
+
+    def _reason_against(self, name: str, fixed: Fields, is_alone: bool) -> str | None:
+        """A lone candidate is run whatever it costs."""
+        return None if is_alone else reason_against(name, fixed, self.n_rows, self.width)
+
+    def _tried(
+        self, entrants: Entrants, run: Callable[[str, Candidate, Fields], R]
+    ) -> tuple[dict[str, R], dict[str, str]]:
+        results, skipped = {}, {}
         for name, (candidate, fixed) in entrants.items():
-            if len(entrants) > 1 and (reason := reason_against(name, fixed, len(self.rows.y), self.width)):
+            if reason := self._reason_against(name, fixed, len(entrants) == 1):
                 skipped[name] = reason
                 continue
             try:
-                results.append(self.result(name, candidate, fixed))
+                results[name] = run(name, candidate, fixed)
             except ValueError as error:
                 if len(entrants) == 1 or fixed:
                     raise
@@ -91,17 +110,18 @@ class Comparison:
             raise ValueError(
                 "no model applies: " + "; ".join(f"{name}: {why}" for name, why in skipped.items())
             )
-        # Scores that differ only by rounding are equal, and the simpler model stays ahead.
-        return sorted(
-            results, key=lambda r: -float(f"{np.nan_to_num(r.score.value, nan=-np.inf):.9g}")
-        ), skipped
+        return results, skipped
 
-    def final(self, name: str, candidate: Candidate, fixed: Fields) -> tuple[Learner, list[Any]]:
+    def notes(self, chose_settings: bool) -> list[str]:
+        is_sampled = chose_settings and self.n_rows > 2 * CHOOSING_ROWS
+        return [f"settings were chosen on samples of some {CHOOSING_ROWS:,} rows"] * is_sampled
+
+    def final(self, name: str, candidate: Candidate, fixed: Fields) -> tuple[Learner, list[Warning]]:
         """Fitted on all rows, in `order`."""
         self._progress(f"{name}, on all rows")
         return fit_learner(candidate, self._some(self.order), fixed)
 
-    def confidences(self, candidate: Candidate, settings: Fields) -> Array:
+    def confidences(self, name: str, candidate: Candidate, settings: Fields) -> Array:
         """Of rows held out, under the final settings, on whose scale a confidence depends."""
         if "n_neighbors" in settings:
             room = len(self.folds) - np.bincount(self.folds).max()

@@ -100,12 +100,18 @@ def _order(cells: Cells, name: str, parsed: list[Parts | None], codes: Array) ->
         return cells.reading.dates or "dmy"
     day_first, month_first = (sum(int(parts[place]) > 12 for parts in unclear) for place in "ab")
     if day_first or month_first or all(parts["mark"] == "." for parts in unclear):
-        cells.date_order = "mdy" if month_first > day_first else "dmy"
+        place = "b" if month_first > day_first else "a"
+        witnesses = np.array([bool(parts and int(parts.get(place, 0)) > 12) for parts in parsed])[codes]
+        cells.date_order = cells.settle(
+            name, "mdy" if place == "b" else "dmy", witnesses, "order of day and month", "--dates"
+        )
         if len(unclear[0]["c"]) == 2:
             cells.notes.append(
                 f"column {quoted(name)}: dates are read as {cells.date_order}; if not, use --dates"
             )
         return cells.date_order
+    if name in cells.settled:
+        return cells.settled[name]
     differ = np.array(
         [bool(parts and "a" in parts and int(parts["a"]) != int(parts["b"])) for parts in parsed]
     )[codes]
@@ -113,7 +119,7 @@ def _order(cells: Cells, name: str, parsed: list[Parts | None], codes: Array) ->
         cells.notes.append(
             f"column {quoted(name)}: dates are read as {cells.habits.dates}, as in training; if not, use --dates"
         )
-        return cells.habits.dates
+        return cells.settled.setdefault(name, cells.habits.dates)
     cells.refuse(
         name, differ, "could have the day or the month first; say which with --dates dmy or --dates mdy"
     )

@@ -56,8 +56,7 @@ def giveaways(columns: dict[str, Column], y: Array, are_classes: bool, groups: A
             )
 
 
-def imbalance(y: Array, classes: Array) -> Iterator[str]:
-    counts = np.bincount(y)
+def imbalance(counts: Array, classes: Array) -> Iterator[str]:
     if counts.max() >= _IMBALANCE * counts.min():
         yield (
             f"the classes are imbalanced: {quoted(classes[counts.argmax()])} has {counted(counts.max(), 'row')} and "

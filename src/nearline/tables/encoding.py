@@ -1,5 +1,6 @@
 """From columns to the matrix that a model sees."""
 
+import heapq
 from itertools import accumulate
 from typing import NamedTuple, Self
 
@@ -9,6 +10,7 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.features import Column, Text
+from nearline.tables.tallies import Categories, Numbers, Tallies
 
 # Rarer categories than these all encode as zeros, as an unseen one does.
 MOST_CATEGORIES = 100
@@ -27,18 +29,11 @@ class Scaled(NamedTuple):
         return 1
 
     @classmethod
-    def learn(cls, column: Array) -> Self:
-        values = column[~np.isnan(column)]
-        if not len(values) or values.min() == values.max():
-            only = float(values[0]) if len(values) else 0.0
+    def of(cls, tally: Numbers) -> Self:
+        if tally.is_constant():
+            only = float(np.nan_to_num(tally.least))
             return cls(only, 1.0, only, only)
-        unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])  # so that squares stay in range
-        return cls(
-            float((values / unit).mean() * unit),
-            float((values / unit).std() * unit),
-            float(values.min()),
-            float(values.max()),
-        )
+        return cls(*map(float, tally[1:]))
 
     def is_far(self, values: Array) -> Array:
         """Beyond the training range by a deviation and by a quarter of it, or a tenth of a size that is never small."""
@@ -49,8 +44,8 @@ class Scaled(NamedTuple):
     def write(self, column: Column, block: Array) -> None:
         assert not isinstance(column, Text)
         with np.errstate(over="ignore"):
-            block[:, 0] = column if self[:2] == (0, 1) else (column / 2 - self.mean / 2) / self.deviation * 2
-        np.nan_to_num(block, copy=False)
+            values = column if self[:2] == (0, 1) else (column / 2 - self.mean / 2) / self.deviation * 2
+        block[:, 0] = values if np.isfinite(values).all() else np.nan_to_num(values)
 
 
 class OneHot(NamedTuple):
@@ -64,12 +59,10 @@ class OneHot(NamedTuple):
         return len(self.categories)
 
     @classmethod
-    def learn(cls, column: Text, with_reference: bool) -> Self:
-        counts = np.bincount(column.codes)
-        commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
-        categories = [column.categories[code] for code in commonest if counts[code]]
-        reference = column.categories[np.argmax(counts)] if with_reference and len(categories) > 1 else None
-        return cls([category for category in categories if category != reference], reference)
+    def of(cls, tally: Categories, with_reference: bool) -> Self:
+        commonest = heapq.nsmallest(MOST_CATEGORIES, tally.counts, key=lambda c: (-tally.counts[c], c))
+        reference = commonest[0] if with_reference and len(commonest) > 1 else None
+        return cls(sorted(category for category in commonest if category != reference), reference)
 
     def known(self) -> list[str]:
         return sorted(self.categories if self.reference is None else [self.reference, *self.categories])
@@ -96,11 +89,11 @@ class Encoding(NamedTuple):
         return sum(feature.width for feature in self.features.values())
 
     @classmethod
-    def learn(cls, columns: dict[str, Column], with_references: bool) -> Self:
+    def of(cls, tallies: Tallies, with_references: bool) -> Self:
         return cls(
             {
-                name: OneHot.learn(c, with_references) if isinstance(c, Text) else Scaled.learn(c)
-                for name, c in columns.items()
+                name: OneHot.of(t, with_references) if isinstance(t, Categories) else Scaled.of(t)
+                for name, t in tallies.items()
             }
         )
 
@@ -127,16 +120,14 @@ class Encoding(NamedTuple):
             self.features[name].write(columns[name], matrix[:, span])
         return matrix
 
-    def average(self, columns: dict[str, Column]) -> Array:
+    def average(self, tallies: Tallies) -> Array:
         """The mean row of the matrix of the training rows."""
         row = np.zeros(self.width)
         for name, span in self.spans().items():
-            if isinstance(feature := self.features[name], OneHot) and isinstance(
-                column := columns[name], Text
-            ):
-                row[span] = np.bincount(feature.places(column) + 2, minlength=feature.width + 2)[2:] / len(
-                    column.codes
-                )
+            if isinstance(feature := self.features[name], OneHot):
+                row[span] = [
+                    tallies[name].counts[category] / tallies[name].rows for category in feature.categories
+                ]
         return row
 
     def saved(self) -> Fields:

@@ -1,6 +1,6 @@
-"""Scoring a fitted model on a table that has the target."""
+"""Scoring a fitted model on a table that has the target, a block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,40 +8,51 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted, listed, quoted
-from nearline.tables.cells import Cells
 from nearline.tables.features import without_zero_fraction
-from nearline.tables.predictor import Predictor, Wishes
-from nearline.tables.scores import SCORINGS, score
-from nearline.tables.target import read_target
+from nearline.tables.predictor import Answer, Predictor
+from nearline.tables.scores import SCORINGS, Sums
+from nearline.tables.target import check_class_count
 
 
-def evaluate(predictor: Predictor, cells: Cells, scoring: str, guess: float) -> Fields:
+def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, guess: float) -> Fields:
     """`guess` is the baseline's prediction."""
-    task, name = (
-        "regression" if predictor.classes is None else "classification",
-        cells.table.require(predictor.target),
-    )
-    labels = [] if predictor.classes is None else predictor.classes.tolist()
-    target = read_target(cells, name, task, known=[str(label) for label in labels])
-    outputs, blank = predictor.answer(cells, Wishes())
-    usable = ~blank[target.positions]
-    y, predictions = target.values[usable], outputs["prediction"][target.positions[usable]]
-    if not len(y):
-        raise ValueError(f"{cells.table.source}: the target {quoted(name)} has no values")
-    if skipped := len(blank) - len(y) - int(blank.sum()):
+    known = [] if predictor.classes is None else predictor.classes.tolist()
+    labels, matrix, count, skipped = list(known), np.zeros((0, 0), np.int64), 0, 0
+    totals: list[Sums] = []
+    for answer in answers:
+        target, blank, source = answer.target, answer.blank, answer.source
+        assert target is not None
+        usable = ~blank[target.positions]
+        y, predictions = target.values[usable], answer.outputs["prediction"][target.positions[usable]]
+        skipped += len(blank) - len(y) - int(blank.sum())
+        if not len(y):
+            continue
+        if target.classes is not None:
+            labels, places = _with_new_labels(labels, target.classes.tolist())
+            check_class_count(source, predictor.target, len(labels))
+            y = places[y]
+            matrix = np.pad(matrix, (0, len(labels) - len(matrix))) + confusion(y, predictions, len(labels))
+        own = [
+            Sums.of(scoring, y, p, count + np.arange(len(y))) for p in (predictions, np.full_like(y, guess))
+        ]
+        totals, count = list(map(Sums.merge, totals, own)) or own, count + len(y)
+    if not count:
+        raise ValueError(f"{source}: the target {quoted(predictor.target)} has no values")
+    if skipped:
         warn(f"skipped {counted(skipped, 'row')} without a target")
-    found: Fields = {"task": task, "target": name, "n_rows": len(y), "scoring": scoring}
-    if target.classes is not None:
-        labels, places = _with_new_labels(labels, target.classes.tolist())
-        y = places[y]
-        found |= {"classes": labels, "confusion": confusion(y, predictions, len(labels)).tolist()}
-    value, stderr = score(scoring, y, predictions)
-    return found | {
-        "score": value,
-        "stderr": stderr,
-        "baseline": score(scoring, y, np.full(len(y), guess, y.dtype)).value,
-        "scores": {other: score(other, y, predictions).value for other in SCORINGS[task]},
-    }
+    if new := labels[len(known) :]:
+        warn(f"the model does not know the labels {listed(new)}, so their rows count as wrong")
+    scores = {name: totals[0].score(name) for name in SCORINGS[predictor.task]}
+    return (
+        {"task": predictor.task, "target": predictor.target, "n_rows": count, "scoring": scoring}
+        | ({"classes": labels, "confusion": matrix.tolist()} if known else {})
+        | {
+            "score": scores[scoring].value,
+            "stderr": scores[scoring].stderr,
+            "baseline": totals[1].score(scoring).value,
+        }
+        | {"scores": {name: score.value for name, score in scores.items()}}
+    )
 
 
 def confusion(y: Array, predictions: Array, classes: int) -> Array:
@@ -59,7 +70,6 @@ def _with_new_labels(known: list[object], given: Sequence[object]) -> tuple[list
 
     exact, loose = ({form(label): place for place, label in enumerate(known)} for form in (str, loosely))
     places = [exact.get(str(label), loose.get(loosely(label))) for label in given]
-    if new := [label for label, place in zip(given, places, strict=True) if place is None]:
-        warn(f"the model does not know the labels {listed(new)}, so their rows count as wrong")
+    new = [label for label, place in zip(given, places, strict=True) if place is None]
     fresh = iter(range(len(known), len(known) + len(new)))
     return known + new, np.array([next(fresh) if place is None else place for place in places], np.intp)

@@ -27,7 +27,7 @@ class Text(NamedTuple):
 Column: TypeAlias = Array | Text  # an array holds numbers, with NaN for missing
 
 
-def take(column: Column, positions: Array) -> Column:
+def take(column: Column, positions: Array | slice) -> Column:
     """Some rows of a column."""
     return Text(column.codes[positions], column.categories) if isinstance(column, Text) else column[positions]
 
@@ -60,8 +60,13 @@ class Choice(NamedTuple):
     left_out: dict[str, str]  # with the reason
 
 
-def choose_features(cells: Cells, names: Sequence[str], categorical: Collection[str], insist: bool) -> Choice:
-    """Read the columns `names`, and keep those worth using, or all if we `insist`."""
+def choose_features(
+    cells: Cells, names: Sequence[str], categorical: Collection[str], insist: bool, is_sample: bool
+) -> Choice:
+    """Read the columns `names`, and keep those worth using, or all if we `insist`.
+
+    A column that is constant in a sample may not be so in the whole table, and is kept for now.
+    """
     used, kinds, left_out = {}, {}, {}
     for name in names:
         is_declared = name in categorical
@@ -76,8 +81,8 @@ def choose_features(cells: Cells, names: Sequence[str], categorical: Collection[
         if isinstance(column, Text) and not is_declared and len(column.categories) > _FEW_CATEGORIES:
             cells.refuse_units(name, "--categorical or --drop")
         reason = None if insist else _reason_to_leave_out(cells, name, column, is_declared)
-        if reason:
-            left_out[name] = reason
+        if reason and not (is_sample and reason == "constant"):
+            left_out[name] = reason + " in the sample" * (is_sample and reason == "empty")
         else:
             used[name] = column
     counter = next(iter(cells.table.columns))

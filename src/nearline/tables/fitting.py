@@ -6,17 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
 from nearline.tables import doubts
+from nearline.tables.budget import Budget
 from nearline.tables.calibration import Calibration
-from nearline.tables.candidates import CHOOSING_ROWS, Candidate
-from nearline.tables.comparison import Comparison, Result
+from nearline.tables.comparison import Comparison, Entrants, Result
+from nearline.tables.encoding import Encoding
 from nearline.tables.features import Text
 from nearline.tables.folds import find_copies, joined_groups
 from nearline.tables.learner import Learner, Training
-from nearline.tables.problem import Problem
-from nearline.tables.scores import Score
+from nearline.tables.problem import Problem, Roles, read_problem
+from nearline.tables.reading import Reading
+from nearline.tables.scores import Score, checked_scoring
+from nearline.tables.sources import Source
+from nearline.tables.stream import open_stream
+from nearline.tables.streamed_comparison import StreamedComparison
+from nearline.tables.tallies import tallied
 
 
 class Outcome(NamedTuple):
@@ -32,30 +37,58 @@ class Outcome(NamedTuple):
     warnings: list[str]
 
 
-def fit_best(
-    problem: Problem,
-    entrants: dict[str, tuple[Candidate, Fields]],
-    scoring: str,
-    seed: int,
-    progress: Callable[[str], None],
-) -> Outcome:
+class Setup(NamedTuple):
+    """How a table is to be read, and its models compared."""
+
+    roles: Roles
+    reading: Reading
+    scoring: str | None
+    seed: int
+    budget: Budget
+    wants_all_rows: bool  # as k-NN does
+    progress: Callable[[str], None]
+
+
+def prepare(source: Source, setup: Setup) -> tuple[Problem, Comparison]:
+    """In memory if the table fits, and else as a stream. A cluster is passed over only for the sake of k-NN."""
+    roles, reading, scoring, seed, budget, wants_all_rows, progress = setup
+    if (source.parts.is_local or wants_all_rows) and (problem := _in_memory(source, setup)):
+        y, scoring = problem.target.values, checked_scoring(scoring, problem.target.task)
+        groups = find_copies(problem.columns, y)
+        groups = groups if problem.groups is None else joined_groups(groups, problem.groups)
+        if not source.parts.is_local:
+            problem.remarks.append(
+                "the cluster was not used: the table fits in memory, where k-NN can be fitted"
+            )
+        rows = Training(problem.columns, y, groups, scoring, problem.target.classes is not None)
+        return problem, Comparison(rows, seed, progress)
+    stream = open_stream(source, roles, reading, budget, seed, progress)
+    scoring = checked_scoring(scoring, stream.sample.target.task)
+    return stream.sample, StreamedComparison(stream, scoring, budget, seed, progress)
+
+
+def _in_memory(source: Source, setup: Setup) -> Problem | None:
+    setup.progress("reading")
+    if (table := source.whole(setup.budget)) is None:
+        return None
+    problem = read_problem(table, setup.roles, setup.reading)
+    width = Encoding.of(tallied(problem.columns), False).width
+    return problem if setup.budget.holds_values(len(problem.rows) * width) else None
+
+
+def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Outcome:
     y, classes = problem.target.values, problem.target.classes
-    copies = find_copies(problem.columns, y)
-    groups = copies if problem.groups is None else joined_groups(copies, problem.groups)
-    if groups.max() == 0:
-        raise ValueError("all rows are in one group, so none can be held out; choose another --group")
-    comparison = Comparison(
-        Training(problem.columns, y, groups, scoring, classes is not None), seed, progress
-    )
     (results, skipped), baseline = comparison.ranking(entrants), comparison.baseline()
     best, (candidate, fixed) = results[0], entrants[results[0].name]
     learner, own_doubts = comparison.final(best.name, candidate, fixed)
     errors = y - best.predictions if classes is None else np.empty(0)
-    confidences = comparison.confidences(candidate, learner.settings)
-    notes = list(problem.notes)
-    if len(y) > 2 * CHOOSING_ROWS and learner.settings != fixed:
-        notes.append(f"settings were chosen on samples of some {CHOOSING_ROWS:,} rows")
-    warnings = [*_doubts(problem, copies, scoring), *map(str, own_doubts)]
+    confidences = comparison.confidences(best.name, candidate, learner.settings)
+    notes = [*problem.notes, *comparison.notes(learner.settings != fixed)]
+    where = f"in a sample of {counted(len(y), 'row')}, " * (len(y) < comparison.n_rows)
+    warnings = [where + doubt for doubt in _doubts(problem)]
+    if classes is not None and comparison.rows.scoring == "accuracy":
+        warnings += doubts.imbalance(comparison.class_counts, classes)
+    warnings += map(str, own_doubts)
     if not best.score.value - baseline.value > np.nan_to_num(best.score.stderr):
         warnings.append(
             "the model does no better than guessing; these columns may say nothing about the target"
@@ -74,8 +107,9 @@ def fit_best(
     )
 
 
-def _doubts(problem: Problem, copies: Array, scoring: str) -> Iterator[str]:
+def _doubts(problem: Problem) -> Iterator[str]:
     y, classes = problem.target.values, problem.target.classes
+    copies = find_copies(problem.columns, y)
     numbers = {
         n: c for n, c in problem.columns.items() if problem.kinds[n] == "number" and not isinstance(c, Text)
     }
@@ -86,5 +120,3 @@ def _doubts(problem: Problem, copies: Array, scoring: str) -> Iterator[str]:
             "so that they do not flatter the score"
         )
     yield from doubts.giveaways(problem.columns, y, classes is not None, copies)
-    if classes is not None and scoring == "accuracy":
-        yield from doubts.imbalance(y, classes)

@@ -53,7 +53,23 @@ def flag_cells(flags: list[Flag], count: int) -> Array:
     return cells
 
 
-def flag_summary(flag: Flag, numbers: Array) -> str:
-    where = "" if flag.column is None else f"column {quoted(flag.column)}: "
-    rows = f"{counted(int(flag.rows.sum()), 'row')}, first in row {numbers[np.argmax(flag.rows)]}"
-    return f"{where}{flag.what}{f' ({flag.detail})' if flag.detail else ''} in {rows}"
+class FlagCount(NamedTuple):
+    """A flag over many blocks."""
+
+    rows: int
+    first: str
+    detail: str
+
+    @classmethod
+    def of(cls, flag: Flag, numbers: Array, file: str | None) -> "FlagCount":
+        first = f"row {numbers[np.argmax(flag.rows)]}" + (f" of {file}" if file else "")
+        return cls(int(flag.rows.sum()), first, flag.detail)
+
+    def merge(self, later: "FlagCount") -> "FlagCount":
+        is_all = later.detail == self.detail or self.detail.endswith("…")
+        return FlagCount(self.rows + later.rows, self.first, self.detail if is_all else f"{self.detail}, …")
+
+    def in_words(self, what: str, column: str | None) -> str:
+        where = "" if column is None else f"column {quoted(column)}: "
+        detail = f" ({self.detail})" if self.detail else ""
+        return f"{where}{what}{detail} in {counted(self.rows, 'row')}, first in {self.first}"

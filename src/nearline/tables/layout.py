@@ -36,7 +36,7 @@ def with_tabs(text: str) -> str:
     return "".join(pieces)
 
 
-def records(text: str, separator: str) -> list[list[str]]:
+def first_records(text: str, separator: str) -> list[list[str]]:
     """The trimmed cells of the first rows."""
     text, separator = (with_tabs(text), "\t") if separator == " " else (text, separator)
     found, reader = [], csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
@@ -99,7 +99,7 @@ def _is_data(layout: Layout) -> bool:
 
 def _without_header(head: str, layout: Layout) -> Layout:
     """The data begins at the first row with more than a title's one cell."""
-    rows = records(head, layout.separator)
+    rows = first_records(head, layout.separator)
     first = next(
         (i for i, row in enumerate(rows[: layout.header_line]) if sum(map(bool, row)) > 1),
         layout.header_line - 1,
@@ -109,7 +109,7 @@ def _without_header(head: str, layout: Layout) -> Layout:
 
 def _layout_with(separator: str, head: str, wanted: set[str]) -> Layout | None:
     """The header is the row with the most wanted names, or else the first that is about as full as the data."""
-    rows = [(line, cells) for line, cells in enumerate(records(head, separator), 1) if any(cells)]
+    rows = [(line, cells) for line, cells in enumerate(first_records(head, separator), 1) if any(cells)]
     if not rows:
         return None
     filled = [sum(map(bool, cells)) for _, cells in rows]

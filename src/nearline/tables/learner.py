@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from nearline.search import votes
 from nearline.tables.candidates import Candidate, Sample
 from nearline.tables.encoding import Encoding
 from nearline.tables.features import Column
+from nearline.tables.tallies import tallied
 
 # Among equal votes, a row with nearer neighbours counts as surer, by up to this much.
 _NEARNESS = 1e-4
@@ -73,17 +76,26 @@ class Training(NamedTuple):
 def fit_learner(
     candidate: Candidate, rows: Training, fixed: Fields, choose: bool = True
 ) -> tuple[Learner, list[Warning]]:
-    """Everything is learnt from these rows alone. The warnings are the last fit's, in terms of the table's columns."""
-    encoding = Encoding.learn(rows.columns, candidate.is_linear)
-    sample, names = Sample(encoding.matrix(rows.columns), *rows[1:]), encoding.names()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    """Everything is learnt from these rows alone. The warnings are the last fit's."""
+    encoding = Encoding.of(tallied(rows.columns), candidate.is_linear)
+    sample = Sample(encoding.matrix(rows.columns), *rows[1:], len(rows.y))
+    with doubts_about(encoding):
         settings = candidate.choose(sample, fixed) if choose else fixed
-        caught.clear()
+    with doubts_about(encoding) as doubts:
         estimator = candidate.make(sample, settings).fit(sample.X, sample.y)
-    renamed = [
-        re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], str(w.message)) for w in caught
-    ]
-    doubts = [w.category(message) for w, message in zip(caught, renamed, strict=True)]
     # Mistakes are to be expected of an averaged perceptron, and its score tells how many.
     return Learner(encoding, estimator, settings), [] if getattr(estimator, "average", False) else doubts
+
+
+@contextmanager
+def doubts_about(encoding: Encoding) -> Iterator[list[Warning]]:
+    """Holds back the warnings of a fit. At the end the list has them, in terms of the table's columns."""
+    doubts: list[Warning] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield doubts
+    names = encoding.names() if caught else []
+    for each in caught:
+        doubts.append(
+            each.category(re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], str(each.message)))
+        )

@@ -1,6 +1,8 @@
 """`TableModel`: a table in, a scored model out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
 from nearline.runtime.threads import serial_blas
+from nearline.tables.budget import Budget
 from nearline.tables.candidates import NAMES, entrants, sole_task
 from nearline.tables.encoding import OneHot
 from nearline.tables.equations import equations
 from nearline.tables.evaluation import evaluate
-from nearline.tables.fitting import Outcome, fit_best
-from nearline.tables.predictor import Predictor, Wishes
-from nearline.tables.problem import Roles, many, read_problem
+from nearline.tables.fitting import Outcome, Setup, fit_best, prepare
+from nearline.tables.predictor import Answer, Predictor, Wishes
+from nearline.tables.problem import Roles, many
 from nearline.tables.reading import Reading
-from nearline.tables.scores import checked_scoring, trivial_guess
-from nearline.tables.sources import read_table
+from nearline.tables.sources import opened
 
 _SUMMARY = (
     "task",
@@ -45,9 +48,10 @@ _SUMMARY = (
 class TableModel(BaseEstimator):
     """Read a table, compare models on it by cross-validation, and fit the best. `nearline fit` does just this.
 
-    A table is a path, "-" for standard input, "example:NAME", or a pandas, Polars or Arrow table. Every method that
-    takes one also takes the keywords `sep`, `decimal`, `encoding`, `sheet`, `header`, `dates` and `skip_bad_rows`,
-    which are the command line's flags of those names.
+    A table is a path, a folder, a glob or a list of them, "-" for standard input, "example:NAME", or a pandas, Polars,
+    Arrow or Dask table. Every method that takes one also takes the keywords `memory`, `cluster`, `sep`, `decimal`,
+    `encoding`, `sheet`, `header`, `dates` and `skip_bad_rows`, which are the command line's flags of those names.
+    `cluster` may also be a `distributed.Client`.
 
     Parameters
     ----------
@@ -136,37 +140,57 @@ class TableModel(BaseEstimator):
         self.na = na
         self.seed = seed
 
-    def fit(self, table: Any, *, progress: Callable[[str], None] | None = None, **reading: Any) -> Self:
+    def fit(
+        self,
+        table: Any,
+        *,
+        progress: Callable[[str], None] | None = None,
+        memory: int | str | None = None,
+        cluster: Any = None,
+        **reading: Any,
+    ) -> Self:
         """Compare the models and fit the best. `progress` is called with a few words before each step."""
         arguments.choice("model", self.model, ["auto", *NAMES])
         arguments.choice("basis", self.basis, [None, "polynomial", "gaussian"])
         task = arguments.choice("task", self.task, ["classification", "regression", None]) or sole_task(
             self.model
         )
-        seed, how, tell = (
+        roles = Roles(self.target, task, self.features, self.drop, self.categorical, self.na, self.group)
+        seed, how, has_knn = (
             arguments.integer("seed", self.seed, 0),
             Reading.of(reading),
+            self.model in ("auto", "knn"),
+        )
+        if self.model == "knn" and is_dask(table):
+            raise ValueError(
+                "a table's k-NN model holds all its rows; pass table.compute(), or fit KNeighborsClassifier"
+            )
+        setup = Setup(
+            roles,
+            how,
+            self.scoring,
+            seed,
+            Budget.of(memory, has_knn),
+            has_knn,
             progress or (lambda step: None),
         )
-        tell("reading")
-        whole = read_table(table, [str(self.target)], how)
-        roles = Roles(self.target, task, self.features, self.drop, self.categorical, self.na, self.group)
-        problem = read_problem(whole, roles, how)
-        task, rows = problem.target.task, len(problem.rows)
-        scoring = checked_scoring(self.scoring, task)
-        chosen = entrants(self.model, task, self.basis, dict(self.settings or {}), rows)
-        with serial_blas():  # hundreds of small fits would spend their time waking its threads
-            outcome = fit_best(problem, chosen, scoring, seed, tell)
-        self._keep(outcome, list(whole.columns) if how.header is False else [])
+        # Hundreds of small fits would spend their time waking the threads of BLAS.
+        with opened(table, [str(self.target)], how, cluster) as source, serial_blas():
+            problem, comparison = prepare(source, setup)
+            chosen = entrants(
+                self.model, problem.target.task, self.basis, dict(self.settings or {}), comparison.n_rows
+            )
+            outcome = fit_best(problem, comparison, chosen)
+        self._keep(outcome, problem.header if how.header is False else [])
         for message in outcome.warnings:
             warn(message)
         return self
 
     def _keep(self, outcome: Outcome, positions: list[str]) -> None:
         problem, learner, best = outcome.problem, outcome.learner, outcome.results[0]
-        y, classes, scoring = problem.target.values, problem.target.classes, outcome.comparison.rows.scoring
+        comparison, classes = outcome.comparison, problem.target.classes
         numbers = problem.rows[outcome.comparison.order][: getattr(learner.estimator, "n_samples_fit_", 0)]
-        average = learner.encoding.average(problem.columns)
+        average = learner.encoding.average(comparison.tallies)
         self._adopt(
             Predictor(
                 learner,
@@ -180,11 +204,11 @@ class TableModel(BaseEstimator):
                 positions,
             )
         )
-        self._outcome, self._guess = outcome, float(trivial_guess(y, scoring))
+        self._outcome, self._guess = outcome, comparison.guess
         self.task_, self.scoring_, self.n_rows_, self.n_folds_ = (
             problem.target.task,
-            scoring,
-            len(y),
+            comparison.rows.scoring,
+            comparison.n_rows,
             outcome.comparison.n_folds,
         )
         self.best_, (self.score_, self.stderr_), self.baseline_ = (
@@ -212,22 +236,36 @@ class TableModel(BaseEstimator):
         )
         _, self.estimator_, self.settings_ = predictor.learner
 
-    def _cells(self, table: Any, reading: Fields) -> Any:
+    def _answers(
+        self, table: Any, wishes: Wishes, memory: int | str | None = None, cluster: Any = None, **reading: Any
+    ) -> Iterator[Answer]:
         check_is_fitted(self)
-        return self._predictor.open(table, many(self.na), reading)
+        return self._predictor.answers(table, wishes, many(self.na), reading, Budget.of(memory), cluster)
 
-    def _labelled(self, predictions: Array) -> Array:
-        return predictions if self.classes_ is None else self.classes_[predictions]
-
-    def predict(self, table: Any, **reading: Any) -> Array:
+    def predict(self, table: Any, **options: Any) -> Array:
         """A prediction for each row, of shape (n_rows,), masked for a bad row that is skipped.
 
-        Columns are matched by name. Whatever `predict_table` would flag is a warning.
+        Columns are matched by name. Whatever `predict_table` would flag is a warning. For a Dask data frame the
+        result is a Dask array.
         """
-        cells = self._cells(table, reading)
-        outputs, blank = self._predictor.answer(cells, Wishes())
-        predictions = self._labelled(outputs["prediction"])
+        if is_dask(table):
+            from nearline.cluster.collections import map_rows
+
+            example = np.empty(1) if self._lazy(options).classes_ is None else self.classes_
+            return map_rows(partial(copy(self).predict, **options), table, example)
+        pairs = [
+            (answer.outputs["prediction"], answer.blank)
+            for answer in self._answers(table, Wishes(), **options)
+        ]
+        predictions, blank = map(np.concatenate, zip(*pairs, strict=True))
+        predictions = predictions if self.classes_ is None else self.classes_[predictions]
         return np.ma.MaskedArray(predictions, blank) if blank.any() else predictions
+
+    def _lazy(self, options: Fields) -> Self:
+        check_is_fitted(self)
+        if options.get("cluster") is not None:
+            raise ValueError("a lazy result runs where it is computed, so cluster does not apply")
+        return self
 
     def predict_table(
         self,
@@ -237,27 +275,49 @@ class TableModel(BaseEstimator):
         reject: float | None = None,
         keep: Sequence[str] = (),
         explain: bool = False,
-        **reading: Any,
-    ) -> pa.Table:
+        **options: Any,
+    ) -> Any:
         """What `nearline predict` writes, as an Arrow table with one row for each row.
 
         It has the columns to `keep`, `prediction`, `probability_LABEL` where the model has them, `lower` and `upper`
         for an `interval`, the reasons if asked to `explain`, and `flags`. The prediction is null in a row whose
-        confidence is below that of the least sure share `reject` of the rows held out in training.
+        confidence is below that of the least sure share `reject` of the rows held out in training. For a Dask data
+        frame the result is another.
         """
-        cells = self._cells(table, reading)
-        kept = {name: cells.table.columns[name] for name in cells.table.require_all(many(keep))}
-        outputs, blank = self._predictor.answer(cells, Wishes(True, interval, reject, explain))
-        outputs["prediction"] = self._labelled(outputs["prediction"])
-        for name in kept.keys() & outputs.keys():
-            raise ValueError(f"cannot keep the column {quoted(name)}: the output has its own")
-        masks = dict.fromkeys(outputs, cells.bad) | {"prediction": blank, "flags": None}
-        return pa.table(kept | {name: pa.array(values, mask=masks[name]) for name, values in outputs.items()})
+        wishes = Wishes(True, interval, reject, explain, many(keep))
+        if is_dask(table):
+            from nearline.cluster.collections import map_frames
 
-    def evaluate(self, table: Any, **reading: Any) -> Fields:
+            return map_frames(partial(copy(self._lazy(options))._predicted_frame, wishes, options), table)
+        return pa.concat_tables(
+            self._predicted_blocks(table, wishes, **options), promote_options="permissive"
+        )
+
+    def _predicted_blocks(self, table: Any, wishes: Wishes, **options: Any) -> Iterator[pa.Table]:
+        names = None
+        for answer in self._answers(table, wishes, **options):
+            names = names or list(answer.kept)  # as the first file spells them
+            for name in answer.outputs.keys() & names:
+                raise ValueError(f"cannot keep the column {quoted(name)}: the output has its own")
+            masks = dict.fromkeys(answer.outputs, answer.bad) | {"prediction": answer.blank, "flags": None}
+            columns = {
+                name: pa.array(values, pa.string() if values.dtype == object else None, masks[name])
+                for name, values in answer.outputs.items()
+            }
+            if self.classes_ is not None:
+                columns["prediction"] = pa.array(self.classes_).take(columns["prediction"])
+            yield pa.table(dict(zip(names, answer.kept.values(), strict=True)) | columns)
+
+    def _predicted_frame(self, wishes: Wishes, options: Fields, frame: Any) -> Any:
+        import pandas as pd
+
+        table = pa.concat_tables(self._predicted_blocks(frame, wishes, **options))
+        return table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(frame.index)
+
+    def evaluate(self, table: Any, **options: Any) -> Fields:
         """Score the model on a table that has the target. The result is the object of `nearline evaluate --json`."""
-        cells = self._cells(table, reading)
-        return evaluate(self._predictor, cells, self.scoring_, self._guess)
+        answers = self._answers(table, Wishes(target=True), **options)
+        return evaluate(self._predictor, answers, self.scoring_, self._guess)
 
     def summary(self) -> Fields:
         """The comparison, settings, columns and equations: the object of `nearline inspect --json`."""

@@ -1,28 +1,64 @@
-"""Tables and `.npy` files as points, and the list of their neighbours."""
+"""Tables and `.npy` files as points."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.estimators.neighbors.unsupervised import NearestNeighbors
 from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.text import listed
 from nearline.runtime.threads import spans
-from nearline.search.searcher import PART_SIZE, without_own
 from nearline.tables.cells import Cells
 from nearline.tables.features import is_identifier
-from nearline.tables.problem import bad_rows_note
+from nearline.tables.problem import Skipped
 from nearline.tables.reading import Reading
 from nearline.tables.sources import read_table
 
+_CHUNK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """Some rows of a `.npy` file. It is mapped anew for each read, so that no page stays in this process."""
+
+    path: Path
+    first: int
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(self.shape[0])
+        return np.asarray(np.lib.format.open_memmap(self.path, "r")[self.first + start : self.first + stop])
+
 
 class Points(NamedTuple):
-    values: Array
-    rows: Array  # from 1 in a table, and from 0 in an array
+    values: Any  # an array, or an `ArrayFile`
+    rows: Array | None  # from 1 in a table. In an array they count from 0
     names: list[str] | None
     notes: list[str]
+
+    def numbers(self, positions: Array) -> Array:
+        return positions if self.rows is None else self.rows[positions]
+
+    def blocks(self, size: int) -> list[tuple[int, Any]]:
+        """Each block's first position, and its values, which a file reads only when they are sliced."""
+        count, width = self.values.shape
+        return [
+            (
+                span.start,
+                self.values[span]
+                if self.rows is not None
+                else ArrayFile(self.values.path, span.start, (span.stop - span.start, width)),
+            )
+            for span in spans(count, size)
+        ]
+
+
+def chunks(values: Any) -> Iterator[tuple[int, Array]]:
+    """Runs of rows of a fixed size, each with its first position."""
+    for span in spans(values.shape[0], max(_CHUNK_VALUES // values.shape[1], values.shape[1])):
+        yield span.start, values[span]
 
 
 def read_points(
@@ -30,7 +66,7 @@ def read_points(
 ) -> Points:
     """The columns `features`, or else all number columns but IDs. Missing cells are refused unless `gaps`."""
     if source.lower().endswith(".npy"):
-        if drop:
+        if drop or features:
             raise ValueError(f"{source} has no column names, so --features and --drop do not apply")
         return _read_array(source, gaps)
     table = read_table(source, features, reading)
@@ -45,7 +81,7 @@ def read_points(
     values = np.column_stack([cells.numbers(name) for name in names])
     if reading.skip_bad_rows:
         cells.bad |= np.isnan(values).any(axis=1) & (not gaps)
-        notes += [bad_rows_note(cells)] * bool(cells.bad.any())
+        notes += Skipped.of(cells, int((~cells.bad).sum())).notes()
         values, table = values[~cells.bad], table.take(np.flatnonzero(~cells.bad))
     if not gaps and np.isnan(values).any():
         position, column = np.argwhere(np.isnan(values))[0]
@@ -64,46 +100,7 @@ def _read_array(source: str, gaps: bool) -> Points:
         raise ValueError(
             f"{source} must hold rows and columns of numbers; it holds {values.dtype}, {values.shape}"
         )
-    if not gaps:
-        check_finite(values, source)
-    return Points(np.asarray(values), np.arange(len(values)), None, [])
-
-
-def neighbour_list(
-    data: Points, queries: Points | None, k: int, metric: str, p: float, scale: bool, degrees: bool
-) -> Iterator[dict[str, Array]]:
-    """Columns with one entry for each query and rank, part by part. Without queries, of the data's own rows."""
-    own = queries is None
-    queries = queries or data
-    if queries.values.shape[1] != data.values.shape[1]:
-        raise ValueError(
-            f"the queries have {queries.values.shape[1]} columns, and the data {data.values.shape[1]}"
-        )
-    if k > len(data.values) - own:
-        raise ValueError(f"-k is {k}, but there are only {len(data.values) - own} rows to choose from")
-    if degrees != (metric == "haversine") and (degrees or np.abs(data.values[:, 0]).max() > np.pi / 2 + 1e-6):
-        raise ValueError(
-            "--metric haversine takes latitude and longitude, in radians unless --degrees is given"
-        )
-    X, asked = data.values, queries.values
-    if degrees:
-        X, asked = np.radians(X, dtype=float), np.radians(asked, dtype=float)
-    elif scale:
-        center, spread = np.nanmean(X, axis=0, dtype=float), np.nanstd(X, axis=0, dtype=float)
-        X, asked = ((values - center) / np.where(spread > 0, spread, 1) for values in (X, asked))
-    learnt = {
-        "seuclidean": lambda: np.var(X, axis=0, ddof=1),
-        "mahalanobis": lambda: np.atleast_2d(np.cov(X.T)),
-    }
-    parameters = {"V": learnt[metric]()} if metric in learnt else None
-    model = NearestNeighbors(metric=metric, p=p, metric_params=parameters).fit(X)
-    for span in spans(len(asked), PART_SIZE // (8 * k)):
-        distances, rows = model.kneighbors(asked[span], k + own)
-        if own:
-            distances, rows = without_own(distances, rows, span.start)
-        yield {
-            "row": queries.rows[span].repeat(k),
-            "rank": np.tile(np.arange(1, k + 1), len(rows)),
-            "neighbor": data.rows[rows.ravel()],
-            "distance": distances.ravel(),
-        }
+    file = ArrayFile(Path(source).absolute(), 0, values.shape)
+    for first, chunk in () if gaps else chunks(file):
+        check_finite(chunk, source, first)
+    return Points(file, None, None, [])

@@ -1,9 +1,12 @@
 """A fitted model with all that it needs to read a new table and answer for it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import is_classifier
 
 from nearline.estimators.neighbors.voting import Voting
@@ -13,17 +16,18 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_array, saved_labels
 from nearline.runtime.threads import spans
 from nearline.tables import explanations
+from nearline.tables.budget import Budget
 from nearline.tables.calibration import Calibration
 from nearline.tables.cells import Cells
 from nearline.tables.encoding import Encoding, OneHot
 from nearline.tables.features import Column, read_column, take
-from nearline.tables.flags import Flag, column_flags, flag_cells, flag_summary
+from nearline.tables.flags import Flag, FlagCount, column_flags, flag_cells
 from nearline.tables.learner import Learner, has_intervals
+from nearline.tables.pieces import Piece
 from nearline.tables.reading import Reading
-from nearline.tables.sources import read_table
+from nearline.tables.sources import opened
 from nearline.tables.table import Table
-
-_VALUES_PER_PART = 1 << 22
+from nearline.tables.target import Target, read_target
 
 
 class Wishes(NamedTuple):
@@ -33,6 +37,29 @@ class Wishes(NamedTuple):
     interval: float | None = None
     reject: float | None = None
     explain: bool = False
+    keep: Sequence[str] = ()
+    target: bool = False
+
+
+class Answer(NamedTuple):
+    """For one block of a table."""
+
+    source: str
+    outputs: dict[str, Array]
+    blank: Array  # the rows that have no prediction
+    bad: Array
+    kept: dict[str, pa.Array]
+    target: Target | None
+    flags: dict[tuple[str, str | None], FlagCount]
+    notes: list[str]
+
+
+class _Job(NamedTuple):
+    wishes: Wishes
+    na: Sequence[str]
+    reading: Reading
+    block: int
+    source: str
 
 
 class Predictor(NamedTuple):
@@ -46,14 +73,40 @@ class Predictor(NamedTuple):
     habits: Reading
     positions: list[str]  # all columns of a training file that had no header
 
-    def open(self, source: Any, na: Any, options: Fields) -> Cells:
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "classification"
+
+    def answers(
+        self, table: Any, wishes: Wishes, na: Sequence[str], options: Fields, budget: Budget, cluster: Any
+    ) -> Iterator[Answer]:
+        """At least one. At the end, each kind of flag is also a warning."""
         reading = Reading.of(options)
         if self.positions and reading.header is None:
             reading = reading._replace(header=False)
-        table = read_table(source, list(self.kinds), reading)
-        if reading.header is False and table.lines is not None:
-            table = self._by_position(table)
-        return Cells(table, na, reading, self.habits)
+        if wishes.interval is not None:
+            arguments.number("interval", wishes.interval, 0, 1, "()")
+            if self.classes is not None:
+                raise ValueError("--interval is for regression; a classifier has --reject")
+        flags: dict[tuple[str, str | None], FlagCount] = {}
+        with opened(table, list(self.kinds), reading, cluster) as source:
+            notes = dict.fromkeys(f"{source.name}: {note}" for note in source.notes)
+            job = _Job(wishes, na, reading, budget.block, source.name)
+            for answer in source.parts.stream(partial(self._of_piece, job)):
+                notes |= dict.fromkeys(answer.notes)
+                flags |= {
+                    key: flags[key].merge(new) if key in flags else new for key, new in answer.flags.items()
+                }
+                yield answer
+        for message in (*notes, *(count.in_words(*key) for key, count in flags.items())):
+            warn(message)
+
+    def _of_piece(self, job: _Job, piece: Piece) -> Iterator[Answer]:
+        settled: dict[str, str] = {}
+        for table in piece.blocks(job.block):
+            if job.reading.header is False and table.lines is not None:
+                table = self._by_position(table)
+            yield self._answer(Cells(table, job.na, job.reading, self.habits, settled), job)
 
     def _by_position(self, table: Table) -> Table:
         """Without names, only the number of columns can tell whether the target is among them."""
@@ -68,17 +121,17 @@ class Predictor(NamedTuple):
             )
         return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
-    def answer(self, cells: Cells, wishes: Wishes) -> tuple[dict[str, Array], Array]:
-        """The output's columns, and which rows have no prediction. Each kind of flag is also a warning."""
-        if wishes.interval is not None:
-            arguments.number("interval", wishes.interval, 0, 1, "()")
-            if self.classes is not None:
-                raise ValueError("--interval is for regression; a classifier has --reject")
+    def _answer(self, cells: Cells, job: _Job) -> Answer:
+        table, count, wishes, target = cells.table, len(cells.table), job.wishes, None
         threshold = -np.inf if wishes.reject is None else self.calibration.threshold(wishes.reject)
-        table, count = cells.table, len(cells.table)
+        kept = {name: table.columns[name] for name in table.require_all(wishes.keep)}
+        if wishes.target:
+            labels = [] if self.classes is None else list(map(str, self.classes.tolist()))
+            target = read_target(cells, table.require(self.target), self.task, known=labels)
         columns = {name: read_column(cells, table.require(name), kind) for name, kind in self.kinds.items()}
         parts = [
-            self._part(columns, span, wishes) for span in spans(count, _VALUES_PER_PART // len(self.average))
+            self._part(columns, span, wishes)
+            for span in spans(count, max(job.block // 4, 1 << 16) // len(self.average))
         ]
         parts = parts or [
             {name: values[:0] for name, values in self._outputs(self.average[None], wishes).items()}
@@ -95,16 +148,21 @@ class Predictor(NamedTuple):
             Flag("skipped as bad", cells.bad),
         ]
         flags = [flag for flag in flags if flag.rows.any()]
-        for note in (*table.notes, *cells.notes):
-            warn(f"{table.source}: {note}")
-        for flag in flags:
-            warn(flag_summary(flag, table.rows))
-        return outputs | {"flags": flag_cells(flags, count)}, rejected | cells.bad
+        file = None if table.source == job.source else table.source
+        return Answer(
+            table.source,
+            outputs | {"flags": flag_cells(flags, count)},
+            rejected | cells.bad,
+            cells.bad,
+            kept,
+            target,
+            {(flag.what, flag.column): FlagCount.of(flag, table.rows, file) for flag in flags},
+            [f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
+        )
 
     def _part(self, columns: dict[str, Column], span: slice, wishes: Wishes) -> dict[str, Array]:
-        rows = np.arange(span.start, span.stop)
         return self._outputs(
-            self.learner.encoding.matrix({n: take(c, rows) for n, c in columns.items()}), wishes
+            self.learner.encoding.matrix({n: take(c, span) for n, c in columns.items()}), wishes
         )
 
     def _outputs(self, X: Array, wishes: Wishes) -> dict[str, Array]:

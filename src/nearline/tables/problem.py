@@ -27,6 +27,35 @@ class Roles(NamedTuple):
     group: str | None = None
 
 
+class Skipped(NamedTuple):
+    """The rows that are not used."""
+
+    without_target: int = 0
+    bad: int = 0
+    first_bad: str = ""
+
+    @classmethod
+    def of(cls, cells: Cells, used: int, names_file: bool = False) -> "Skipped":
+        table, bad, place = cells.table, int(cells.bad.sum()), ""
+        if bad:
+            file, row = table.origin(first := int(np.argmax(cells.bad)))
+            place = f"row {row}" if table.lines is None else f"line {table.lines[first]}"
+            place += f" of {file}" * (names_file or len(table.files) > 1)
+        return cls(len(table) - used - bad, bad, place)
+
+    def merge(self, later: "Skipped") -> "Skipped":
+        return Skipped(
+            self.without_target + later.without_target,
+            self.bad + later.bad,
+            self.first_bad or later.first_bad,
+        )
+
+    def notes(self) -> list[str]:
+        return [f"skipped {counted(self.without_target, 'row')} without a target"] * bool(
+            self.without_target
+        ) + [f"skipped {counted(self.bad, 'bad row')}, first on {self.first_bad}"] * bool(self.bad)
+
+
 class Problem(NamedTuple):
     name: str  # of the target, as the table spells it
     target: Target
@@ -35,8 +64,28 @@ class Problem(NamedTuple):
     groups: Array | None
     rows: Array  # their numbers in the file
     left_out: dict[str, str]
-    notes: list[str]
+    remarks: list[str]
+    skipped: Skipped
     habits: Reading  # the decimal mark and date order that the table showed
+    settled: dict[str, str]  # and those of each column
+    header: list[str]  # all the table's columns
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.remarks, *self.skipped.notes()]
+
+    def without(self, reasons: dict[str, str], source: str) -> "Problem":
+        """With these columns left out too."""
+        kinds = {name: kind for name, kind in self.kinds.items() if name not in reasons}
+        _check_some(source, kinds, reasons)
+        columns = {name: self.columns[name] for name in kinds}
+        return self._replace(columns=columns, kinds=kinds, left_out=self.left_out | reasons)
+
+
+def _check_some(source: str, kinds: dict[str, str], left_out: dict[str, str]) -> None:
+    if not kinds:
+        reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in list(left_out.items())[:5])
+        raise ValueError(f"{source} has no column to predict from{reasons}")
 
 
 def many(values: Sequence[str] | None) -> Sequence[str]:
@@ -44,13 +93,7 @@ def many(values: Sequence[str] | None) -> Sequence[str]:
     return [values] if isinstance(values, str) else () if values is None else [str(value) for value in values]
 
 
-def bad_rows_note(cells: Cells) -> str:
-    table, first = cells.table, int(np.argmax(cells.bad))
-    place = f"row {table.rows[first]}" if table.lines is None else f"line {table.lines[first]}"
-    return f"skipped {counted(int(cells.bad.sum()), 'bad row')}, first on {place}"
-
-
-def read_problem(table: Table, roles: Roles, reading: Reading) -> Problem:
+def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool = False) -> Problem:
     name, cells = table.require(str(roles.target)), Cells(table, many(roles.na), reading)
     target, notes = read_target(cells, name, roles.task), list(table.notes)
     if len(np.unique(target.values)) < 2:
@@ -60,16 +103,14 @@ def read_problem(table: Table, roles: Roles, reading: Reading) -> Problem:
         )
     usable = Cells(table.take(target.positions), many(roles.na), reading, Reading(decimal=cells.decimal))
     usable = cells if len(target.positions) == len(table) else usable
-    choice, group = _choose(usable, name, roles)
+    choice, group = _choose(usable, name, roles, is_sample)
     cells.bad[target.positions] |= usable.bad
     if cells.bad.any():  # read again without them, so that they leave no trace
         problem = read_problem(
-            table.take(np.flatnonzero(~cells.bad)), roles._replace(task=target.task), reading
+            table.take(np.flatnonzero(~cells.bad)), roles._replace(task=target.task), reading, is_sample
         )
-        return problem._replace(notes=[*problem.notes, bad_rows_note(cells)])
-    notes += [*target.notes, *usable.notes]
-    if len(target.positions) < len(table):
-        notes.append(f"skipped {counted(len(table) - len(target.positions), 'row')} without a target")
+        return problem._replace(skipped=Skipped.of(cells, len(problem.rows)))
+    notes += [*("in the sample, " * is_sample + note for note in target.notes), *usable.notes]
     for feature, column in choice.columns.items():
         if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
             notes.append(
@@ -78,7 +119,18 @@ def read_problem(table: Table, roles: Roles, reading: Reading) -> Problem:
     habits = Reading(decimal=cells.decimal, dates=usable.date_order)
     groups = None if group is None else _groups(usable, group)
     return Problem(
-        name, target, choice.columns, choice.kinds, groups, usable.table.rows, choice.left_out, notes, habits
+        name,
+        target,
+        choice.columns,
+        choice.kinds,
+        groups,
+        usable.table.rows,
+        choice.left_out,
+        notes,
+        Skipped(len(table) - len(target.positions)),
+        habits,
+        cells.settled | usable.settled,
+        list(table.columns),
     )
 
 
@@ -88,7 +140,7 @@ def _groups(cells: Cells, name: str) -> Array:
     return np.where(cells.missing(name), codes.max() + 1 + np.arange(len(codes)), codes)
 
 
-def _choose(cells: Cells, target: str, roles: Roles) -> tuple[Choice, str | None]:
+def _choose(cells: Cells, target: str, roles: Roles, is_sample: bool) -> tuple[Choice, str | None]:
     table = cells.table
     asked, dropped, categorical = (
         set(table.require_all(many(names))) for names in (roles.features, roles.drop, roles.categorical)
@@ -100,12 +152,8 @@ def _choose(cells: Cells, target: str, roles: Roles) -> tuple[Choice, str | None
         )
     others = [name for name in table.columns if name != target]
     names = [name for name in others if name not in dropped and (name in asked if asked else name != group)]
-    choice = choose_features(cells, names, categorical, insist=bool(asked))
-    if not choice.columns:
-        reasons = "".join(
-            f"; {quoted(name)} is {reason}" for name, reason in list(choice.left_out.items())[:5]
-        )
-        raise ValueError(f"{table.source} has no column to predict from{reasons}")
+    choice = choose_features(cells, names, categorical, bool(asked), is_sample)
+    _check_some(table.source, choice.kinds, choice.left_out)
     reasons_by_name = {
         name: "the group" if name == group else "as asked" for name in others
     } | choice.left_out

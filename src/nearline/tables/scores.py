@@ -52,24 +52,57 @@ def guess_in_words(scoring: str) -> str:
 
 def score(scoring: str, y: Array, predictions: Array, groups: Array | None = None) -> Score:
     """Over all rows together. The error is the jackknife's, leaving out whole groups. NaN where undefined."""
-    parts = (np.arange(len(y)) if groups is None else groups) % _JACKKNIFE_PARTS
-    count, unit = int(parts.max()) + 1, 1.0
-    if scoring in SCORINGS["classification"]:
-        classes = int(max(y.max(), predictions.max())) + 1
-        cells = ((y, None), (predictions, None), (y, y == predictions))
-        sums = np.stack(
-            [np.bincount(parts * classes + c, w, count * classes).reshape(count, -1) for c, w in cells]
-        )
-    else:
-        unit = float(np.abs(y).max()) or 1.0
+    return Sums.of(scoring, y, predictions, np.arange(len(y)) if groups is None else groups).score(scoring)
+
+
+class Sums(NamedTuple):
+    """All that a task's scores need of some predictions, for each part of the jackknife. They can be merged.
+
+    For classes: how often each is true, predicted, and both. For numbers, in `unit`s: the rows, the sums of the
+    target less `center` and of its square, and those of the errors' sizes and squares.
+    """
+
+    sums: Array  # (3, parts, classes) or (5, parts)
+    center: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, scoring: str, y: Array, predictions: Array, groups: Array) -> "Sums":
+        parts, count = (groups % _JACKKNIFE_PARTS).astype(np.intp), _JACKKNIFE_PARTS
+        if scoring in SCORINGS["classification"]:
+            classes = int(max(y.max(), predictions.max())) + 1
+            cells = ((y, None), (predictions, None), (y, y == predictions))
+            return cls(
+                np.stack(
+                    [
+                        np.bincount(parts * classes + c, w, count * classes).reshape(count, -1)
+                        for c, w in cells
+                    ]
+                )
+            )
+        unit = float(np.abs(y).max()) or 1e-300
         with np.errstate(over="ignore"):
-            centred, errors = y / unit - np.mean(y / unit), y / unit - predictions / unit
-            terms = (None, centred, centred**2, np.abs(errors), errors**2)
-        sums = np.stack([np.bincount(parts, term, count) for term in terms])
-    total = sums.sum(axis=1, keepdims=True)
-    with np.errstate(all="ignore"):
-        whole, others = (_from_sums(scoring, each, unit) for each in (total, total - sums))
-        return Score(float(whole[0]), float(others.std() * np.sqrt(count - 1)) if count > 1 else np.nan)
+            center, errors = np.mean(y / unit), y / unit - predictions / unit
+            terms = (None, y / unit - center, (y / unit - center) ** 2, np.abs(errors), errors**2)
+        return cls(np.stack([np.bincount(parts, term, count) for term in terms]), center * unit, unit)
+
+    def merge(self, other: "Sums") -> "Sums":
+        if self.sums.ndim == 3:
+            narrow, wide = sorted((self.sums, other.sums), key=np.size)
+            return Sums(wide + np.pad(narrow, ((0, 0), (0, 0), (0, wide.shape[2] - narrow.shape[2]))))
+        if other.unit > self.unit:
+            return other.merge(self)
+        ratio, gap = other.unit / self.unit, other.center / self.unit - self.center / self.unit
+        rows, linear, squares, absolute, squared = other.sums * ratio ** np.array([[0], [1], [2], [1], [2]])
+        shifted = [rows, linear + rows * gap, squares + gap * (2 * linear + rows * gap), absolute, squared]
+        return self._replace(sums=self.sums + shifted)
+
+    def score(self, scoring: str) -> Score:
+        sums = self.sums[:, self.sums[0].reshape(_JACKKNIFE_PARTS, -1).any(axis=1)]
+        total, count = sums.sum(axis=1, keepdims=True), sums.shape[1]
+        with np.errstate(all="ignore"):
+            whole, others = (_from_sums(scoring, each, self.unit) for each in (total, total - sums))
+            return Score(float(whole[0]), float(others.std() * np.sqrt(count - 1)) if count > 1 else np.nan)
 
 
 def _from_sums(scoring: str, sums: Array, unit: float) -> Array:

@@ -10,6 +10,7 @@ from nearline.runtime.text import counted
 from nearline.tables.encoding import Encoding, OneHot, Scaled
 from nearline.tables.features import Text, take
 from nearline.tables.problem import Problem
+from nearline.tables.tallies import Categories
 
 
 def separability_of(problem: Problem, max_margin: bool) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def separability_of(problem: Problem, max_margin: bool) -> dict[str, Any]:
         )
     encoding = Encoding(
         {
-            name: OneHot.learn(c, False) if isinstance(c, Text) else Scaled(0.0, 1.0)
+            name: OneHot.of(Categories.of(c), False) if isinstance(c, Text) else Scaled(0.0, 1.0)
             for name, c in columns.items()
         }
     )

@@ -1,72 +1,123 @@
-"""Opening whatever stands for a table: a file, standard input, a data frame, or a bundled example."""
+"""Opening whatever stands for a table: files, standard input, a data frame, or a bundled example."""
 
 import os
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from nearline.runtime.arguments import ArgumentError
+from nearline.runtime.parts import Parts, is_dask
 from nearline.runtime.text import listed, quoted
-from nearline.tables.delimited import TextSource, read_delimited
+from nearline.tables.budget import Budget
+from nearline.tables.files import File, find_files
+from nearline.tables.pieces import Piece, frame_as_arrow, piece_in_memory, pieces_of
 from nearline.tables.reading import Reading
+from nearline.tables.stacking import stacked
 from nearline.tables.table import Table, from_arrow
-from nearline.tables.workbooks import WORKBOOK_MAGICS, read_workbook
 
 _EXAMPLES = ("breast-cancer", "diabetes", "digits", "iris", "wine")
 
 
+class Source(NamedTuple):
+    name: str
+    parts: Parts[Piece]  # visited here, or on a cluster
+    pieces: list[Piece]  # the same, unless only a cluster has them
+    notes: Sequence[str] = ()
+
+    def whole(self, budget: Budget | None = None) -> Table | None:
+        """All of it, unless that would exceed the budget."""
+        known = sum(piece.cells for piece in self.pieces)
+        if not self.pieces or (budget and not budget.holds_cells(known, 8 * known)):
+            return None
+        blocks, cells, size = [], 0, 0
+        for piece in self.pieces:
+            for block in piece.blocks((budget or Budget.of(None)).block):
+                blocks.append((piece.file, block))
+                cells, size = cells + len(block) * len(block.columns), size + block.size
+                if budget and not budget.holds_cells(cells, size):
+                    return None
+        return stacked(self.name, blocks, self.notes)
+
+
+@contextmanager
+def opened(source: Any, wanted: Sequence[str], reading: Reading, cluster: Any = None) -> Iterator[Source]:
+    """A table in which the columns `wanted` are expected, to be read here or on a `cluster`."""
+    with ExitStack() as stack:
+        found = _of_dask(source) if is_dask(source) else _found(source, wanted, reading, stack)
+        if cluster is not None:
+            from nearline.cluster.connection import connected
+            from nearline.cluster.partitions import spread
+
+            stack.enter_context(connected(cluster))
+            found = found._replace(parts=spread(found.pieces)) if found.pieces else found
+        yield found
+
+
 def read_table(source: Any, wanted: Sequence[str], reading: Reading) -> Table:
-    """Read a table in which the columns `wanted` are expected."""
-    if not isinstance(source, str | os.PathLike):
-        return from_arrow("the table", _in_arrow(source))
-    name = os.fspath(source)
-    if name.startswith("example:"):
-        return _example(name)
-    content: Any = name
-    if name == "-":
-        name, content = "standard input", pa.py_buffer(sys.stdin.buffer.read())
-    elif not Path(name).is_file():  # a pipe can be read only once
-        content = pa.py_buffer(Path(name).read_bytes())
-    try:
-        with pa.input_stream(content, compression=None) as stream:
-            magic = stream.read(4)
-        if magic in WORKBOOK_MAGICS:
-            return read_workbook(name, content, wanted, reading)
-        if reading.sheet is not None:
-            raise ValueError(f"{name} is not a workbook, so --sheet does not apply")
-        if magic == b"PAR1":
-            from pyarrow import parquet
-
-            return from_arrow(name, parquet.ParquetFile(content).read())
-        compression = "gzip" if magic.startswith(b"\x1f\x8b") else "detect" if content is name else None
-        return read_delimited(TextSource(name, content, compression, reading.encoding), wanted, reading)
-    except (UnicodeError, pa.ArrowException, OSError) as error:
-        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-            raise ValueError(
-                f"{name} is not {reading.encoding} text; name its encoding with --encoding"
-            ) from error
-        raise ValueError(f"{name} cannot be read: {error}") from error
+    """All of a table, whatever its size."""
+    with opened(source, wanted, reading) as found:
+        table = found.whole()
+    assert table is not None
+    return table
 
 
-def _in_arrow(frame: Any) -> pa.Table:
-    if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas, whose index is no column
-        columns = [_pandas_column(frame.iloc[:, j]) for j in range(frame.shape[1])]
-        return pa.table(columns, [str(name) for name in frame.columns])
-    if isinstance(frame, Mapping) or hasattr(frame, "__arrow_c_stream__"):
-        return pa.table(frame)
-    raise ArgumentError(f"a table is a path, or a pandas, Polars or Arrow table; got {type(frame).__name__}")
+def _found(source: Any, wanted: Sequence[str], reading: Reading, stack: ExitStack) -> Source:
+    names = source if isinstance(source, list | tuple) and source else [source]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        return _in_memory(_of_frame("the table", source))
+    names = list(map(os.fspath, names))
+    if len(names) == 1 and names[0].startswith("example:"):
+        return _in_memory(_example(names[0]))
+    files, notes = find_files(names)
+    pieces = []
+    for number, file in enumerate(files):
+        path = file.name if file.name != "-" and Path(file.name).is_file() else _spooled(file.name, stack)
+        pieces += pieces_of(
+            number, File("standard input", {}) if file.name == "-" else file, path, wanted, reading
+        )
+    name = "standard input" if names == ["-"] else names[0] + " and others" * (len(names) > 1)
+    return Source(name, Parts(*pieces), pieces, notes)
 
 
-def _pandas_column(series: Any) -> pa.Array:
-    with suppress(pa.ArrowException, OverflowError):
-        return pa.array(series, from_pandas=True)
-    return pa.array(
-        series.astype(str).to_numpy(object), mask=series.isna().to_numpy()
-    )  # mixed, as in a text file
+def _spooled(name: str, stack: ExitStack) -> str:
+    """A pipe can be read only once, so it is copied to a file."""
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
+    with (
+        path.open("wb") as copy,
+        nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as pipe,
+    ):
+        shutil.copyfileobj(pipe, copy)
+    return str(path)
+
+
+def _in_memory(table: Table) -> Source:
+    piece = piece_in_memory(table)
+    return Source(table.source, Parts(piece), [piece])
+
+
+def _of_frame(name: str, frame: Any) -> Table:
+    if (table := frame_as_arrow(frame)) is None:
+        raise ArgumentError(
+            f"a table is a path, or a pandas, Polars, Arrow or Dask table; got {type(frame).__name__}"
+        )
+    return from_arrow(name, table)
+
+
+def _of_dask(frame: Any) -> Source:
+    from nearline.cluster.collections import Split
+    from nearline.cluster.partitions import Partitions
+
+    delayed = Split.of(frame, "the table").delayed
+    parts = Partitions(delayed).through(
+        lambda part, n: piece_in_memory(_of_frame(f"partition {n}", part), n), range(len(delayed))
+    )
+    return Source("the table", parts, [])
 
 
 def _example(source: str) -> Table:

@@ -2,8 +2,9 @@
 
 import difflib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +30,16 @@ class Table:
     lines: Array | None = None  # and its number as a spreadsheet shows it
     separator: str | None = None
     notes: tuple[str, ...] = ()  # what was passed over in reading it
+    nameless: tuple[str, ...] = ()  # the columns that the header leaves blank, and that may prove to be empty
+    files: dict[int, str] = field(default_factory=dict)  # where there are several, by the rows before each
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(cells.nbytes for cells in self.columns.values())
 
     def find(self, name: str) -> str | None:
         """The column that `name` stands for, if there is one."""
@@ -63,32 +71,42 @@ class Table:
     def place(self, position: int, column: str) -> str:
         """A cell's address, for a message."""
         line = "" if self.lines is None else f" (line {self.lines[position]})"
-        return f"{self.source}, column {quoted(column)}, row {self.rows[position]}{line}"
+        file, row = self.origin(position)
+        return f"{file}, column {quoted(column)}, row {row}{line}"
 
-    def take(self, positions: Array) -> "Table":
+    def origin(self, position: int) -> tuple[str, int]:
+        """A row's file, and its number there."""
+        first = max((first for first in self.files if first < self.rows[position]), default=0)
+        return self.files.get(first, self.source), int(self.rows[position]) - first
+
+    def take(self, positions: Array | slice) -> "Table":
         """The rows at these positions."""
-        columns = {name: cells.take(positions) for name, cells in self.columns.items()}
+        columns = {
+            name: cells[positions] if isinstance(positions, slice) else cells.take(positions)
+            for name, cells in self.columns.items()
+        }
         lines = None if self.lines is None else self.lines[positions]
         return replace(
             self, columns=columns, rows=self.rows[positions], broken=self.broken[positions], lines=lines
         )
 
 
-def name_columns(source: str, names: Sequence[str], columns: Sequence[pa.Array]) -> dict[str, pa.Array]:
-    """Pair names with columns. A column without a name is called "column N", or dropped if it is empty."""
-    named = {}
-    for number, (name, cells) in enumerate(zip(names, columns, strict=True), 1):
-        if (
-            not name.strip()
-            and pa.types.is_string(cells.type)
-            and not pc.any(pc.not_equal(cells, "")).as_py()
-        ):
-            continue
-        name = name.strip() or f"column {number}"
-        if name in named:
+def column_names(source: str, names: Sequence[str]) -> list[str]:
+    """A column without a name is called "column N"."""
+    names = [name.strip() or f"column {number}" for number, name in enumerate(names, 1)]
+    for name, count in Counter(names).items():
+        if count > 1:
             raise ValueError(f"{source} has two columns named {quoted(name)}; rename one")
-        named[name] = cells
-    return named
+    return names
+
+
+def name_columns(source: str, names: Sequence[str], columns: Sequence[pa.Array]) -> dict[str, pa.Array]:
+    """Pair names with whole columns, and drop those that have neither a name nor any text."""
+    return {
+        name: cells
+        for name, given, cells in zip(column_names(source, names), names, columns, strict=True)
+        if given.strip() or not pa.types.is_string(cells.type) or pc.any(pc.not_equal(cells, "")).as_py()
+    }
 
 
 def _decoded(cells: pa.DictionaryArray) -> pa.Array:
@@ -96,13 +114,15 @@ def _decoded(cells: pa.DictionaryArray) -> pa.Array:
     return (values.cast(pa.string()) if pa.types.is_string_view(values.type) else values).take(cells.indices)
 
 
-def from_arrow(source: str, table: pa.Table) -> Table:
-    """A table whose columns already have types."""
-    columns = [column.combine_chunks() for column in table.columns]
+def from_arrow(source: str, table: pa.Table, first: int = 0) -> Table:
+    """A table whose columns already have types. `first` rows of its file come before it."""
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+    ]
     columns = [_decoded(cells) if pa.types.is_dictionary(cells.type) else cells for cells in columns]
     is_text = (pa.types.is_large_string, pa.types.is_string_view, pa.types.is_null)
     columns = [
         cells.cast(pa.string()) if any(test(cells.type) for test in is_text) else cells for cells in columns
     ]
     named = name_columns(source, table.column_names, columns)
-    return Table(source, named, np.arange(1, len(table) + 1), np.zeros(len(table), bool))
+    return Table(source, named, first + np.arange(1, len(table) + 1), np.zeros(len(table), bool))

@@ -15,7 +15,7 @@ from nearline.tables.cells import MISSING, Cells
 
 # Whole numbers with more different values than this are a quantity, not labels.
 _MOST_NUMBERED_CLASSES = 20
-_MOST_CLASSES = 2000
+MOST_CLASSES = 2000
 
 
 class Target(NamedTuple):
@@ -30,7 +30,7 @@ class Target(NamedTuple):
 
 def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] | None = None) -> Target:
     """Read the column `name` for this task, or for the one that it suggests. A fitted model has `known` labels."""
-    task = task or _infer_task(cells, name)
+    task = task or infer_task(cells, name)
     if task == "regression":
         numbers = cells.numbers(name, ", or the column as labels with --task classification")
         positions = np.flatnonzero(~np.isnan(numbers))
@@ -44,11 +44,7 @@ def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] 
     positions = np.flatnonzero(~missing)
     labels = column.take(positions)
     classes = pc.unique(labels).sort()
-    if len(classes) > _MOST_CLASSES:
-        raise ValueError(
-            f"{cells.table.source}: the target {quoted(name)} has {len(classes):,} different labels, and the limit is "
-            f"{_MOST_CLASSES:,}; choose another column, or --task regression"
-        )
+    check_class_count(cells.table.source, name, len(classes))
     if pa.types.is_string(classes.type):
         texts = classes.to_pylist()
         with suppress(ValueError):  # in the order that they would have as numbers in a Parquet file
@@ -61,7 +57,15 @@ def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] 
     return Target(task, positions, codes, as_given.to_numpy(zero_copy_only=False), notes)
 
 
-def _infer_task(cells: Cells, name: str) -> str:
+def check_class_count(source: str, name: str, count: int) -> None:
+    if count > MOST_CLASSES:
+        raise ValueError(
+            f"{source}: the target {quoted(name)} has {count:,} different labels, and the limit is "
+            f"{MOST_CLASSES:,}; choose another column, or --task regression"
+        )
+
+
+def infer_task(cells: Cells, name: str) -> str:
     share = cells.number_share(name)
     filled = cells.strings(name).filter(~cells.missing(name))
     distinct = len(pc.unique(filled))

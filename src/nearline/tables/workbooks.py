@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from itertools import chain
@@ -13,19 +13,22 @@ import pyarrow as pa
 import python_calamine as calamine
 
 from nearline.runtime.text import listed, quoted
-from nearline.tables.delimited import TextSource, read_delimited
+from nearline.tables.delimited import read_delimited
 from nearline.tables.layout import HEAD_ROWS
 from nearline.tables.reading import Reading
+from nearline.tables.records import TextSource
 from nearline.tables.table import Table, fold
 
 WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LIKE_THOUSANDS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
-def read_workbook(name: str, content: Any, wanted: Sequence[str], reading: Reading) -> Table:
+def read_workbook(
+    name: str, path: str, wanted: Sequence[str], reading: Reading, size: int
+) -> Iterator[Table]:
     """The sheet asked for, or else the first that has the columns `wanted`."""
     try:
-        with pa.input_stream(content, compression=None) as stream:
+        with pa.input_stream(path, compression=None) as stream:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         sheet = (
             _first_with(book, wanted)
@@ -40,11 +43,11 @@ def read_workbook(name: str, content: Any, wanted: Sequence[str], reading: Readi
     source = TextSource(
         f"{name}, sheet {quoted(sheet)}", pa.py_buffer(text.getvalue().encode()), None, "utf-8"
     )
-    table = read_delimited(source, wanted, reading._replace(sep=","))
-    if reading.sheet is None and len(book.sheet_names) > 1:
-        note = f"read the sheet {quoted(sheet)} of {len(book.sheet_names)}; choose another with --sheet"
-        return replace(table, notes=(note, *table.notes))
-    return table
+    note = f"read the sheet {quoted(sheet)} of {len(book.sheet_names)}; choose another with --sheet"
+    notes = (note,) * (reading.sheet is None and len(book.sheet_names) > 1)
+    for table in read_delimited(source, wanted, reading._replace(sep=","), size):
+        yield replace(table, notes=(*notes, *table.notes))
+        notes = ()
 
 
 def _first_with(book: Any, wanted: Sequence[str]) -> str:

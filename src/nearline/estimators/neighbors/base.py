@@ -1,6 +1,7 @@
 """The index behind every neighbours estimator."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,16 +10,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, canonical
 from nearline.estimators.neighbors.metrics import effective_metric, search_metric, warn_of_conversion
+from nearline.estimators.rows import Block, TargetReader
 from nearline.runtime import arguments
 from nearline.runtime.saved import Fields, saved_array
 from nearline.runtime.threads import thread_count
 from nearline.search.build import build_index
+from nearline.search.candidates import Candidates
 from nearline.search.growing import extended
 from nearline.search.index import Algorithm
+from nearline.search.neighbourhoods import Neighbourhoods
 from nearline.search.searcher import Searcher
 from nearline.search.sparse_scan import Densifying
 
 _ALGORITHMS: dict[str, Algorithm] = {"auto": "auto", "kd_tree": "tree", "ball_tree": "tree", "brute": "scan"}
+
+
+class Question(NamedTuple):
+    """What a method needs to know of each query: its `k` nearest rows, or those within `radius`."""
+
+    k: int | None = None
+    radius: float | None = None
+    is_vote: bool = False  # then only rows that have a vote count, and they bring their targets
+    include_ties: bool = False
 
 
 class NeighborsBase(MultiOutputMixin, Estimator):
@@ -30,6 +43,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     _fitted_when = "n_samples_fit_"
     _takes_sparse = True
+    _relay: Callable[[Question], Candidates] | None = None  # answers in place of the index; see `shards`
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,13 +72,16 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     def _fit_index(self, X: Any) -> None:
         """The last step of a fit."""
+        self._check_search()
+        warn_of_conversion(self.metric, X)
+        self._build(X, *effective_metric(self.metric, self._setting("p"), self.metric_params))
+
+    def _check_search(self) -> None:
         if (k := self._setting("n_neighbors")) is not None:
             arguments.integer("n_neighbors", k)
         if (radius := self._setting("radius")) is not None:
             arguments.number("radius", radius, ends="[]")
         arguments.integer("leaf_size", self.leaf_size)
-        warn_of_conversion(self.metric, X)
-        self._build(X, *effective_metric(self.metric, self._setting("p"), self.metric_params))
 
     def _build(self, X: Any, metric: Any, parameters: Fields) -> None:
         self._metric = search_metric(metric, parameters, X.shape[1])
@@ -78,6 +95,8 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     def _extended_index(self, X: Any) -> Searcher:
         """The index with these rows added, in the form of those it has."""
+        if self._shards is not None:
+            raise ValueError("partial_fit cannot add to a fit on Dask input; fit on all the rows")
         if self.effective_metric_ == "precomputed":
             raise ValueError("partial_fit cannot add to a precomputed matrix; fit on the whole matrix")
         if sparse.issparse(X) != self._is_sparse:
@@ -89,13 +108,72 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         if X is not None:
             return self._fitted_input(X)
         check_is_fitted(self)
+        if self._shards is not None:
+            raise ValueError(
+                "this model was fitted on Dask input, and its rows stay on the workers; pass them as X"
+            )
         return self._index.rows()
 
     def _searcher(self, queries: Any, index: Searcher | None = None) -> Searcher:
         index = index or self._index
         return index if index.takes_sparse or type(queries) is np.ndarray else Densifying(index)
 
+    def _usual_row(self) -> Any:
+        return self._index.rows()[:1]
+
+    def _fit_shards(
+        self, X: Any, y: Any = None, sample_weight: Any = None, read: TargetReader | None = None
+    ) -> None:
+        from nearline.estimators.neighbors.shards import Shards
+
+        self._forget()
+        for name in ("_index", "_voters_only", "_targets", "_sample_weights"):
+            self.__dict__.pop(name, None)
+        self._check_search()
+        self._shards = Shards(self, X, y, sample_weight, read)
+
+    def _fit_shard(self, block: Block) -> None:
+        """Become the model of one partition."""
+        self.__dict__.pop("feature_names_in_", None)
+        self._fit_index(block.X)
+
+    def _shard_facts(self) -> Fields:
+        """The little that the model of all partitions must know of this one."""
+        return {
+            "rows": self.n_samples_fit_,
+            "metric": (self.effective_metric_, self.effective_metric_params_),
+        }
+
+    def _adopt_shards(self, facts: list[Fields]) -> None:
+        self.effective_metric_, self.effective_metric_params_ = facts[0]["metric"]
+        self.n_samples_fit_ = sum(own["rows"] for own in facts)
+
+    def _shard_context(self) -> Any:
+        """The little that a shard must know of the whole."""
+
+    def _put_forward(self, queries: Any, question: Question, context: Any) -> Candidates:
+        """A shard's answer. None stands for its own rows."""
+        are_own, queries = queries is None, self._queries(queries)
+        searcher: Any = self._searcher(queries)
+        if question.k is None:
+            search = searcher.within_others if are_own else searcher.within
+            return Candidates(search(queries, question.radius, self._metric, 1))
+        if not (k := min(question.k, self.n_samples_fit_ - are_own)):
+            return Candidates(Neighbourhoods.empty(queries.shape[0]))
+        search = searcher.nearest_others if are_own else searcher.nearest
+        return Candidates(Neighbourhoods.of_table(*search(queries, k, self._metric, 1)))
+
+    def _made_up(self, question: Question) -> Candidates:
+        """An answer of the right form, for one query."""
+        shape = (1, question.k or 1)
+        return Candidates(Neighbourhoods.of_table(np.full(shape, 2.0**-20), np.zeros(shape, np.int64)))
+
     def _state(self) -> Fields:
+        if self._shards is not None:
+            raise ValueError(
+                "cannot save a model that was fitted on Dask input: its rows are on the workers, and a model file "
+                "must hold them all. Fit it on X.compute() to save it, or fit again from the data"
+            )
         rows = self._index.rows()
         return {
             "rows": {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}

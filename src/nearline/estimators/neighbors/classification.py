@@ -1,24 +1,29 @@
 """Classification by a vote of the neighbours."""
 
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 
+from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.voting import Holdout, Voting
+from nearline.estimators.rows import Block
+from nearline.estimators.scores import Classifier
 from nearline.estimators.targets import class_targets, row_weights
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields, saved_array, saved_labels
 from nearline.runtime.text import listed
 from nearline.search import votes
 from nearline.search.votes import Ballots
 
 
-class ClassVoting(ClassifierMixin, Voting):
+class ClassVoting(Classifier, Voting):
     tie_break: str
     class_weight: Any
+    _totals_of_shards: list[Array] | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -30,7 +35,10 @@ class ClassVoting(ClassifierMixin, Voting):
 
         `sample_weight` multiplies a row's vote. A row of weight 0 is passed over, as if it were not there.
         """
-        self._fit_index(self._learn_targets(X, y, sample_weight))
+        if is_dask(X):
+            self._fit_shards(X, y, sample_weight, partial(class_targets, several=True))
+        else:
+            self._fit_index(self._learn_targets(X, y, sample_weight))
         return self
 
     def _learn_targets(
@@ -42,14 +50,56 @@ class ClassVoting(ClassifierMixin, Voting):
         y = class_targets(self, y, X.shape[0], several=True)
         self._set_classes(_joined_classes(y, classes))
         self._keep_rows(self._codes(y), row_weights(sample_weight, len(y)))
-        if is_whole and isinstance(self.class_weight, dict):
+        if is_whole:
+            self._check_class_weight()
+        self._check_voting()
+        return X
+
+    def _check_class_weight(self) -> None:
+        if isinstance(self.class_weight, dict):
             known = set(self._classes[0].tolist())
             if (unknown := set(self.class_weight) - known) and known - set(self.class_weight):
                 raise ValueError(
                     f"class_weight names {listed(sorted(map(str, unknown)))}, which y does not hold"
                 )
+
+    def _class_totals(self) -> list[Array]:
+        """For each output, the weight of each class."""
+        if self._totals_of_shards is not None:
+            return self._totals_of_shards
+        used = slice(getattr(self, "n_samples_fit_", None))
+        weights = None if self._sample_weights is None else self._sample_weights[used]
+        pairs = zip(self._classes, self._targets[used].T, strict=True)
+        return [np.bincount(codes, weights, len(classes)) for classes, codes in pairs]
+
+    def _fit_shard(self, block: Block) -> None:
+        self._set_classes(_joined_classes(block.y, None))
+        self._keep_rows(self._codes(block.y), block.weights)
+        super()._fit_shard(block)
+
+    def _shard_facts(self) -> Fields:
+        return super()._shard_facts() | {"classes": self._classes, "totals": self._class_totals()}
+
+    def _adopt_shards(self, facts: list[Fields]) -> None:
+        outputs = zip(*(own["classes"] for own in facts), strict=True)
+        self._set_classes([reduce(np.union1d, labels) for labels in outputs])
+        totals = [np.zeros(len(classes)) for classes in self._classes]
+        for own in facts:
+            for output, classes in enumerate(self._classes):
+                totals[output][np.searchsorted(classes, own["classes"][output])] += own["totals"][output]
+        self._totals_of_shards, self._totals = totals, totals[0]
+        self._usual_target = np.full((1, len(totals)), 0)
+        self._usual_target[0, 0] = np.argmax(totals[0] * (1 if self._factors is None else self._factors))
+        self._check_class_weight()
         self._check_voting()
-        return X
+        super()._adopt_shards(facts)
+
+    def _shard_context(self) -> Any:
+        return self._classes
+
+    def _shared_targets(self, targets: Array, context: Any) -> Array:
+        columns = zip(context, self._classes, targets.T, strict=True)
+        return np.stack([np.searchsorted(shared, own)[codes] for shared, own, codes in columns], axis=1)
 
     def _check_voting(self) -> None:
         self._weighting()
@@ -75,6 +125,7 @@ class ClassVoting(ClassifierMixin, Voting):
 
     def _keep_rows(self, targets: Array, weights: Array | None) -> None:
         super()._keep_rows(targets, weights)
+        self._totals_of_shards = None
         self._totals = np.bincount(targets[:, 0], weights, len(self._classes[0])).astype(np.float64)
         self._has_silent_rows |= self._factors is not None and not self._factors.all()
 
@@ -116,14 +167,17 @@ class ClassVoting(ClassifierMixin, Voting):
         ends = np.cumsum([len(classes) for classes in self._classes])
         return np.split(shares, ends[:-1], axis=1) if self.outputs_2d_ else shares
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The winning labels, (n_queries,) or (n_queries, n_outputs). With None, leave-one-out."""
         return self._predictions(self._poll(X, self._decide))
 
+    @by_partition
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, (n_queries, n_classes), or a list of them for several outputs."""
         return self._probabilities(self._poll(X, self._shares))
 
+    @by_partition
     def predict_or_reject(self, X: Any, threshold: float) -> np.ma.MaskedArray:
         """As `predict`, but masked where the winner's share of the vote is below `threshold`, or nobody votes."""
         threshold, decisions = (

@@ -1,25 +1,22 @@
 """Classification and regression by the k nearest neighbours."""
 
-from collections.abc import Iterator
 from typing import Any
 
+from nearline.estimators.neighbors.base import Question
 from nearline.estimators.neighbors.classification import GrowingClassVoting
 from nearline.estimators.neighbors.queries import NearestQueries
 from nearline.estimators.neighbors.regression import GrowingAveraging
 from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime import arguments
-from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.voters import Electorate, nearest_voters
 
 
 class NearestVoting(NearestQueries, Voting):
     include_ties: bool
 
-    def _voters(self, among: Electorate, queries: Any, spare: int) -> Iterator[tuple[Array, Neighbourhoods]]:
+    def _question(self, queries: Any, are_own: bool) -> Question:
         include_ties = arguments.boolean("include_ties", self.include_ties)
-        return nearest_voters(among, queries, self._k(None, queries, spare > 0), include_ties, spare)
+        return Question(self._k(None, queries, are_own), is_vote=True, include_ties=include_ties)
 
 
 class KNeighborsClassifier(GrowingClassVoting, NearestVoting):

@@ -6,7 +6,8 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
-from nearline.estimators.neighbors.base import NeighborsBase
+from nearline.estimators.base import by_partition
+from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.runtime import arguments
 from nearline.runtime.threads import thread_count
 from nearline.search.neighbourhoods import Neighbourhoods
@@ -27,6 +28,7 @@ def _graph(found: Neighbourhoods, columns: int, mode: str) -> Any:
 
 
 class NearestQueries(NeighborsBase):
+    @by_partition
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Find the nearest training rows, ordered by distance and then by row number.
 
@@ -44,13 +46,18 @@ class NearestQueries(NeighborsBase):
         rows : integer array of the same shape
         """
         queries = self._queries(X)
-        k, searcher = self._k(n_neighbors, queries, X is None), self._searcher(queries)
-        search: Any = searcher.nearest_others if X is None else searcher.nearest
-        distances, rows = search(queries, k, self._metric, thread_count(self.n_jobs))
+        k = self._k(n_neighbors, queries, X is None)
+        if self._relay:
+            distances, rows = (entries.reshape(-1, k) for entries in self._relay(Question(k)).found[1:])
+        else:
+            searcher = self._searcher(queries)
+            search: Any = searcher.nearest_others if X is None else searcher.nearest
+            distances, rows = search(queries, k, self._metric, thread_count(self.n_jobs))
         if sparse.issparse(queries) and (found := (rows < self.n_samples_fit_).sum(axis=1).min()) < k:
             raise too_few(k, found)
         return (distances, rows) if return_distance else rows
 
+    @by_partition
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
@@ -76,6 +83,7 @@ class NearestQueries(NeighborsBase):
 class RadiusQueries(NeighborsBase):
     radius: float
 
+    @by_partition
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
@@ -105,6 +113,7 @@ class RadiusQueries(NeighborsBase):
             else found.split(found.rows)
         )
 
+    @by_partition
     def radius_neighbors_graph(
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
@@ -116,7 +125,9 @@ class RadiusQueries(NeighborsBase):
         return _graph(self._within(X, radius, sort_results and mode == "distance"), self.n_samples_fit_, mode)
 
     def _within(self, X: Any, radius: Any, by_distance: bool) -> Neighbourhoods:
-        queries = self._queries(X)
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        if self._relay:
+            found = self._relay(Question(radius=arguments.number("radius", radius, ends="[]"))).found
+            return found if by_distance else found.by_row()
         search: Any = self._index.within_others if X is None else self._searcher(queries).within
-        radius = self.radius if radius is None else radius
         return search(queries, radius, self._metric, thread_count(self.n_jobs), not by_distance)

@@ -1,10 +1,10 @@
 """Classification and regression by the neighbours within a radius."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from nearline.estimators.neighbors.base import Question
 from nearline.estimators.neighbors.classification import GrowingClassVoting
 from nearline.estimators.neighbors.queries import RadiusQueries
 from nearline.estimators.neighbors.regression import GrowingAveraging
@@ -12,13 +12,11 @@ from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.voters import Electorate, voters_within
 
 
 class _RadiusVoting(RadiusQueries, Voting):
-    def _voters(self, among: Electorate, queries: Any, spare: int) -> Iterator[tuple[Array, Neighbourhoods]]:
-        return voters_within(among, queries, self.radius)
+    def _question(self, queries: Any, are_own: bool) -> Question:
+        return Question(radius=self.radius, is_vote=True)
 
 
 class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
@@ -71,12 +69,7 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
     def outlier_label_(self) -> list[Any] | None:
         classes, given = self._classes, self.outlier_label
         if isinstance(given, str) and given == "most_frequent":
-            used = slice(getattr(self, "n_samples_fit_", None))
-            weights = None if self._sample_weights is None else self._sample_weights[used]
-            return [
-                c[np.bincount(codes, weights).argmax()]
-                for c, codes in zip(classes, self._targets[used].T, strict=True)
-            ]
+            return [c[totals.argmax()] for c, totals in zip(classes, self._class_totals(), strict=True)]
         if given is None:
             return None
         labels = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * len(classes)
@@ -110,6 +103,10 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
 
     def _predictions(self, decisions: Array) -> Array:
         predictions, outliers = super()._predictions(decisions), decisions[:, 0, 0] < 0
+        if (
+            self.outlier_label is not None and predictions.dtype.kind == "U"
+        ):  # so that all parts have one type
+            predictions = predictions.astype(np.result_type(predictions, np.array(self.outlier_label_)))
         if outliers.any():
             labels = np.array(self._outlier_labels(outliers))
             predictions = predictions.astype(np.result_type(predictions, labels))

@@ -1,27 +1,34 @@
 """Regression by the mean of the neighbours' targets."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
+from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.voting import Voting
+from nearline.estimators.rows import Block
+from nearline.estimators.scores import Regressor
 from nearline.estimators.targets import numeric_targets, row_weights
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields, saved_array
 from nearline.search import votes
 from nearline.search.votes import Ballots
 
 
-class Averaging(RegressorMixin, Voting):
+class Averaging(Regressor, Voting):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Remember `X`, (n_samples, n_features), and its targets `y`, (n_samples,) or (n_samples, n_outputs).
 
         `sample_weight` multiplies a row's weight. A row of weight 0 is passed over, as if it were not there.
         """
-        self._fit_index(self._learn_targets(X, y, sample_weight))
+        if is_dask(X):
+            self._fit_shards(X, y, sample_weight, numeric_targets)
+        else:
+            self._fit_index(self._learn_targets(X, y, sample_weight))
         return self
 
     def _learn_targets(self, X: Any, y: Any, sample_weight: Any) -> Any:
@@ -36,6 +43,18 @@ class Averaging(RegressorMixin, Voting):
         self._target_shape = targets.shape[1:]
         self._keep_rows(targets.reshape(len(targets), -1), weights)
 
+    def _fit_shard(self, block: Block) -> None:
+        self._keep_targets(block.y, block.weights)
+        super()._fit_shard(block)
+
+    def _shard_facts(self) -> Fields:
+        return super()._shard_facts() | {"target_shape": self._target_shape}
+
+    def _adopt_shards(self, facts: list[Fields]) -> None:
+        self._target_shape = facts[0]["target_shape"]
+        self._usual_target = np.zeros((1, math.prod(self._target_shape)))
+        super()._adopt_shards(facts)
+
     def _decide(self, ballots: Ballots) -> Array:
         return votes.moments(ballots, False)
 
@@ -47,6 +66,7 @@ class Averaging(RegressorMixin, Voting):
     def _labels_of(self, targets: Array) -> Array:
         return np.ascontiguousarray(targets).reshape(-1, *self._target_shape)
 
+    @by_partition
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The float64 means, (n_queries,) or (n_queries, n_outputs). With None, leave-one-out.
 
@@ -56,6 +76,7 @@ class Averaging(RegressorMixin, Voting):
         means = self._predictions(moments)
         return (means, self._labels_of(moments[:, :, 1])) if return_std else means
 
+    @by_partition
     def predict_quantiles(self, X: Any, quantiles: Any = (0.25, 0.5, 0.75)) -> Array:
         """Weighted quantiles of the neighbours' targets: the shape of `predict`, followed by that of `quantiles`.
 
@@ -83,8 +104,8 @@ class GrowingAveraging(Averaging):
             return self.fit(X, y, sample_weight)
         X = self._fitted_input(X)
         targets = numeric_targets(self, y, X.shape[0]).reshape(X.shape[0], -1)
-        if targets.shape[1] != self._targets.shape[1]:
-            raise ValueError(f"y has {targets.shape[1]} outputs, but had {self._targets.shape[1]} before")
+        if targets.shape[1] != (outputs := math.prod(self._target_shape)):
+            raise ValueError(f"y has {targets.shape[1]} outputs, but had {outputs} before")
         weights, index = row_weights(sample_weight, len(targets), True), self._extended_index(X)
         self._add_rows(targets, weights)
         self._index, self.n_samples_fit_ = index, index.shape[0]

@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from nearline.estimators.neighbors.base import NeighborsBase
 from nearline.estimators.neighbors.queries import MODES, NearestQueries, RadiusQueries
 from nearline.runtime import arguments
+from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields
 
 
@@ -15,7 +16,10 @@ class _Unsupervised(NeighborsBase):
         """Index a copy of `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored."""
         self._forget()
         arguments.choice("mode", getattr(self, "mode", MODES[0]), MODES)
-        self._fit_index(self._input(X, reset=True))
+        if is_dask(X):
+            self._fit_shards(X)
+        else:
+            self._fit_index(self._input(X, reset=True))
         return self
 
 
@@ -169,7 +173,7 @@ def _own_graph(
     loops = (
         mode == "connectivity" if include_self == "auto" else arguments.boolean("include_self", include_self)
     )
-    return model, model._queries(None) if loops else None
+    return model, (X if is_dask(X) else model._queries(None)) if loops else None
 
 
 def kneighbors_graph(

@@ -7,15 +7,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
-from nearline.estimators.neighbors.base import NeighborsBase
+from nearline.estimators.base import by_partition
+from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.neighbors.weighting import Weighting
-from nearline.estimators.targets import row_weights
+from nearline.estimators.targets import check_some_weight, row_weights
 from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.saved import Fields
 from nearline.runtime.threads import thread_count
+from nearline.search.candidates import Candidates
 from nearline.search.neighbourhoods import Neighbourhoods
 from nearline.search.searcher import Searcher
-from nearline.search.voters import Electorate
+from nearline.search.voters import Electorate, nearest_voters, too_few, voters_within
 from nearline.search.votes import Ballots
 
 
@@ -35,10 +37,14 @@ class Voting(NeighborsBase):
     _targets: Array  # (rows, outputs)
     _sample_weights: Array | None
     _has_silent_rows: bool  # of weight 0
+    _usual_target: Array  # after a fit on Dask input: one row of `_targets` that has a vote
     _voters_only: tuple[Searcher, Searcher, Array | None] | None = None
 
-    def _voters(self, among: Electorate, queries: Any, spare: int) -> Iterator[tuple[Array, Neighbourhoods]]:
+    def _question(self, queries: Any, are_own: bool) -> Question:
         raise NotImplementedError
+
+    def _voters(self, among: Electorate, queries: Any, spare: int) -> Iterator[tuple[Array, Neighbourhoods]]:
+        return _voters(among, queries, self._question(queries, spare > 0), spare)
 
     def _decide(self, ballots: Ballots) -> Array:
         """One row for each query, from which `_predictions` makes what `predict` returns."""
@@ -116,6 +122,8 @@ class Voting(NeighborsBase):
     def _poll(self, X: Any, summarise: Callable[[Ballots], Array]) -> Array:
         """`summarise` gives one row for each query of a part. Return them for all queries, in order."""
         queries, weighting, holdout, copies = self._queries(X), self._weighting(), None, None
+        if self._relay:
+            return summarise(self._relayed_ballots(queries, self._relay, weighting))
         if X is None:
             holdout = Holdout(np.arange(self.n_samples_fit_), np.arange(self.n_samples_fit_))
         elif queries.shape[0] > 1 and self.effective_metric_ != "nan_euclidean":
@@ -135,6 +143,53 @@ class Voting(NeighborsBase):
         assert results is not None
         return results if copies is None else results[copies.ravel()]
 
+    def _relayed_ballots(
+        self, queries: Any, relay: Callable[[Question], Candidates], weighting: Weighting
+    ) -> Ballots:
+        """The voters stand in for the training rows."""
+        question = self._question(queries, False)
+        found, (self._targets, *weights) = relay(question)
+        if question.k and (fewest := int(np.diff(found.starts).min())) < question.k:
+            raise too_few(question.k, fewest)
+        self._sample_weights, entries = weights[0] if weights else None, np.arange(len(found.rows))
+        ballots = self._ballots(entries, found._replace(rows=entries), weighting, None)
+        return ballots._replace(rows=found.rows[ballots.rows])
+
+    def _shard_facts(self) -> Fields:
+        weights = self._sample_weights
+        return super()._shard_facts() | {"weight": self.n_samples_fit_ if weights is None else weights.sum()}
+
+    def _adopt_shards(self, facts: list[Fields]) -> None:
+        check_some_weight(sum(own["weight"] for own in facts))
+        self._weighting()
+        super()._adopt_shards(facts)
+
+    def _put_forward(self, queries: Any, question: Question, context: Any) -> Candidates:
+        if not question.is_vote:
+            return super()._put_forward(queries, question, context)
+        voters = self.n_samples_fit_
+        if self._has_silent_rows:
+            voters = np.count_nonzero(self._row_weights(np.arange(voters)) != 0)
+        found = Neighbourhoods.empty(queries.shape[0])
+        if voters:
+            question = question._replace(k=question.k and min(question.k, voters))
+            found = Neighbourhoods.of_parts(
+                list(_voters(self._electorate(queries, None), queries, question, 0))
+            )
+        weights = () if self._sample_weights is None else (self._sample_weights[found.rows],)
+        return Candidates(found, (self._shared_targets(self._targets[found.rows], context), *weights))
+
+    def _shared_targets(self, targets: Array, context: Any) -> Array:
+        """A shard's targets as the model of all partitions has them."""
+        return targets
+
+    def _made_up(self, question: Question) -> Candidates:
+        found = super()._made_up(question).found
+        if not question.is_vote:
+            return Candidates(found)
+        return Candidates(found, (self._usual_target.repeat(len(found.rows), axis=0),))
+
+    @by_partition
     def explain(self, X: Any) -> list[Bunch]:
         """For each query, its `prediction` and the `neighbors`, `distances`, `labels` and `weights` behind it.
 
@@ -165,11 +220,19 @@ class Voting(NeighborsBase):
         ]
 
     def _state(self) -> Fields:
-        weights = None if self._sample_weights is None else self._sample_weights[: self.n_samples_fit_]
-        return super()._state() | {"sample_weights": weights}
+        state, weights = super()._state(), self._sample_weights
+        return state | {"sample_weights": None if weights is None else weights[: self.n_samples_fit_]}
 
     def _restored_weights(self, state: Fields) -> Array | None:
         return row_weights(state["sample_weights"], self.n_samples_fit_)
+
+
+def _voters(
+    among: Electorate, queries: Any, question: Question, spare: int
+) -> Iterator[tuple[Array, Neighbourhoods]]:
+    if question.k is None:
+        return voters_within(among, queries, question.radius)
+    return nearest_voters(among, queries, question.k, question.include_ties, spare)
 
 
 def _appended(room: Array, used: int, more: Array) -> Array:

@@ -1,0 +1,162 @@
+"""From Dask arrays and data frames to partitions of rows, and from results back to lazy arrays."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from operator import getitem
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+
+from nearline.cluster.partitions import Partitions, as_task, literal, task
+from nearline.runtime.parts import is_dask
+
+
+class Split(NamedTuple):
+    """A collection's partitions, each with all columns, and their lengths: NaN where unknown."""
+
+    delayed: list[Any]
+    lengths: tuple[float, ...]
+
+    @classmethod
+    def of(cls, collection: Any, name: str = "X") -> "Split":
+        if isinstance(collection, da.Array):
+            if any(math.isnan(size) for size in collection.shape[1:]):
+                raise ValueError(
+                    f"the number of columns of {name} is unknown; call {name}.compute_chunk_sizes()"
+                )
+            rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+            return cls(list(rows.to_delayed(optimize_graph=False).ravel()), rows.chunks[0])
+        if not hasattr(collection, "map_partitions") or not hasattr(collection, "ndim"):
+            raise ValueError(f"{name} must be a Dask array or data frame; got {type(collection).__name__}")
+        # Optimised one by one, the columns of one frame may be cut into different partitions.
+        delayed = collection.to_delayed(optimize_graph=False)
+        return cls(delayed, (math.nan,) * len(delayed))
+
+    def measured(self) -> "Split":
+        """With all lengths known, at the cost of a pass if they are not."""
+        if not any(map(math.isnan, self.lengths)):
+            return self
+        return self._replace(lengths=dask.compute(*(task(_length, part) for part in self.delayed)))
+
+    def spans(self) -> list[tuple[int, int]]:
+        return list(pairwise(accumulate(map(int, self.lengths), initial=0)))
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def example_row(X: Any) -> Any:
+    """A row in memory with the columns of `X`, on which checks and methods can be tried."""
+    if X.ndim != 2:
+        raise ValueError(f"X must have rows and columns; it is {X.ndim}-dimensional")
+    if isinstance(X, da.Array):
+        Split.of(X)
+        return np.ones((1, X.shape[1]))
+    import pandas as pd
+
+    return pd.DataFrame(np.ones((1, len(X.columns))), columns=X.columns)
+
+
+def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
+    """Partitions of (X, *others), cut as X is. The others may be Dask collections, in memory, numbers or None."""
+    rows, columns = Split.of(X), []
+    for name, values in others.items():
+        if not is_dask(values) and np.ndim(values) == 0:
+            columns.append([values] * len(rows.delayed))
+            continue
+        if is_dask(values):
+            own = Split.of(values, name)
+            if len(own.delayed) == len(rows.delayed) and not any(
+                a < b or b < a for a, b in zip(own.lengths, rows.lengths, strict=True)
+            ):  # unknown lengths are compared when the partitions meet
+                columns.append(own.delayed)
+                continue
+            own = own.measured()
+        else:
+            own = Split([values if hasattr(values, "shape") else np.asarray(values)], (len(values),))
+        rows = rows.measured()
+        if sum(own.lengths) != sum(rows.lengths):
+            raise ValueError(
+                f"X and {name} have inconsistent numbers of samples: {sum(rows.lengths)} and {sum(own.lengths)}"
+            )
+        columns.append(_cut_like(rows, own, is_dask(values)))
+    partitions: Partitions[Any] = Partitions(list(zip(rows.delayed, *columns, strict=True)), True)
+    return partitions.through(_if_any_rows, [list(others)] * len(rows.delayed))
+
+
+def _cut_like(rows: Split, other: Split, is_delayed: bool) -> list[Any]:
+    spans, cut = other.spans(), []
+    for start, stop in rows.spans():
+        pieces = [
+            (part, slice(max(start - first, 0), stop - first))
+            for part, (first, last) in zip(other.delayed, spans, strict=True)
+            if max(first, start) < min(last, stop)
+        ]
+        cut.append(task(_joined, pieces) if is_delayed else literal(_joined(pieces)))
+    return cut
+
+
+def _joined(pieces: list[tuple[Any, slice]]) -> Any:
+    return np.concatenate([np.asarray(part)[span] for part, span in pieces] or [np.empty(0)])
+
+
+def _if_any_rows(part: tuple[Any, ...], names: list[str]) -> Any:
+    for name, values in zip(names, part[1:], strict=True):
+        if np.ndim(values) and len(values) != part[0].shape[0]:
+            raise ValueError(
+                f"X has {part[0].shape[0]} rows and {name} has {len(values)}; if they are only cut differently, "
+                "pass Dask arrays of known chunk sizes"
+            )
+    return part if part[0].shape[0] else None
+
+
+def lazy(results: Sequence[Any], lengths: Sequence[float], example: Any) -> Any:
+    """Dask arrays from the delayed results of partitions, which are None where there are no rows.
+
+    Each result has the form of `example`, the result for one row: an array, or a tuple or list of arrays.
+    """
+    if isinstance(example, tuple | list):
+        return type(example)(
+            lazy([task(_member, result, place) for result in results], lengths, member)
+            for place, member in enumerate(example)
+        )
+    if not (isinstance(example, np.ndarray) or sparse.issparse(example)):
+        raise ValueError(
+            "with Dask input the result is a Dask array, and this one cannot be; compute X first"
+        )
+    empty = example[:0]
+    chunks = [
+        da.from_delayed(
+            task(_or_else, result, empty),
+            (length if math.isnan(length) else int(length), *empty.shape[1:]),
+            meta=empty,
+        )
+        for result, length in zip(results, lengths, strict=True)
+    ]
+    return da.concatenate(chunks, allow_unknown_chunksizes=True)
+
+
+def _member(result: Any, place: int) -> Any:
+    return None if result is None else getitem(result, place)
+
+
+def _or_else(result: Any, empty: Any) -> Any:
+    return empty if result is None else result
+
+
+def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
+    """`function` of each partition of `X`, lazily."""
+    return lazy(side_by_side(X).tasks(lambda part: function(*part)), Split.of(X).lengths, example)
+
+
+def map_frames(function: Callable[[Any], Any], frame: Any) -> Any:
+    """The same from a data frame to another. `function` must take an empty one too."""
+    from dask.dataframe.utils import make_meta
+
+    return frame.map_partitions(partial(as_task, function), meta=function(make_meta(frame)))

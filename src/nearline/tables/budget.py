@@ -1,0 +1,72 @@
+"""How much memory the data may take, and what follows from that."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nearline.runtime.arguments import ArgumentError
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_USUAL = 10**9
+# Larger blocks are no quicker to work on.
+_LARGEST_BLOCK, _SMALLEST_BLOCK = 1 << 24, 1 << 12
+_MOST_SAMPLED, _FEWEST_SAMPLED = 20_000, 1000
+# At the peak of a comparison in memory, in bytes: for each cell beside its own text, and for each encoded value.
+_PER_CELL, _PER_VALUE = 32, 48
+
+
+class Budget(NamedTuple):
+    size: int
+
+    @classmethod
+    def of(cls, memory: int | str | None, wants_all_rows: bool = False) -> "Budget":
+        """From bytes, or text such as "500MB". By default 1 GB, or half the machine's for work that wants all rows."""
+        if memory is None:
+            return cls(max(_USUAL, _installed() // 2) if wants_all_rows else _USUAL)
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", str(memory).strip().lower())
+        size = int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""]) if match else 0
+        if size < 1000:
+            raise ArgumentError(
+                f"--memory must be a size of at least 1KB, such as 500MB or 2GiB; got {memory!r}"
+            )
+        return cls(size)
+
+    def __str__(self) -> str:
+        return in_words(self.size)
+
+    @property
+    def block(self) -> int:
+        """The bytes to read at a time."""
+        return min(_LARGEST_BLOCK, max(_SMALLEST_BLOCK, self.size // 64))
+
+    def holds_cells(self, cells: int, size: int) -> bool:
+        """Whether a table of `size` bytes can be read whole."""
+        return cells * _PER_CELL + 3 * size <= self.size
+
+    def holds_values(self, values: int) -> bool:
+        """Whether models can be compared on an encoded table in memory."""
+        return values * _PER_VALUE <= self.size
+
+    def sample_rows(self, columns: int, row_size: float) -> int:
+        affordable = self.size / (columns * (_PER_CELL + _PER_VALUE) + 6 * row_size)
+        return int(min(_MOST_SAMPLED, max(_FEWEST_SAMPLED, affordable)))
+
+
+def needed_for(values: int) -> str:
+    """About the budget with which so many encoded values would be held."""
+    return in_words(values * _PER_VALUE * 1.5)
+
+
+def in_words(size: float) -> str:
+    power = max(power for power in _UNITS.values() if size >= 1000**power or not power)
+    return f"{size / 1000**power:.3g}{list(_UNITS)[power].upper()}B"
+
+
+def _installed() -> int:
+    """The memory of the machine, or of the container if that is less. 0 where the system does not say."""
+    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
+    with suppress(OSError, ValueError):  # no container, or "max"
+        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return size

@@ -1,0 +1,285 @@
+"""Cross-validation on a table that is read a block at a time.
+
+Settings are chosen on the sample. One pass then makes a summary of each fold for all the direct models, and each is
+solved from the summaries of the other folds. A last pass scores every row.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearline.estimators.rows import Block
+from nearline.linear.summarise import summarise_all
+from nearline.linear.summary import Summary
+from nearline.runtime.arrays import Array
+from nearline.runtime.parts import Parts
+from nearline.runtime.saved import Fields
+from nearline.runtime.text import counted
+from nearline.runtime.threads import spans
+from nearline.tables.budget import Budget, in_words, needed_for
+from nearline.tables.candidates import CHOOSING_ROWS, Candidate, Sample, reason_against, terms_of
+from nearline.tables.comparison import Comparison, Entrants, Result, ranked
+from nearline.tables.encoding import Encoding
+from nearline.tables.features import take
+from nearline.tables.learner import Learner, Training, doubts_about
+from nearline.tables.scores import Score, Sums, trivial_guess
+from nearline.tables.stream import Rows, Stream
+
+_EPOCHS = 5
+# A model is too slow for a stream if it would be too slow for this many rows: its cost beside that of reading them
+# does not depend on their number.
+_JUDGED_ROWS = 10**6
+_SUMMARIES_HELD, _ALWAYS_ALLOWED = 24, 1 << 27
+
+
+class _Plan(NamedTuple):
+    encoding: Encoding
+    settings: Fields
+    models: list[Any]  # one made without each fold, and then the final one
+
+
+class _Dealer(NamedTuple):
+    """Encodes rows, and deals them into folds: as in the sample if it has their key, and else by the key itself."""
+
+    keys: Array
+    folds: Array
+    n_folds: int
+    values: int  # to encode at a time
+
+    def folds_of(self, keys: Array) -> Array:
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(
+            self.keys[places] == keys,
+            self.folds[places],
+            (keys >> np.uint64(8)).astype(np.intp) % self.n_folds,
+        )
+
+    def by_fold(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[int, Array, Array]]:
+        """A fold's number, and the positions and matrix of some of its rows."""
+        folds = self.folds_of(rows.keys)
+        for fold in range(self.n_folds):
+            members = np.flatnonzero(folds == fold)
+            for span in spans(len(members), self.values // encoding.width):
+                yield (
+                    fold,
+                    members[span],
+                    encoding.matrix({n: take(c, members[span]) for n, c in rows.columns.items()}),
+                )
+
+
+class _Timed(NamedTuple):
+    """Results that can be merged, by name, and the seconds that each model took."""
+
+    results: dict[Any, Any]
+    seconds: dict[str, float]
+
+    def add(self, key: Any, result: Any) -> None:
+        self.results[key] = self.results[key].merge(result) if key in self.results else result
+
+    def merge(self, other: "_Timed") -> "_Timed":
+        both = _Timed(dict(self.results), {name: s + other.seconds[name] for name, s in self.seconds.items()})
+        for key, result in other.results.items():
+            both.add(key, result)
+        return both
+
+
+def _summaries(dealer: _Dealer, plans: dict[str, _Plan], rows: Rows) -> _Timed:
+    found = _Timed({}, {})
+    for name, (encoding, _, (model,)) in plans.items():
+        start, y = time.perf_counter(), rows.y[:, None] if rows.y.dtype.kind == "f" else rows.y
+        for fold, members, X in dealer.by_fold(rows, encoding):
+            found.add((name, fold), summarise_all(model._samples(Parts(Block(X, y[members])))))
+        found.seconds[name] = time.perf_counter() - start
+    return found
+
+
+def _held_out_predictions(dealer: _Dealer, plan: _Plan, rows: Rows) -> Array:
+    predictions = np.empty_like(rows.y)
+    for fold, members, X in dealer.by_fold(rows, plan.encoding):
+        predictions[members] = plan.models[fold].predict(X)
+    return predictions
+
+
+def _scores(dealer: _Dealer, plans: dict[str, _Plan], scoring: str, guess: float, rows: Rows) -> _Timed:
+    found = _Timed({}, dict.fromkeys(plans, 0.0))
+    if len(rows.y):
+        found.add(None, Sums.of(scoring, rows.y, np.full_like(rows.y, guess), rows.keys))
+        for name, plan in plans.items():
+            start = time.perf_counter()
+            found.add(name, Sums.of(scoring, rows.y, _held_out_predictions(dealer, plan, rows), rows.keys))
+            found.seconds[name] = time.perf_counter() - start
+    return found
+
+
+def _epoch_step(dealer: _Dealer, encoding: Encoding, rows: Rows, models: list[Any]) -> list[Any]:
+    """All the perceptrons see a block while it is at hand, each without its own fold."""
+    models, folds = list(map(copy, models)), dealer.folds_of(rows.keys)
+    for span in spans(len(rows.y), dealer.values // encoding.width):
+        X = encoding.matrix({name: take(column, span) for name, column in rows.columns.items()})
+        for fold, model in enumerate(models):
+            model.partial_fit(X, rows.y[span], sample_weight=folds[span] != fold)
+    return models
+
+
+class StreamedComparison(Comparison):
+    """`rows`, `folds` and the predictions of a result are those of the sample. Scores and models are of all rows."""
+
+    def __init__(
+        self, stream: Stream, scoring: str, budget: Budget, seed: int, progress: Callable[[str], None]
+    ) -> None:
+        sample, census = stream.sample, stream.census
+        keys, firsts, groups = np.unique(stream.keys, return_index=True, return_inverse=True)
+        are_classes = sample.target.classes is not None
+        super().__init__(
+            Training(sample.columns, sample.target.values, groups, scoring, are_classes), seed, progress
+        )
+        self._stream, self._budget, self._plans = stream, budget, dict[str, _Plan]()
+        self._dealer = _Dealer(keys, self.folds[firsts], self.n_folds, max(budget.block // 4, 1 << 16))
+        self._doubts: dict[str, list[Warning]] = {}
+        self.n_rows, self.tallies = census.rows, census.columns
+        self.width = Encoding.of(self.tallies, False).width
+        if are_classes:
+            self.class_counts = np.array([census.target.counts[str(c)] for c in range(self.rows.y.max() + 1)])
+            self.guess = float(self.class_counts.argmax())
+        else:
+            self.guess = float(
+                trivial_guess(self.rows.y, scoring) if "absolute" in scoring else census.target.mean
+            )
+
+    def _reason_against(self, name: str, fixed: Fields, is_alone: bool) -> str | None:
+        if name == "knn":
+            needed = needed_for(self.n_rows * self.width)
+            return (
+                f"it needs all rows in memory here, and they do not fit; that takes about --memory {needed}"
+            )
+        if (
+            reason := None
+            if is_alone
+            else reason_against(name, fixed, min(self.n_rows, _JUDGED_ROWS), self.width)
+        ):
+            return reason
+        size = _SUMMARIES_HELD * 8 * terms_of(name, fixed, self.width) ** 2
+        is_large = name != "perceptron" and size > max(self._budget.size, _ALWAYS_ALLOWED)
+        return (
+            f"its summaries do not fit in memory; they take about --memory {in_words(size)}"
+            if is_large
+            else None
+        )
+
+    def ranking(self, entrants: Entrants) -> tuple[list[Result], dict[str, str]]:
+        seconds: dict[str, float] = {}
+
+        def plan(name: str, candidate: Candidate, fixed: Fields) -> _Plan:
+            self._progress(f"{name}, choosing settings")
+            start, plan = time.perf_counter(), self._plan(name, candidate, fixed)
+            seconds[name] = time.perf_counter() - start
+            return plan
+
+        plans, skipped = self._tried(entrants, plan)
+        if direct := {name: plan for name, plan in plans.items() if name != "perceptron"}:
+            self._progress("summarising the folds")
+            summaries = self._stream.fold(partial(_summaries, self._dealer, direct), _Timed.merge)
+            for name, own in direct.items():
+                plans[name] = self._solved(
+                    name, own, [summaries.results[name, f] for f in range(self.n_folds)]
+                )
+                seconds[name] += summaries.seconds[name]
+        self._progress("scoring")
+        work = partial(_scores, self._dealer, plans, self.rows.scoring, self.guess)
+        scores, self._plans = self._stream.fold(work, _Timed.merge), plans
+        self._baseline = scores.results[None].score(self.rows.scoring)
+        results = [
+            Result(
+                name,
+                scores.results[name].score(self.rows.scoring),
+                seconds[name] + scores.seconds[name],
+                _held_out_predictions(self._dealer, own, self._sampled()),
+            )
+            for name, own in plans.items()
+        ]
+        return ranked(results), skipped
+
+    def _sampled(self) -> Rows:
+        return Rows(self.rows.columns, self.rows.y, self._stream.keys, self._stream.census.skipped)
+
+    def _plan(self, name: str, candidate: Candidate, fixed: Fields) -> _Plan:
+        """With a model that knows the columns, classes and basis from the sample; or the trained perceptrons."""
+        encoding = Encoding.of(self.tallies, candidate.is_linear)
+        is_first = np.zeros(len(self.order), bool)
+        is_first[np.unique(self.rows.y, return_index=True)[1]] = (
+            self.rows.are_classes
+        )  # no class may be missing
+        size = max(CHOOSING_ROWS // 5, min(CHOOSING_ROWS, self._budget.size // 64 // encoding.width))
+        some = self.order[is_first[self.order] | (np.arange(len(self.order)) < size)]
+        rows = self._some(some)
+        sample = Sample(encoding.matrix(rows.columns), *rows[1:], self.n_rows)
+        with doubts_about(encoding):
+            settings = candidate.choose(sample, fixed)
+            model = candidate.make(sample, settings)
+            if name != "perceptron":
+                return _Plan(encoding, settings, [model.fit(sample.X, sample.y)])
+        if model.class_weight:
+            model.set_params(
+                class_weight=dict(enumerate((self.class_counts.mean() / self.class_counts).tolist()))
+            )
+        models = [
+            copy(model).partial_fit(sample.X, sample.y, np.unique(sample.y), self.folds[some] != fold)
+            for fold in range(self.n_folds + 1)
+        ]
+        settings = {"max_iter": _EPOCHS} | settings
+        return _Plan(encoding, settings, self._trained(encoding, models, settings["max_iter"]))
+
+    def _trained(self, encoding: Encoding, models: list[Any], epochs: int) -> list[Any]:
+        for epoch in range(epochs):
+            self._progress(f"perceptron, epoch {epoch + 1} of {epochs}")
+            models = self._stream.chain(partial(_epoch_step, self._dealer, encoding), models)
+            for model in models:
+                model._join_epochs(epoch, skip=epoch == 0)
+            if all(model.converged_ for model in models):
+                break
+        y, shares = self.rows.y, np.bincount(self.rows.y) / len(self.rows.y)
+        if np.mean(y[1:] != y[:-1]) < (1 - shares @ shares) / 2:
+            self._doubts["perceptron"] = [
+                UserWarning(
+                    "the rows are sorted by class, and the perceptron took them in that order; "
+                    "shuffle them, or use --model fisher"
+                )
+            ]
+        return models
+
+    def _solved(self, name: str, plan: _Plan, summaries: list[Summary]) -> _Plan:
+        models = []
+        for fold in range(self.n_folds + 1):
+            models.append(copy(plan.models[0]))
+            with doubts_about(plan.encoding) as self._doubts[name]:
+                models[-1]._solve(reduce(Summary.merge, summaries[:fold] + summaries[fold + 1 :]))
+        return plan._replace(models=models)
+
+    def baseline(self) -> Score:
+        return self._baseline
+
+    def final(self, name: str, candidate: Candidate, fixed: Fields) -> tuple[Learner, list[Warning]]:
+        encoding, settings, models = self._plans[name]
+        return Learner(encoding, models[-1], settings), self._doubts.get(name, [])
+
+    def confidences(self, name: str, candidate: Candidate, settings: Fields) -> Array:
+        (encoding, _, models), confidences = self._plans[name], np.empty(len(self.folds))
+        for fold, members, X in self._dealer.by_fold(self._sampled(), encoding):
+            confidences[members] = Learner(encoding, models[fold], settings).answers(X).confidence
+        return confidences
+
+    def notes(self, chose_settings: bool) -> list[str]:
+        how = (
+            f"streamed, with --memory {self._budget}"
+            if self._stream.parts.is_local
+            else "streamed on the cluster"
+        )
+        chosen = "the columns to use, the settings" if chose_settings else "the columns to use"
+        return [
+            f"the table was {how}; fits and scores are of all rows, but {chosen} and the calibration come from a "
+            f"sample of {counted(len(self.folds), 'row')}"
+        ]

@@ -1,0 +1,18 @@
+import distributed
+import pytest
+
+from nearline.cluster.connection import local_cluster
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    """Two worker processes on loopback."""
+    with local_cluster(2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2, 120)
+        yield client

@@ -1,0 +1,46 @@
+import os
+import signal
+
+import dask.array as da
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone, is_classifier
+
+import nearline as nl
+from tests.cluster.rows import problem
+
+X, Y, LABELS, _ = problem()
+
+
+def fatal_once(marker):
+    """Partitions of which a late one kills the first worker that reads it."""
+
+    def read(block, block_id):
+        if block_id[0] == 4 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    return da.from_array(X, (100, 4)).map_blocks(read, meta=X[:0])
+
+
+@pytest.mark.parametrize("model", [nl.LinearRegression(), nl.KNeighborsClassifier()], ids=repr)
+def test_killing_a_worker_during_a_fit_changes_no_bit(client, tmp_path, model):
+    y = da.from_array(LABELS if is_classifier(model) else Y, 100)
+    expected = clone(model).fit(da.from_array(X, (100, 4)), y).predict(X)
+    before = set(client.run(os.getpid).values())
+    assert_array_equal(model.fit(fatal_once(tmp_path / "killed"), y).predict(X), expected)
+    assert len(before & set(client.run(os.getpid).values())) == 1
+
+
+def test_killing_a_worker_between_queries_changes_no_bit(client):
+    model, expected = (
+        nl.NearestNeighbors().fit(da.from_array(X, (100, 4))),
+        nl.NearestNeighbors().fit(X).kneighbors(X),
+    )
+    assert_array_equal(model.kneighbors(X), expected)
+    holdings = client.has_what()
+    fullest = max(holdings, key=lambda worker: len(holdings[worker]))
+    assert len(holdings[fullest]) >= 3
+    os.kill(client.run(os.getpid)[fullest], signal.SIGKILL)
+    assert_array_equal(model.kneighbors(X), expected)

@@ -1,0 +1,95 @@
+import warnings
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nearline as nl
+from tests.processes import python
+from tests.tables.test_streaming import SMALL, fitted, sales, terms
+
+
+@pytest.fixture
+def parts(tmp_path):
+    (tmp_path / "parts").mkdir()
+    for number, start in enumerate(range(0, 4000, 1000)):
+        sales()[start : start + 1000].to_csv(f"parts/{number}.csv", index=False)
+    return "parts"
+
+
+def test_the_commands_give_on_a_cluster_what_they_give_here(run, cluster, parts):
+    np.save("points.npy", np.random.default_rng(0).integers(0, 5, (500, 3)))
+    for command in (
+        ["fit", parts, "--target", "band", "--drop", "price", "-o", "model"],
+        ["predict", "model", parts, "--explain"],
+        ["evaluate", "model", parts, "--json"],
+        ["neighbors", "points.npy", "--scale"],
+    ):
+        results = []
+        for where in ([], ["--cluster", cluster.scheduler_address]):
+            out, err = run(*command, "--memory", SMALL, *where)
+            saved = nl.load("model")
+            results.append(
+                (terms(saved), [m["score"] for m in saved.models_]) if command[0] == "fit" else (out, err)
+            )
+        assert results[0] == results[1]
+    assert "streamed on the cluster" in saved.notes_[-1]
+
+
+def test_a_changed_file_is_read_again(client):
+    for sign in (1, -1):
+        sales().assign(price=lambda table, sign=sign: sign * table.price).to_parquet("sales.parquet")
+        model = nl.TableModel("price", model="linear", drop=["band"]).fit("sales.parquet", cluster=client)
+        assert model.summary()["equations"][0]["terms"]["size"] == pytest.approx(2 * sign, rel=0.01)
+
+
+@pytest.mark.usefixtures("client")
+def test_a_dask_frame_is_a_table():
+    table = sales().dropna()
+    lazy = dd.from_pandas(table, npartitions=4)
+    lazy, table = (each[each.index.to_series() > 1200] for each in (lazy, table))
+    model, here = (
+        fitted(each, "band", None, model="fisher", settings={"shrinkage": 0}) for each in (lazy, table)
+    )
+    assert_allclose(terms(model), terms(here), rtol=1e-10)
+    with warnings.catch_warnings(action="ignore"):
+        assert_array_equal(model.predict(lazy).compute(), here.predict(table))
+        found = model.predict_table(lazy, keep=["town"]).compute()
+    assert found.index.equals(table.index)
+    assert_allclose(found["probability_dear"].to_numpy(float), here.predict_table(table)["probability_dear"])
+    assert model.evaluate(lazy)["confusion"] == here.evaluate(table)["confusion"]
+
+
+def test_a_local_cluster_listens_on_loopback_only(run, parts, monkeypatch):
+    import psutil
+
+    from nearline.tables import fitting
+
+    addresses, open_stream = set(), fitting.open_stream
+
+    def looking(*arguments):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            addresses.update(c.laddr.ip for c in process.net_connections() if c.status == "LISTEN")
+        return open_stream(*arguments)
+
+    monkeypatch.setattr(fitting, "open_stream", looking)
+    out, _ = run("fit", parts, "--target", "price", "--model", "linear", "--cluster", "local")
+    assert "streamed on the cluster" in out
+    assert addresses == {"127.0.0.1"}
+
+
+def test_without_dask_one_machine_works_and_a_cluster_says_what_to_install():
+    pd.DataFrame({"x": np.arange(3000.0) % 7, "y": np.sin(np.arange(3000))}).to_csv("t.csv", index=False)
+    printed = python("""
+        import contextlib, sys
+        sys.modules["dask"] = sys.modules["distributed"] = None
+        sys.stderr = sys.stdout
+        from nearline.cli import main
+        for more in (["--memory", "100KB"], ["--cluster", "local"]):
+            with contextlib.suppress(SystemExit):
+                main(["fit", "t.csv", "--target", "y", "--model", "linear", *more])
+    """)
+    assert "Best: linear" in printed
+    assert printed.endswith("pip install 'nearline[dask]'")
