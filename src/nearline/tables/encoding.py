@@ -115,10 +115,10 @@ class Encoding(NamedTuple):
 
     def matrix(self, columns: dict[str, Column]) -> Array:
         first = next(iter(columns.values()))
-        matrix = np.zeros((len(first.codes if isinstance(first, Text) else first), self.width))
+        matrix = np.zeros((len(first.codes if isinstance(first, Text) else first), self.width), order="F")
         for name, span in self.spans().items():
             self.features[name].write(columns[name], matrix[:, span])
-        return matrix
+        return np.ascontiguousarray(matrix)
 
     def average(self, tallies: Tallies) -> Array:
         """The mean row of the matrix of the training rows."""

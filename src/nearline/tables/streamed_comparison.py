@@ -58,17 +58,18 @@ class _Dealer(NamedTuple):
             (keys >> np.uint64(8)).astype(np.intp) % self.n_folds,
         )
 
+    def encoded(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[slice, Array, Array]]:
+        """Runs of rows, with their matrix and their folds."""
+        for span in spans(len(rows.y), self.values // encoding.width):
+            X = encoding.matrix({name: take(column, span) for name, column in rows.columns.items()})
+            yield span, X, self.folds_of(rows.keys[span])
+
     def by_fold(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[int, Array, Array]]:
         """A fold's number, and the positions and matrix of some of its rows."""
-        folds = self.folds_of(rows.keys)
-        for fold in range(self.n_folds):
-            members = np.flatnonzero(folds == fold)
-            for span in spans(len(members), self.values // encoding.width):
-                yield (
-                    fold,
-                    members[span],
-                    encoding.matrix({n: take(c, members[span]) for n, c in rows.columns.items()}),
-                )
+        for span, X, folds in self.encoded(rows, encoding):
+            for fold in range(self.n_folds):
+                if len(members := np.flatnonzero(folds == fold)):
+                    yield fold, span.start + members, X.take(members, axis=0)
 
 
 class _Timed(NamedTuple):
@@ -117,11 +118,10 @@ def _scores(dealer: _Dealer, plans: dict[str, _Plan], scoring: str, guess: float
 
 def _epoch_step(dealer: _Dealer, encoding: Encoding, rows: Rows, models: list[Any]) -> list[Any]:
     """All the perceptrons see a block while it is at hand, each without its own fold."""
-    models, folds = list(map(copy, models)), dealer.folds_of(rows.keys)
-    for span in spans(len(rows.y), dealer.values // encoding.width):
-        X = encoding.matrix({name: take(column, span) for name, column in rows.columns.items()})
+    models = list(map(copy, models))
+    for span, X, folds in dealer.encoded(rows, encoding):
         for fold, model in enumerate(models):
-            model.partial_fit(X, rows.y[span], sample_weight=folds[span] != fold)
+            model.partial_fit(X, rows.y[span], sample_weight=folds != fold)
     return models
 
 
