@@ -84,10 +84,10 @@ def test_what_is_left_out_or_sampled_is_said(tmp_path):
     model = fitted(sales(), "band")
     assert {each["name"] for each in model.models_} == {"fisher", "perceptron"}
     assert min(each["score"] for each in model.models_) > 0.9
-    assert "do not fit; that takes about --memory" in model.skipped_["knn"]
+    assert "which takes about --memory" in model.skipped_["knn"]
     nl.write_report(model, "report.html")
     assert "of a sample of 1,00" in Path("report.html").read_text()
-    with pytest.raises(ValueError, match="needs all rows in memory"):
+    with pytest.raises(ValueError, match="needs all rows in the memory"):
         fitted(sales(), model="knn")
     assert "sorted by class" in fitted(sales().sort_values("band"), "band", model="perceptron").warnings_[-1]
 

@@ -154,7 +154,7 @@ class StreamedComparison(Comparison):
         if name == "knn":
             needed = needed_for(self.n_rows * self.width)
             return (
-                f"it needs all rows in memory here, and they do not fit; that takes about --memory {needed}"
+                f"it needs all rows in the memory of one machine, which takes about --memory {needed}"
             )
         if (
             reason := None
