@@ -70,7 +70,7 @@ def _workers():
 
     print("\n| k-NN, fit + query, 8 partitions | One worker, s | Two, s | Ratio | Two threads, no Dask, s |")
     print("|---|--:|--:|--:|--:|")
-    for rows, columns, count in ((1_000_000, 64, 20_000), (4_000_000, 3, 1_000_000)):
+    for rows, columns, count in ((1_000_000, 64, 20_000), (4_000_000, 3, 400_000)):
         X = da.random.default_rng(0).random((rows, columns), chunks=(rows // 8, -1))
         queries = da.random.default_rng(1).random((count, columns), chunks=(count // 4, -1))
 
@@ -82,7 +82,7 @@ def _workers():
         seconds, expected = [min(run[0] for run in runs)], runs[0][1]
         for workers in (1, 2):
             with local_cluster(workers) as cluster, Client(cluster):
-                runs = [timed(search) for _ in range(4)]
+                runs = [timed(search) for _ in range(3)]
             np.testing.assert_array_equal(runs[-1][1], expected)
             seconds.append(min(run[0] for run in runs))
         local, one, two = seconds

@@ -1,3 +1,5 @@
+import pickle
+
 import dask
 import numpy as np
 import pytest
@@ -89,10 +91,12 @@ def test_each_partition_is_read_once_however_many_queries_follow(tmp_path):
     assert (tmp_path / "reads").read_text() == "xxx"
 
 
-def test_a_model_on_the_workers_refuses_what_it_cannot_do(tmp_path):
+def test_a_model_on_the_workers_refuses_what_it_cannot_do(client, tmp_path):
     model = nl.KNeighborsRegressor().fit(cut(X), cut(Y))
     with pytest.raises(ValueError, match="its rows are on the workers"):
         nl.save(model, "model")
+    with pytest.raises(TypeError, match="cannot pickle"):
+        pickle.dumps(model)
     assert not list(tmp_path.iterdir())
     with pytest.raises(ValueError, match="n_samples_fit = 600"):
         model.kneighbors(cut(X), 601)
@@ -100,4 +104,7 @@ def test_a_model_on_the_workers_refuses_what_it_cannot_do(tmp_path):
         model.partial_fit(X, Y)
     with pytest.raises(ValueError, match="X cannot be None"):
         model.predict(None)
+    client.close()
+    with pytest.raises(ValueError, match="client has closed"):
+        model.predict(X)
     nl.save(model.fit(X, Y), "model")

@@ -93,3 +93,9 @@ def test_without_dask_one_machine_works_and_a_cluster_says_what_to_install():
     """)
     assert "Best: linear" in printed
     assert printed.endswith("pip install 'nearline[dask]'")
+
+
+def test_answers_for_a_large_text_file_are_not_held_in_one_task(run, cluster, parts):
+    nl.save(fitted(parts, model="linear"), "model")
+    _, err = run("evaluate", "model", parts, "--memory", "20KB", "--cluster", cluster.scheduler_address)
+    assert "the cluster was not used" in err

@@ -106,8 +106,9 @@ def test_files_folders_and_globs_are_one_table(memory):
     table = sales()
     Path("parts/_log").mkdir(parents=True)
     Path("parts/README.md").touch()
+    Path("parts/_SUCCESS").touch()
     table[:1500].to_csv("parts/part2.csv.gz", index=False, sep=";")
-    table[:0].to_parquet("parts/part3.parquet")
+    table[:0].to_parquet("parts/part3")
     table[1500:].iloc[:, ::-1].rename(columns=str.upper).to_parquet(
         "parts/part10.parquet", row_group_size=700
     )
@@ -149,7 +150,16 @@ def test_a_late_bad_cell_is_named_or_skipped(memory):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_where_blocks_end_changes_nothing(ending):
     rows = ["A title", "", "a,b,c,", *(f'{i},"two\nlines, ""{i}""",5" pipe,' for i in range(9)), "", ",,,"]
-    rows += ["Page 2", "a,b,c,", *(f"{i},x,y" for i in range(9)), "short", "9,x,y,", "Total,1,2,", "", ""]
+    rows += [
+        "Page 2",
+        "\ufeffa,b,c,",
+        *(f"{i},x,y" for i in range(9)),
+        "short",
+        "9,x,y,",
+        "Total,1,2,",
+        "",
+        "",
+    ]
     Path("t.csv.gz").write_bytes(gzip.compress(ending.join(rows).encode()))
     reading = Reading(skip_bad_rows=True)
     whole = read_table("t.csv.gz", ["a"], reading)
@@ -221,6 +231,58 @@ def test_memory_does_not_grow_with_the_rows():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 200_000 * 4
+
+
+def test_blocks_whose_targets_are_all_zero_are_scored():
+    table = sales().assign(price=lambda t: (t.price - 100).clip(0)).sort_values("price")
+    model, whole = (fitted(table, memory=memory, model="linear") for memory in (SMALL, None))
+    assert model.score_ == pytest.approx(whole.score_, abs=0.01)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert model.evaluate(table, memory=SMALL)["scores"] == pytest.approx(model.evaluate(table)["scores"])
+
+
+def test_files_that_would_be_read_differently_are_refused():
+    days = [f"01/{day:02}/2020" for day in range(1, 29)]
+    model = nl.TableModel("y", model="linear").fit({"day": days, "y": np.arange(28) + np.arange(28) % 2 / 3})
+    Path("1.csv").write_text("day,z\n02/01/2020,1\n")
+    Path("2.csv").write_text("day,z\n13/01/2020,1\n")
+    with pytest.raises(ValueError, match=r'"mdy" in 1.csv, but "dmy" in 2.csv; choose with --dates'):
+        model.predict("*.csv")
+
+
+def test_a_few_rows_with_a_target_are_all_sampled():
+    table = sales(8000)
+    table.loc[table.index % 400 > 0, "price"] = np.nan
+    assert_allclose(*(terms(fitted(table, memory=memory, model="linear")) for memory in (SMALL, None)))
+
+
+def test_a_column_that_the_sample_does_not_show_is_not_guessed():
+    table = sales(30_000).assign(rare="")
+    table.loc[77, "rare"] = "1.5"
+    with pytest.raises(ValueError, match='"rare" is empty in the sample'):
+        fitted(table, memory="2MB", features=["size", "rare"])
+    assert fitted(table, memory="2MB", model="linear").left_out_["rare"] == "empty in the sample"
+
+
+@pytest.mark.parametrize("memory", [SMALL, None])
+def test_labels_written_as_floats_in_one_file_are_the_same_classes(memory):
+    table = sales().assign(band=lambda t: (t.band == "dear") * 1)
+    table[:2000].to_csv("1.csv", index=False)
+    table[2000:].astype({"band": float}).to_csv("2.csv", index=False)
+    model = fitted("*.csv", "band", memory, model="fisher")
+    assert (model.classes_.tolist(), model.n_rows_) == (["0", "1"], 4000)
+
+
+def test_the_step_that_streamed_descent_advises_is_stable():
+    with pytest.raises(ValueError, match="is stable") as error:
+        fitted(sales(), model="descent", settings={"learning_rate": 5})
+    step = float(str(error.value).split("learning_rate=")[2].split()[0])
+    assert fitted(sales(), model="descent", settings={"learning_rate": step}).score_ > 0.9
+
+
+def test_copies_are_not_said_to_be_together_where_groups_part_them():
+    table = pd.concat([sales(700).assign(site=site) for site in range(6)])
+    assert any("may flatter" in warning for warning in fitted(table, model="linear", group="site").warnings_)
 
 
 def test_sizes():

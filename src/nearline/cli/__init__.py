@@ -25,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
         )  # or Python's last flush would complain
         status = 141
+    except SystemExit as end:  # typer has met the closed pipe first
+        status = 141 if isinstance(end.__context__, BrokenPipeError) else end.code
     except (KeyboardInterrupt, typer.Abort):
         status = 130
     except typer.TyperException as error:

@@ -36,7 +36,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 Memory = Annotated[
     str | None,
-    typer.Option(metavar="SIZE", help="The memory for data, such as 500MB. Larger tables are streamed."),
+    typer.Option(metavar="SIZE", help="The memory for data, such as 500MB."),
 ]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help='Work on Dask: "local", or the address of a scheduler.')

@@ -128,7 +128,8 @@ def lazy(results: Sequence[Any], lengths: Sequence[float], example: Any) -> Any:
         )
     if not (isinstance(example, np.ndarray) or sparse.issparse(example)):
         raise ValueError(
-            "with Dask input the result is a Dask array, and this one cannot be; compute X first"
+            f"the result for Dask input is a Dask array, and cannot be a {type(example).__name__} as from "
+            "set_output or explain; compute X first"
         )
     empty = example[:0]
     chunks = [

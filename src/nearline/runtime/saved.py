@@ -1,23 +1,17 @@
-"""What a model gives to a model file, and the checks on what comes back from one."""
+"""The checks on what comes back from a model file.
 
-from typing import Any, Protocol, Self, TypeAlias
+A model that `store` can save has two methods. `_saved()` gives the constructor's arguments and what was learnt, as
+plain data, arrays and other such models: its definition, never a kernel's layout. The class method
+`_restored(arguments, state)` is the inverse, and trusts nothing in them.
+"""
+
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
 
 Fields: TypeAlias = dict[str, Any]
-
-
-class Savable(Protocol):
-    """A model that `store` can save. Fields hold plain data, arrays and other such models."""
-
-    def _saved(self) -> tuple[Fields, Fields]:
-        """The constructor's arguments, and what was learnt: its definition, never a kernel's layout."""
-
-    @classmethod
-    def _restored(cls, arguments: Fields, state: Fields) -> Self:
-        """The inverse of `_saved`. The fields come from a file, so nothing in them is trusted."""
 
 
 def saved_array(
@@ -38,4 +32,7 @@ def saved_labels(labels: Any) -> Array:
     """A non-empty list of class labels."""
     if not isinstance(labels, np.ndarray) or labels.ndim != 1 or not len(labels):
         raise ValueError("the classes are not a list of labels")
+    kinds = {isinstance(label, str) if np.isscalar(label) else None for label in labels}
+    if None in kinds or len(kinds) > 1 or (labels.dtype.kind == "f" and labels.itemsize > 8):
+        raise ValueError("the classes are not all text, or all numbers")
     return labels

@@ -61,7 +61,7 @@ def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
         items = [encode(item, keep, name) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, range):
-        return {"range": [value.start, value.stop, value.step]}
+        return list(value)
     if isinstance(value, dict):
         return {"dict": [[encode(key, keep, name), encode(item, keep, name)] for key, item in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
@@ -103,8 +103,6 @@ def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
             return float(content)
         case "tuple":
             return tuple(decode(content, fetch))
-        case "range":
-            return range(*content)
         case "dict":
             return {decode(key, fetch): decode(item, fetch) for key, item in content}
         case "random_state":

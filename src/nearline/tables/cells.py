@@ -41,7 +41,7 @@ _WITH_UNIT = r"^[-+]?\d[\d.,]*[ \x{a0}]?[\pL°℃℉][\pL/²³]{0,6}$"
 
 def _pattern(decimal: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{_GROUPS[decimal]}]\d{{3}})+)"
-    return rf"^[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?%?$"
+    return rf"^[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+|%)?$"
 
 
 def _mask(flags: pa.Array) -> Array:

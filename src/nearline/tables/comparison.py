@@ -35,6 +35,8 @@ def ranked(results: Iterable[Result]) -> list[Result]:
 class Comparison:
     """Folds on which candidates are scored. `progress` is told of each step."""
 
+    keeps_copies_together = True
+
     def __init__(self, rows: Training, seed: int, progress: Callable[[str], None]) -> None:
         self.rows, self._progress = rows, progress
         if rows.groups.max() == 0:

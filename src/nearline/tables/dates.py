@@ -90,7 +90,9 @@ def read_temporal(cells: Cells, name: str, kind: str) -> Array:
         f"is not a {kind}; fix it, or treat it as missing with --na, or the column as text with --categorical"
     )
     if any(parts and "a" in parts for parts in parsed):
-        advice = advice.replace("; fix it,", f" in the order {order}; choose another with --dates, or fix it,")
+        advice = advice.replace(
+            "; fix it,", f" in the order {order}; choose another with --dates, or fix it,"
+        )
     cells.reject(name, np.isnan(values) & ~missing, advice)
     return np.where(missing, np.nan, values)
 

@@ -21,7 +21,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|合计|总计):?")
 def read_delimited(source: TextSource, wanted: Sequence[str], reading: Reading, size: int) -> Iterator[Table]:
     """Read text in which the columns `wanted` are expected. The last block has the notes."""
     with source.open() as stream:
-        head = stream.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+        head = stream.read(_HEAD_CHARACTERS).replace("\ufeff", "")
     if "\0" in head:
         raise UnicodeError
     layout = find_layout(source.name, head, wanted, reading)

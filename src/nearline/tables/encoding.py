@@ -137,10 +137,16 @@ class Encoding(NamedTuple):
     def restored(cls, fields: Fields) -> Self:
         features: dict[str, Scaled | OneHot] = {}
         for name, field in fields.items():
-            if not all(isinstance(text, str) for text in (name, *field.get("categories", ()))):
+            if not all(
+                isinstance(text, str)
+                for text in (name, *field.get("categories", ()), field.get("reference") or "")
+            ):
                 raise ValueError("a column or category is not named by text")
             if "categories" in field:
-                features[name] = OneHot(list(field["categories"]), field["reference"])
+                features[name] = OneHot(
+                    list(field["categories"]),
+                    field["reference"] if isinstance(field["reference"], str) else None,
+                )
             else:
                 features[name] = Scaled(
                     *(

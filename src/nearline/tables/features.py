@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.text import quoted
 from nearline.tables.cells import Cells
 from nearline.tables.dates import read_temporal, temporal_kind
 from nearline.tables.table import fold
@@ -81,8 +82,19 @@ def choose_features(
         if isinstance(column, Text) and not is_declared and len(column.categories) > _FEW_CATEGORIES:
             cells.refuse_units(name, "--categorical or --drop")
         reason = None if insist else _reason_to_leave_out(cells, name, column, is_declared)
+        if (
+            insist
+            and is_sample
+            and isinstance(column, Text)
+            and not is_declared
+            and column.categories == [""]
+        ):
+            raise ValueError(
+                f"{cells.table.source}: column {quoted(name)} is empty in the sample, so its kind is unknown; "
+                "leave it out, raise --memory, or read it as text with --categorical"
+            )
         if reason and not (is_sample and reason == "constant"):
-            left_out[name] = reason + " in the sample" * (is_sample and reason == "empty")
+            left_out[name] = reason + " in the sample" * is_sample
         else:
             used[name] = column
     counter = next(iter(cells.table.columns))

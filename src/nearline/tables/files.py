@@ -27,12 +27,13 @@ def find_files(names: Sequence[str]) -> tuple[list[File], list[str]]:
         root, paths = Path(name), [name]
         if not os.path.lexists(name) and (magic := re.search(r"[*?[]", name)):
             root, paths = Path(name[: magic.start()] + "x").parent, _in_order(glob.glob(name, recursive=True))  # noqa: PTH207
+            paths = [path for path in paths if _is_visible(Path(path), root)]
             if not paths:
                 raise ValueError(f"no file matches {name}")
         for path in paths:
             inside = _in_order(_visible_files(Path(path))) if Path(path).is_dir() else None
-            others += [each for each in inside or () if not _TABLE.fullmatch(each)]
-            tables = [path] if inside is None else filter(_TABLE.fullmatch, inside)
+            others += [each for each in inside or () if not _is_table(each)]
+            tables = [path] if inside is None else filter(_is_table, inside)
             files += [File(each, _keys(Path(each).relative_to(root))) for each in tables]
     if not files:
         raise ValueError(f"{', '.join(names)} holds no CSV, TSV or Parquet file")
@@ -41,13 +42,20 @@ def find_files(names: Sequence[str]) -> tuple[list[File], list[str]]:
 
 
 def _visible_files(folder: Path) -> list[str]:
+    return [str(path) for path in folder.rglob("*") if path.is_file() and _is_visible(path, folder)]
+
+
+def _is_visible(path: Path, root: Path) -> bool:
     """Writers of data sets mark their own records with a leading dot or underscore."""
-    paths = (path for path in folder.rglob("*") if path.is_file())
-    return [
-        str(path)
-        for path in paths
-        if not any(p.startswith((".", "_")) for p in path.relative_to(folder).parts)
-    ]
+    return not any(part.startswith((".", "_")) for part in path.relative_to(root).parts)
+
+
+def _is_table(name: str) -> bool:
+    """Some writers give Parquet files no suffix."""
+    if _TABLE.fullmatch(name):
+        return True
+    with Path(name).open("rb") as stream:
+        return stream.read(4) == b"PAR1"
 
 
 def _in_order(names: list[str]) -> list[str]:

@@ -85,7 +85,7 @@ def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Ou
     confidences = comparison.confidences(best.name, candidate, learner.settings)
     notes = [*problem.notes, *comparison.notes(learner.settings != fixed)]
     where = f"in a sample of {counted(len(y), 'row')}, " * (len(y) < comparison.n_rows)
-    warnings = [where + doubt for doubt in _doubts(problem)]
+    warnings = [where + doubt for doubt in _doubts(problem, comparison.keeps_copies_together)]
     if classes is not None and comparison.rows.scoring == "accuracy":
         warnings += doubts.imbalance(comparison.class_counts, classes)
     warnings += map(str, own_doubts)
@@ -107,7 +107,7 @@ def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Ou
     )
 
 
-def _doubts(problem: Problem) -> Iterator[str]:
+def _doubts(problem: Problem, are_together: bool) -> Iterator[str]:
     y, classes = problem.target.values, problem.target.classes
     copies = find_copies(problem.columns, y)
     numbers = {
@@ -115,8 +115,9 @@ def _doubts(problem: Problem) -> Iterator[str]:
     }
     yield from doubts.codes_for_missing(numbers | ({problem.name: y} if classes is None else {}))
     if repeated := len(copies) - 1 - int(copies.max()):
-        yield (
-            f"the table has {counted(repeated, 'repeated row')}; copies of a row were kept in one fold, "
-            "so that they do not flatter the score"
+        yield f"the table has {counted(repeated, 'repeated row')}; " + (
+            "copies of a row were kept in one fold, so that they do not flatter the score"
+            if are_together
+            else "copies in different folds may flatter the score, so remove them if they are one record"
         )
     yield from doubts.giveaways(problem.columns, y, classes is not None, copies)

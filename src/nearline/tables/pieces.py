@@ -28,6 +28,7 @@ class Piece(NamedTuple):
     file: int  # its file's place among the table's. Rows are numbered within their file
     blocks: Callable[[int], Iterator[Table]]  # at least one, each of about so many bytes
     cells: int = 0  # 0 where only reading can tell
+    text_size: int = 0  # of a text file, in bytes
 
 
 def piece_in_memory(table: Table, file: int = 0) -> Piece:
@@ -57,8 +58,9 @@ def pieces_of(number: int, file: File, path: str, wanted: Sequence[str], reading
         text = TextSource(
             file.name, path, "gzip" if magic.startswith(b"\x1f\x8b") else "detect", reading.encoding
         )
-        readers = [(partial(read_delimited, text, wanted, reading), 0)]
-    return [Piece(number, partial(_blocks, read, file, reading), cells) for read, cells in readers]
+        read = partial(read_delimited, text, wanted, reading)
+        return [Piece(number, partial(_blocks, read, file, reading), text_size=Path(path).stat().st_size)]
+    return [Piece(number, partial(_blocks, each, file, reading), cells) for each, cells in readers]
 
 
 def _blocks(

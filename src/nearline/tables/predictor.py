@@ -13,7 +13,9 @@ from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array, saved_labels
+from nearline.runtime.text import quoted
 from nearline.runtime.threads import spans
 from nearline.tables import explanations
 from nearline.tables.budget import Budget
@@ -26,7 +28,7 @@ from nearline.tables.learner import Learner, has_intervals
 from nearline.tables.pieces import Piece
 from nearline.tables.reading import Reading
 from nearline.tables.sources import opened
-from nearline.tables.table import Table
+from nearline.tables.table import Table, fold
 from nearline.tables.target import Target, read_target
 
 
@@ -52,6 +54,7 @@ class Answer(NamedTuple):
     target: Target | None
     flags: dict[tuple[str, str | None], FlagCount]
     notes: list[str]
+    settled: dict[str, str]
 
 
 class _Job(NamedTuple):
@@ -60,6 +63,18 @@ class _Job(NamedTuple):
     reading: Reading
     block: int
     source: str
+
+
+def _check_read_alike(answer: Answer, habits: dict[str, tuple[str, str]]) -> None:
+    """`habits` has, for each column, the decimal mark or date order of the first file that needed one."""
+    for column, habit in answer.settled.items():
+        first, file = habits.setdefault(fold(column), (habit, answer.source))
+        if first != habit:
+            raise ValueError(
+                f"column {quoted(column)} reads with {quoted(first)} in {file}, but {quoted(habit)} in "
+                f"{answer.source}; choose with {'--decimal' if habit in '.,' else '--dates'}, "
+                "or give the files one at a time"
+            )
 
 
 class Predictor(NamedTuple):
@@ -89,10 +104,18 @@ class Predictor(NamedTuple):
             if self.classes is not None:
                 raise ValueError("--interval is for regression; a classifier has --reject")
         flags: dict[tuple[str, str | None], FlagCount] = {}
+        habits: dict[str, tuple[str, str]] = {}
         with opened(table, list(self.kinds), reading, cluster) as source:
             notes = dict.fromkeys(f"{source.name}: {note}" for note in source.notes)
             job = _Job(wishes, na, reading, budget.block, source.name)
-            for answer in source.parts.stream(partial(self._of_piece, job)):
+            parts = source.parts
+            if not parts.is_local and any(piece.text_size > budget.size for piece in source.pieces):
+                parts = Parts(*source.pieces)  # a task would have to return all its answers at once
+                notes[
+                    "the cluster was not used: a text file is larger than --memory; split it, or use Parquet"
+                ] = None
+            for answer in parts.stream(partial(self._of_piece, job)):
+                _check_read_alike(answer, habits)
                 notes |= dict.fromkeys(answer.notes)
                 flags |= {
                     key: flags[key].merge(new) if key in flags else new for key, new in answer.flags.items()
@@ -158,6 +181,7 @@ class Predictor(NamedTuple):
             target,
             {(flag.what, flag.column): FlagCount.of(flag, table.rows, file) for flag in flags},
             [f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
+            dict(cells.settled),
         )
 
     def _part(self, columns: dict[str, Column], span: slice, wishes: Wishes) -> dict[str, Array]:

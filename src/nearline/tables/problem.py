@@ -1,6 +1,6 @@
 """From a table to what can be learnt from it: the target, the columns worth using, and how they were read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,8 +89,10 @@ def _check_some(source: str, kinds: dict[str, str], left_out: dict[str, str]) ->
 
 
 def many(values: Sequence[str] | None) -> Sequence[str]:
-    """One string counts as a list of one, not as its letters."""
-    return [values] if isinstance(values, str) else () if values is None else [str(value) for value in values]
+    """One string or number counts as a list of one."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return () if values is None else [str(values)]
+    return [str(value) for value in values]
 
 
 def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool = False) -> Problem:

@@ -55,7 +55,7 @@ def read_records(source: TextSource, layout: Layout, size: int) -> Iterator[tupl
     is_blank_separated, done = layout.separator == " ", 0
     layout = layout._replace(separator="\t") if is_blank_separated else layout
     with source.open() as stream:
-        text = _whole_lines(source.name, stream, size).removeprefix("\ufeff")
+        text = _whole_lines(source.name, stream, size)
         while text:
             following = _whole_lines(source.name, stream, max(size, len(text) - size))
             block = with_tabs(text) if is_blank_separated else text
@@ -74,7 +74,7 @@ def _whole_lines(name: str, stream: IO[str], size: int) -> str:
     text, rest = stream.read(size), stream.readline(LONGEST_ROW)
     if len(rest) == LONGEST_ROW:
         raise ValueError(f"{name} has a row of over {LONGEST_ROW:,} characters, which is the limit")
-    return text + rest
+    return (text + rest).replace("\ufeff", "")  # files that are joined keep their byte order marks
 
 
 def _parsed(name: str, text: str, layout: Layout, done: int) -> Records | None:

@@ -10,6 +10,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
@@ -55,12 +56,19 @@ class _Rule(NamedTuple):
 
     def chosen(self, table: Table, has_witnesses: bool) -> tuple[Array, Array | None]:
         """Masks of the random rows and, unless the target has too many values, of the witnesses."""
-        keys = scrambled(table.rows, 2 * self.seed)
+        target = table.columns[table.require(self.target)]
+        is_blank = (
+            pc.equal(target, "").fill_null(True)
+            if pa.types.is_string(target.type)
+            else target.is_null(nan_is_null=True)
+        )
+        keys = scrambled(table.rows, 2 * self.seed) >> np.uint64(1)
+        keys[is_blank.to_numpy(zero_copy_only=False)] += np.uint64(2**63)  # rows without a target come last
         size = self.budget.sample_rows(len(table.columns), table.size / max(len(table), 1))
         is_random = (
             keys <= np.partition(keys, size - 1)[size - 1] if size < len(keys) else np.ones(len(keys), bool)
         )
-        values = pc.dictionary_encode(table.columns[table.require(self.target)], "encode")
+        values = pc.dictionary_encode(target, "encode")
         if not has_witnesses or len(values.dictionary) > 2 * MOST_CLASSES:
             return is_random, None
         codes, is_witness = values.indices.to_numpy(), np.zeros(len(keys), bool)

@@ -80,10 +80,10 @@ class Sums(NamedTuple):
                     ]
                 )
             )
-        unit = float(np.abs(y).max()) or 1e-300
-        with np.errstate(over="ignore"):
-            center, errors = np.mean(y / unit), y / unit - predictions / unit
-            terms = (None, y / unit - center, (y / unit - center) ** 2, np.abs(errors), errors**2)
+        # No error's square may overflow, even in a block whose targets are all 0.
+        unit = float(max(np.abs(y).max(), np.abs(predictions).max() * 1e-100, 1e-300))
+        center, errors = np.mean(y / unit), y / unit - predictions / unit
+        terms = (None, y / unit - center, (y / unit - center) ** 2, np.abs(errors), errors**2)
         return cls(np.stack([np.bincount(parts, term, count) for term in terms]), center * unit, unit)
 
     def merge(self, other: "Sums") -> "Sums":

@@ -13,7 +13,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.parts import Parts
 from nearline.tables.budget import Budget
 from nearline.tables.cells import Cells
-from nearline.tables.features import Column, Text, read_column, read_text, take
+from nearline.tables.features import Column, Text, read_column, read_text, take, without_zero_fraction
 from nearline.tables.pieces import Piece
 from nearline.tables.problem import Problem, Roles, Skipped, many, read_problem
 from nearline.tables.reading import Reading
@@ -66,8 +66,14 @@ class Reader(NamedTuple):
         y, good = target.values, np.flatnonzero(~cells.bad[target.positions])
         if target.classes is not None:
             known = {label: place for place, label in enumerate(labels)}
-            y = np.array([known.get(label, -1) for label in target.classes.tolist()], np.intp)[y]
-            advice = f"is a label that the sample lacks; the limit is {MOST_CLASSES:,} classes"
+            y = np.array(
+                [
+                    known.get(label, known.get(without_zero_fraction(str(label)), -1))
+                    for label in target.classes.tolist()
+                ],
+                np.intp,
+            )[y]
+            advice = f"is a label that the sample lacks: there are over {MOST_CLASSES:,}, or most of its rows are bad"
             usable.refuse(name, (y < 0) & ~cells.bad[target.positions], advice)
         keys = self._keys(usable, first, columns, y)
         if len(good) < len(y):
@@ -158,7 +164,8 @@ def open_stream(
     table, is_random, firsts = draw_sample(source, str(roles.target), seed, budget)
     name = table.require(str(roles.target))
     roles = roles._replace(task=roles.task or infer_task(Cells(table, many(roles.na), reading), name))
-    table = table if roles.task == "classification" else table.take(np.flatnonzero(is_random))
+    if roles.task == "regression" and len(table.columns[name].filter(is_random).unique()) > 1:
+        table = table.take(np.flatnonzero(is_random))
     sample = read_problem(table, roles, reading, is_sample=True)
     target_type, has_copies = table.columns[name].type, _could_be_copies(sample)
     reader = Reader(
@@ -176,7 +183,7 @@ def open_stream(
 def _could_be_copies(sample: Problem) -> bool:
     """Whether rows are varied enough that equal ones can stay together, and the folds still be alike."""
     words = _content(sample.columns, sample.target.values)
-    return 2 * len(np.unique(words)) > len(words)
+    return sample.groups is None and 2 * len(np.unique(words)) > len(words)
 
 
 def _without_rows(problem: Problem) -> Problem:

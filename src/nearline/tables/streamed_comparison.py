@@ -140,6 +140,7 @@ class StreamedComparison(Comparison):
         self._stream, self._budget, self._plans = stream, budget, dict[str, _Plan]()
         self._dealer = _Dealer(keys, self.folds[firsts], self.n_folds, max(budget.block // 4, 1 << 16))
         self._doubts: dict[str, list[Warning]] = {}
+        self.keeps_copies_together = stream.reader.keeps_copies_together
         self.n_rows, self.tallies = census.rows, census.columns
         self.width = Encoding.of(self.tallies, False).width
         if are_classes:
@@ -153,9 +154,7 @@ class StreamedComparison(Comparison):
     def _reason_against(self, name: str, fixed: Fields, is_alone: bool) -> str | None:
         if name == "knn":
             needed = needed_for(self.n_rows * self.width)
-            return (
-                f"it needs all rows in the memory of one machine, which takes about --memory {needed}"
-            )
+            return f"it needs all rows in the memory of one machine, which takes about --memory {needed}"
         if (
             reason := None
             if is_alone
@@ -220,6 +219,12 @@ class StreamedComparison(Comparison):
         with doubts_about(encoding):
             settings = candidate.choose(sample, fixed)
             model = candidate.make(sample, settings)
+            if name == "descent":  # a step that suits all rows is judged on them, not on the sample
+                return _Plan(
+                    encoding,
+                    settings,
+                    [candidate.make(sample, {}).fit(sample.X, sample.y).set_params(**settings)],
+                )
             if name != "perceptron":
                 return _Plan(encoding, settings, [model.fit(sample.X, sample.y)])
         if model.class_weight:

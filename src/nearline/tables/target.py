@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.cells import MISSING, Cells
+from nearline.tables.features import without_zero_fraction
 
 # Whole numbers with more different values than this are a quantity, not labels.
 _MOST_NUMBERED_CLASSES = 20
@@ -43,6 +44,8 @@ def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] 
         column, (missing, notes) = cells.strings(name), _missing_labels(cells, name, known or ())
     positions = np.flatnonzero(~missing)
     labels = column.take(positions)
+    if pa.types.is_string(labels.type) and not known:
+        labels = _whole_numbers_alike(labels, notes)
     classes = pc.unique(labels).sort()
     check_class_count(cells.table.source, name, len(classes))
     if pa.types.is_string(classes.type):
@@ -55,6 +58,16 @@ def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] 
     codes = pc.index_in(labels, classes).to_numpy().astype(np.intp)
     as_given = classes.cast(pa.string()) if pa.types.is_decimal(classes.type) else classes
     return Target(task, positions, codes, as_given.to_numpy(zero_copy_only=False), notes)
+
+
+def _whole_numbers_alike(labels: pa.Array, notes: list[str]) -> pa.Array:
+    """Where the labels are whole numbers, and some are written both as 1 and as 1.0, those are one class."""
+    encoded = labels.dictionary_encode()
+    plain = [without_zero_fraction(text) for text in encoded.dictionary.to_pylist()]
+    if len(set(plain)) == len(plain) or not all(text.removeprefix("-").isdecimal() for text in plain):
+        return labels
+    notes.append("labels such as 1 and 1.0 are read as one class")
+    return pa.array(plain).take(encoded.indices)
 
 
 def check_class_count(source: str, name: str, count: int) -> None:

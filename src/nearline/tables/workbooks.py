@@ -30,6 +30,8 @@ def read_workbook(
     try:
         with pa.input_stream(path, compression=None) as stream:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        if not book.sheet_names:
+            raise ValueError(f"{name} has no sheets")
         sheet = (
             _first_with(book, wanted)
             if reading.sheet is None

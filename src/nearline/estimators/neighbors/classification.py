@@ -207,6 +207,7 @@ class ClassVoting(Classifier, Voting):
         if state["class_weights"] is not None and not self._is_balanced:
             self._factors = row_weights(state["class_weights"], len(classes[0]), may_all_be_zero=True)
         self._keep_rows(codes, self._restored_weights(state))
+        self._check_voting()
 
 
 class GrowingClassVoting(ClassVoting):

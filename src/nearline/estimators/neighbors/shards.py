@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import Any
 
 import dask
+import distributed
 import numpy as np
 from scipy import sparse
 
@@ -57,8 +58,17 @@ class Shards:
         self._firsts = list(accumulate(self._counts, initial=0))
         model._adopt_shards([own for own in facts if own is not None])
 
+    def __getstate__(self) -> Any:
+        if distributed.futures_of(self._shards):
+            raise TypeError(
+                "cannot pickle or copy a model whose rows are on Dask's workers; fit it on X.compute()"
+            )
+        return self.__dict__
+
     def answer(self, model: NeighborsBase, call: Call, X: Any) -> Any:
         """Lazy, unless `X` is in memory. None stands for the training rows."""
+        if any(future.client.status != "running" for future in distributed.futures_of(self._shards)):
+            raise ValueError("the model's rows were on a cluster whose client has closed; fit it again")
         blank, stand_in = model._blank(), copy(model)
         stand_in._shards = None
         if X is None:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.base import NeighborsBase
 from nearline.estimators.neighbors.queries import MODES, NearestQueries, RadiusQueries
 from nearline.runtime import arguments
@@ -122,9 +123,12 @@ class KNeighborsTransformer(NearestQueries, _GraphTransformer):
     ) -> None:
         self._keep_arguments(locals())
 
+    @by_partition
     def transform(self, X: Any) -> Any:
         """A CSR matrix of shape (n_samples, n_samples_fit_), with each row's entries nearest first."""
-        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+        return self.kneighbors_graph(
+            X, arguments.integer("n_neighbors", self.n_neighbors) + (self.mode == "distance"), self.mode
+        )
 
 
 class RadiusNeighborsTransformer(RadiusQueries, _GraphTransformer):
@@ -157,6 +161,7 @@ class RadiusNeighborsTransformer(RadiusQueries, _GraphTransformer):
     ) -> None:
         self._keep_arguments(locals())
 
+    @by_partition
     def transform(self, X: Any) -> Any:
         """A CSR matrix of shape (n_samples, n_samples_fit_)."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

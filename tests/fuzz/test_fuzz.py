@@ -1,0 +1,53 @@
+"""A short run of each fuzzer, and what longer ones have found."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import nearline as nl
+from tests.fuzz import model_files, tables
+from tests.store.specimens import RELEASED, answers
+
+
+def test_altered_model_files():
+    for path in model_files.FILES:  # compiling takes memory too
+        answers(nl.load(path))
+    for seed in range(200):
+        model_files.check(seed)
+
+
+def test_damaged_tables():
+    for seed in (*range(200), 1313, 2088, 10756):
+        tables.check(seed)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        (
+            "radius-classifier",
+            '"outlier_label": "low"',
+            {"outlier_label": {"range": [0, 10**9, 1]}},
+            "'range' is not",
+        ),
+        ("radius-classifier", '"outlier_label": "low"', {"outlier_label": 0.5}, "outlier_label must be"),
+        ("table-fisher", '["reference", "ulm"]', [["reference", 7]], "not named by text"),
+        (
+            "table-fisher",
+            '"objects": ["high", "low", "middle"]',
+            {"objects": ["high", [], "middle"]},
+            "not all text",
+        ),
+    ],
+)
+def test_what_the_fuzzer_found_is_refused_on_loading(name, old, new, message):
+    with (
+        zipfile.ZipFile(RELEASED / "1" / f"{name}.nearline") as original,
+        zipfile.ZipFile("altered", "w") as copy,
+    ):
+        for member in original.namelist():
+            copy.writestr(member, original.read(member).replace(old.encode(), json.dumps(new)[1:-1].encode()))
+    with pytest.raises(ValueError, match=message):
+        nl.load(Path("altered"))
