@@ -16,6 +16,7 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.saved import Fields, saved_array
 
+_MOST_VALUES = 1 << 31  # of a transform: 16 GB
 _KMEANS_ROWS = 20_000
 _KMEANS_STEPS = 40  # centres need only be well spread
 
@@ -50,6 +51,11 @@ class Basis(TransformerMixin, Estimator):
     def transform(self, X: Any) -> Array:
         """The features, of shape (n_samples, n_output_features_)."""
         X = self._fitted_input(X)
+        if len(X) * self.n_output_features_ > _MOST_VALUES:
+            raise ValueError(
+                f"{len(X):,} rows of {self.n_output_features_:,} features are too many to hold, and the limit is "
+                f"{_MOST_VALUES:,} values; transform fewer rows, or give the basis to a model, which never holds them"
+            )
         design, features = Design(X, self._expansion()), np.empty((len(X), self.n_output_features_))
         design.check_finite()
         for span in design.chunks(expanded=True):
