@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-kernels upstream lint bench
+.PHONY: demo test test-kernels test-wheel test-lowest fuzz upstream lint bench
 
 demo: $(VENV)/with-core
 	mkdir -p build
@@ -20,6 +20,26 @@ EXACTNESS = tests/search/test_bounds.py tests/search/test_exactness.py \
 test-kernels: $(VENV)/with-dev
 	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(EXACTNESS)
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(EXACTNESS)
+
+# `make test-wheel FROM=git+file://$PWD` installs that in place of a wheel.
+test-wheel:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	$(PYTHON) -m venv "$$folder/env"; \
+	$(if $(FROM),,"$$folder/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$$folder" .;) \
+	cd "$$folder"; env/bin/pip install --quiet --no-compile $(or $(FROM),nearline-*.whl); \
+	env/bin/nearline fit example:wine --target target -o wine.nearline --report wine.html; \
+	env/bin/nearline predict wine.nearline example:wine --explain -o wine.csv; \
+	grep -q '<img' wine.html; test "$$(wc -l < wine.csv)" -eq 179
+
+test-lowest:
+	$(PYTHON) -m venv $(VENV)/lowest
+	$(PYTHON) -m tests.lowest > $(VENV)/lowest/pins.txt
+	$(VENV)/lowest/bin/pip install --quiet -r $(VENV)/lowest/pins.txt 'pandas<3' --editable '.[dev]'
+	$(VENV)/lowest/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal -W ignore::DeprecationWarning
+
+fuzz: $(VENV)/with-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz.model_files 0 15000
+	$(BIN)/python -m tests.fuzz.tables 0 20000
 
 # scikit-learn's and SciPy's own tests, on our classes. docs/differences.md accounts for the failures.
 upstream: $(VENV)/with-dev

@@ -1,4 +1,5 @@
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -87,3 +88,22 @@ def test_a_helper_that_was_queued_without_a_new_thread_is_waited_for(monkeypatch
 
     threads.run(work, [0, 1], 2)
     assert sorted(finished) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda done: threads.aside(done.wait),
+        lambda done: threads.run(lambda _: iter(done.is_set, True), [0, 1], 2),
+    ],
+    ids=["one call", "steps"],
+)
+def test_ctrl_c_ends_work_that_would_go_on_for_ever(work):
+    done, timer = (
+        threading.Event(),
+        threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        work(done)
+    done.set()

@@ -33,6 +33,7 @@ _MOST_FEATURES = 600
 
 
 class _OnBasis(MultiOutputMixin, WithInference):
+    basis_: Basis
     n_jobs: int | None
 
     def _fit_on(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
@@ -41,7 +42,6 @@ class _OnBasis(MultiOutputMixin, WithInference):
         self._solve_with(alpha, summary_of(samples, will_refine=True), samples)
 
     def _solve_with(self, alpha: float, summary: Summary, samples: Parts[Sample] | None) -> None:
-        assert self.basis_ is not None
         solver = Solver(summary, conversion=self.basis_._conversion())
         fit = solver.solve(alpha, samples)
         self.rank_, self._uncertainty = solver.rank, Uncertainty.of(solver, fit, alpha > 0)

@@ -1,5 +1,7 @@
 """What Fisher's discriminant has learnt, in the user's features, and its place in a model file."""
 
+from typing import Any
+
 import numpy as np
 
 from nearline.estimators.classifiers import PlaneClassifier
@@ -16,6 +18,7 @@ from nearline.runtime.saved import Fields, saved_array
 class FisherQuantities(PlaneClassifier):
     """The attributes are computed when asked for: a scatter matrix can be far larger than the model."""
 
+    basis_: Any = None
     priors_: Array
     covariance_: Array
     _summary: Summary

@@ -64,6 +64,7 @@ class GradientDescentRegressor(PlaneRegressor):
     (array([3.]), 2.0, True)
     """
 
+    basis_: Basis | None = None
     _takes_sparse = True
 
     def __init__(

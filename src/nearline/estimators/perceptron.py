@@ -70,6 +70,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
     (array([[1., 1.]]), array([-3.]), 7)
     """
 
+    basis_: Basis | None = None
     _is_conditioned = False
 
     def __init__(

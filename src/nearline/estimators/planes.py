@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, by_partition
-from nearline.estimators.bases import Basis, fitted_basis, restored_basis
+from nearline.estimators.bases import fitted_basis, restored_basis
 from nearline.estimators.regression_summary import RegressionSummary
 from nearline.estimators.rows import Block, Survey, checked_rows
 from nearline.estimators.scores import Regressor
@@ -47,31 +47,36 @@ def summary_of(samples: Parts[Sample], will_refine: bool = False) -> Summary:
 class LinearModel(Estimator):
     """A model that is linear in the columns, or in a basis."""
 
+    basis_: Any
     coef_: Array
     intercept_: Any
-    basis_: Basis | None = None
     _plane: Plane
     _user: Array
     _fitted_when = "coef_"
     _is_conditioned = True  # whether the plane is in the basis's conditioned features
 
+    @property
+    def _basis(self) -> Any:
+        """`basis_`, or None, whether or not the class takes a basis."""
+        return self.__dict__.get("basis_")
+
     def _designer(self) -> Callable[[Any], Design]:
         """What makes the design of a block of rows, in whichever process has them."""
-        expansion = None if self.basis_ is None else self.basis_._expansion(self._is_conditioned)
+        expansion = None if self._basis is None else self._basis._expansion(self._is_conditioned)
         return partial(design_of, expansion=expansion, n_jobs=getattr(self, "n_jobs", None))
 
     def _design(self, X: Any) -> Design:
         return self._designer()(X)
 
     def _width(self) -> int:
-        return self.n_features_in_ if self.basis_ is None else self.basis_.n_output_features_
+        return self.n_features_in_ if self._basis is None else self._basis.n_output_features_
 
     def _fit_basis(self, basis: Any, rows: Parts[Block]) -> None:
         if basis is not None:
             self.basis_ = fitted_basis(basis, Survey(rows, self.n_features_in_))
 
     def _term_names(self) -> list[str]:
-        return self._column_names() if self.basis_ is None else self.basis_._names(self._column_names())
+        return self._column_names() if self._basis is None else self._basis._names(self._column_names())
 
     def _keep_plane(self, plane: Plane, user: Array) -> None:
         """Keep the plane, and set `coef_` and `intercept_` from `user`, which is (outputs, features + 1)."""
@@ -86,7 +91,7 @@ class LinearModel(Estimator):
         ):
             # The user has set coefficients by hand, as scikit-learn allows.
             design = Design(
-                design.X, None if self.basis_ is None else self.basis_._expansion(), design.threads
+                design.X, None if self._basis is None else self._basis._expansion(), design.threads
             )
             plane = Plane(
                 np.zeros(design.width), coefficients, np.broadcast_to(self.intercept_, len(coefficients))
@@ -94,7 +99,7 @@ class LinearModel(Estimator):
         return design.project(*plane)
 
     def _state(self) -> Fields:
-        fields = {"basis": self.basis_, "plane": self._plane._asdict(), "coefficients": self._user}
+        fields = {"basis": self._basis, "plane": self._plane._asdict(), "coefficients": self._user}
         return fields | {"coef": np.asarray(self.coef_, np.float64), "intercept": self.intercept_}
 
     def _restore(self, state: Fields) -> None:

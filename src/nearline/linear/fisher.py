@@ -8,8 +8,8 @@ is *perfect*: its criterion is infinite, and it decides before any other.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from nearline.linear import dense
 from nearline.linear.extended import norms
 from nearline.linear.least_squares import Plane
 from nearline.linear.powers import ROUNDING_FLOOR, Conversion
@@ -68,7 +68,7 @@ def whiten(summary: Summary, conversion: Conversion | None = None) -> Whitening:
         # orthogonal between them too.
         between = between[:, kept] / np.sqrt(total)
         perfect /= columns.lengths[within.others]
-        left, sizes, right = linalg.svd(between @ perfect, full_matrices=False)
+        left, sizes, right = dense.svd(between @ perfect)
         real = np.flatnonzero(sizes > 0)[: np.count_nonzero(summary.weights) - 1]
         perfect = perfect @ right[real].T / sizes[real]
         regular -= perfect @ (left[:, real].T @ (between @ regular))
@@ -87,10 +87,10 @@ def whiten_shrunk(summary: Summary, ridge: Array) -> Whitening:
     live = spreads > 0
     units = np.where(ridge > 0, ridge, _LEAST_SPREAD * spreads)[live]
     rows = rows[:, live] / units
-    span = np.eye(len(units)) if len(units) <= len(rows) else linalg.qr(rows.T, mode="economic")[0]
+    span = np.eye(len(units)) if len(units) <= len(rows) else dense.qr(rows.T, mode="economic")[0]
     triangle = triangular(np.vstack([rows[: len(summary.factor)] @ span, np.eye(span.shape[1])]), 0)[0]
     regular = np.zeros((summary.width, len(triangle)))
-    regular[live] = linalg.solve_triangular(triangle, span.T, trans="T").T * np.sqrt(total) / units[:, None]
+    regular[live] = dense.solve_triangular(triangle, span.T, trans="T").T * np.sqrt(total) / units[:, None]
     return Whitening(regular[:, :0], regular, np.zeros(summary.width, bool))
 
 
@@ -120,7 +120,7 @@ def discriminants(summary: Summary, whitening: Whitening, priors: Array) -> Disc
 def _principal_axes(matrix: Array) -> Array:
     if not matrix.size:
         return np.empty((matrix.shape[1], 0))
-    return linalg.svd(matrix, full_matrices=False)[2].T
+    return dense.svd(matrix)[2].T
 
 
 def _signs(centers: Array) -> Array:

@@ -6,6 +6,7 @@ the classes. Otherwise its dual solution is the normal of one that does.
 """
 
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import optimize, sparse
 
 from nearline.linear.extended import exact, rounded
 from nearline.runtime.arrays import Array
+from nearline.runtime.threads import aside
 
 _TOLERANCE = 1e-9
 
@@ -37,7 +39,8 @@ def estimated_gap(centered: Array, is_positive: Array) -> Gap:
     signs = np.where(is_positive, 1.0, -1.0)
     slack = sparse.eye_array(width + 2, width)
     points = sparse.csc_array(np.vstack([(centered / units).T * signs, is_positive, ~is_positive]))
-    result = optimize.linprog(
+    solve = partial(
+        optimize.linprog,
         np.repeat([0.0, 1.0], [count, 2 * width]),
         A_eq=sparse.hstack([points, slack, -slack]),
         b_eq=np.repeat([0.0, 1.0], [width, 2]),
@@ -48,6 +51,7 @@ def estimated_gap(centered: Array, is_positive: Array) -> Gap:
             "dual_feasibility_tolerance": _TOLERANCE,
         },
     )
+    result = aside(solve)
     if not result.success:
         return Gap(np.ones(count), None)
     return Gap(result.x[:count], -result.eqlin.marginals[:width] / units if result.fun > _TOLERANCE else None)

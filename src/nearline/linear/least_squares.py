@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg, optimize
 
-from nearline.linear import residuals
+from nearline.linear import dense, residuals
 from nearline.linear.extended import exact, norms, rounded
 from nearline.linear.powers import ROUNDING_FLOOR, Conversion
 from nearline.linear.rank import ROUNDOFF, independent_columns, smallest_coefficients
@@ -130,9 +130,9 @@ class Solver:
         penalty = np.eye(self.rank) if self.lift.penalty is None else self.lift.penalty
         stacked = np.vstack([self.columns.triangle, np.sqrt(alpha) * penalty / self.columns.lengths])
         order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")
-        rotation, triangle, pivots = linalg.qr(stacked[order], mode="economic", pivoting=True)
+        rotation, triangle, pivots = dense.qr(stacked[order], mode="economic", pivoting=True)
         top = rotation[np.argsort(order)[: self.rank]]
-        solved = linalg.solve_triangular(triangle, np.hstack([top.T @ projected, np.eye(self.rank)]))
+        solved = dense.solve_triangular(triangle, np.hstack([top.T @ projected, np.eye(self.rank)]))
         solved = solved[np.argsort(pivots)] / self.columns.lengths[:, None]
         return solved[:, : projected.shape[1]], solved[:, projected.shape[1] :], top
 

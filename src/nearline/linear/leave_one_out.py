@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
+from nearline.linear import dense
 from nearline.linear.least_squares import Solver
 from nearline.linear.summarise import Sample
 from nearline.runtime.arrays import Array
@@ -62,7 +63,7 @@ def left_out_residuals(solver: Solver, sample: Sample, alphas: Array) -> Iterato
 
 def _diagonalise(penalty: Array) -> tuple[Array, Array]:
     """Singular values and right singular vectors. Jacobi's method keeps the small ones that units would drown."""
-    _, roots, directions = linalg.svd(penalty) if penalty.size else (None, np.empty(0), penalty)
+    _, roots, directions = dense.svd(penalty) if penalty.size else (None, np.empty(0), penalty)
     if not len(roots) or roots[-1] * _PLAIN_SVD_RANGE > roots[0]:
         return roots, directions.T
     roots, _, directions, work, _, _ = linalg.lapack.dgejsv(penalty, joba=2, jobu=3, jobv=0, jobr=0, jobp=1)

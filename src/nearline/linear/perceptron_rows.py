@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, rounded_up
 from nearline.runtime.compile import inline, kernel, methods
 from nearline.runtime.simd import (
     Vector,
@@ -31,8 +31,7 @@ LINEAR, POLYNOMIAL, GAUSSIAN = range(3)
 
 
 def padded(length: int) -> int:
-    """Rounded up to whole vectors."""
-    return -(-length // LANES) * LANES
+    return rounded_up(length, LANES)
 
 
 @methods

@@ -8,8 +8,8 @@ and kelvin are the same column, although adding 273.15 has rounded.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from nearline.linear import dense
 from nearline.linear.extended import norms
 from nearline.linear.summary import Summary
 from nearline.runtime.arrays import Array
@@ -30,7 +30,7 @@ class Independent(NamedTuple):
 
     def coordinates(self, projected: Array) -> Array:
         """The coefficients b on the basis columns, from their image under `triangle · diag(lengths)`."""
-        return linalg.solve_triangular(self.triangle, projected, check_finite=False) / self.lengths[:, None]
+        return dense.solve_triangular(self.triangle, projected) / self.lengths[:, None]
 
 
 def independent_columns(summary: Summary, floor: float = 0.0) -> Independent:
@@ -47,7 +47,7 @@ def independent_columns(summary: Summary, floor: float = 0.0) -> Independent:
     unit[:, live], relative[live] = factor[:, live] / lengths[live], noise[live] / lengths[live]
     basis = live[_choose_basis(unit[:, live], relative[live], base)]
     others = np.setdiff1d(np.arange(width), basis)
-    rotation, triangle = linalg.qr(unit[:, basis], mode="economic", check_finite=False)
+    rotation, triangle = dense.qr(unit[:, basis], mode="economic")
     ties, significant = _ties(triangle, rotation.T @ unit[:, others], relative[basis], relative[others])
     involved = np.ones(width, bool)
     involved[basis] = significant.any(axis=1)
@@ -56,14 +56,14 @@ def independent_columns(summary: Summary, floor: float = 0.0) -> Independent:
 
 
 def _inverse(triangle: Array) -> Array:
-    return linalg.solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
+    return dense.solve_triangular(triangle, np.eye(len(triangle)))
 
 
 def _choose_basis(unit: Array, noise: Array, base: float) -> Array:
     """Take columns by pivoted QR, and keep those whose new direction is longer than its own noise."""
     if unit.size == 0:
         return np.empty(0, np.intp)
-    triangle, order = linalg.qr(unit, mode="r", pivoting=True, check_finite=False)
+    triangle, order = dense.qr(unit, mode="r", pivoting=True)
     count = int(np.count_nonzero(np.abs(triangle.diagonal()) > base))
     sound = norms(_inverse(triangle[:count, :count]) * noise[order[:count], None]) < 1
     return np.sort(order[:count][sound])
@@ -75,7 +75,7 @@ def _ties(triangle: Array, projected: Array, basis_noise: Array, other_noise: Ar
     The rest are set to 0 where the column is reproduced as well without them. In the user's units they could
     be huge, and would tie columns together that have nothing to do with each other.
     """
-    ties = linalg.solve_triangular(triangle, projected, check_finite=False)
+    ties = dense.solve_triangular(triangle, projected)
     if not ties.size:
         return ties, ties != 0
     noise = np.hypot(other_noise, norms(ties * basis_noise[:, None]))
@@ -108,7 +108,7 @@ def smallest_coefficients(columns: Independent, to_user: Any = None, from_user: 
     order = np.concatenate(
         [columns.basis, columns.others]
     )  # basis first: reflections then mix only tied columns
-    rotation, triangle = linalg.qr(user_fit[order], mode="economic", check_finite=False)
+    rotation, triangle = dense.qr(user_fit[order], mode="economic")
     penalty = _inverse(triangle).T
     matrix = np.empty((width, rank))
     matrix[order] = rotation @ penalty

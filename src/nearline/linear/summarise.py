@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from nearline.linear import dense
 from nearline.linear.design import Design
 from nearline.linear.expansions import BLOCK, LANES, Expansion, Workspace, transpose_into
 from nearline.linear.summary import Summary
@@ -135,10 +136,10 @@ def _by_cross_products(sample: Sample, will_refine: bool) -> Summary | None:
     # Scaled by the squares before centring, so that a poor origin shows up as poor conditioning.
     scatter = (products - sums.T @ offset) / units / units[:, None]
     try:
-        triangle = linalg.cholesky(scatter[np.ix_(used, used)], check_finite=False)
+        triangle = dense.cholesky(scatter[np.ix_(used, used)])
     except linalg.LinAlgError:
         return None
-    projected = linalg.solve_triangular(triangle, scatter[used, width:], trans="T", check_finite=False)
+    projected = dense.solve_triangular(triangle, scatter[used, width:], trans="T")
     unexplained = np.maximum(scatter.diagonal()[width:] - (projected**2).sum(axis=0), 0)
     if _magnification(triangle) > _MOST_MAGNIFICATION:
         return None

@@ -9,13 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
+from nearline.linear import dense
 from nearline.linear.extended import norms
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_array
-
-_PANEL = 32  # columns that LAPACK factorises together
 
 
 class Summary(NamedTuple):
@@ -113,8 +111,5 @@ def triangular(matrix: Array, targets: int) -> tuple[Array, Array]:
     depth = min(len(matrix), width)
     if depth == 0:
         return matrix[:0], norms(matrix[:, width:])
-    reflectors, blocks, _ = lapack.dgeqrt(min(_PANEL, depth), matrix[:, :width], overwrite_a=True)
-    rotated = matrix[:, width:]
-    if targets:
-        rotated = lapack.dgemqrt(reflectors[:, :depth], blocks, rotated, trans="T", overwrite_c=True)[0]
-    return np.hstack([np.triu(reflectors[:depth]), rotated[:depth]]), norms(rotated[depth:])
+    dense.reflect(matrix, width)
+    return np.hstack([np.triu(matrix[:depth, :width]), matrix[:depth, width:]]), norms(matrix[depth:, width:])

@@ -24,3 +24,7 @@ __all__ = [
     "residuals",
     "separability_witness",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearline.plots import inputs, marks
 from nearline.plots.canvas import axes
-from nearline.plots.lettering import Entry, caption, figure, legend, short
+from nearline.plots.lettering import Entry, caption, legend, short, three_digits
 
 _MOST_MARKERS = 40  # on a line
 
@@ -70,7 +70,7 @@ def error_against_k(model: Any, *, ax: Axes | None = None) -> Axes:
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     merit = "least error" if model.scoring is None else "best score"
-    caption(ax, "neighbours, k", label, f"The {merit}, {figure(heights[best])}, is at k = {ks[best]}")
+    caption(ax, "neighbours, k", label, f"The {merit}, {three_digits(heights[best])}, is at k = {ks[best]}")
     return ax
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from nearline.estimators.fisher import LinearDiscriminantAnalysis
 from nearline.plots import inputs, marks
 from nearline.plots.canvas import axes, padded
-from nearline.plots.lettering import Entry, caption, figure, legend, short
+from nearline.plots.lettering import Entry, caption, legend, short, three_digits
 from nearline.runtime.arrays import Array
 
 
@@ -84,7 +84,7 @@ def _two_classes(ax: Axes, distances: Array, threshold: float, codes: Array, cla
     line = ax.axvline(threshold, color="black", linestyle="--", gid="threshold")
     # A threshold far from all rows, as a prior near 0 gives, would squeeze them into one bar.
     is_near = min(abs(edges[0]), abs(edges[-1])) <= 2 * (edges[-1] - edges[0])
-    words = f"threshold, {figure(threshold)}" + ("" if is_near else "\n(out of view)")
+    words = f"threshold, {three_digits(threshold)}" + ("" if is_near else "\n(out of view)")
     legend(ax, [*entries, (line, words)])
     ax.set_xlim(padded(threshold + (np.append(edges, 0) if is_near else edges)))
     ticks = np.asarray(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(0, tallest))

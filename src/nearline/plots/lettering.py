@@ -101,6 +101,6 @@ def legend(ax: Axes, entries: Sequence[Entry]) -> None:
         literal(text)
 
 
-def figure(value: float) -> str:
+def three_digits(value: float) -> str:
     """A number to three digits, or to the unit where that is no longer than an exponent."""
     return (f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}").replace("-", "−", int(value < 0))

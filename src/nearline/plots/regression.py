@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba
 from nearline.linear.extended import norms
 from nearline.plots import inputs, marks
 from nearline.plots.canvas import axes, padded
-from nearline.plots.lettering import caption, figure, legend, note
+from nearline.plots.lettering import caption, legend, note, three_digits
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 
@@ -120,5 +120,7 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
     ax.set_ylim(padded(np.array([-1, 1]) * np.abs(errors).max()))
     typical = norms(errors[:, None])[0] / np.sqrt(len(errors))
     predicted = f"predicted {inputs.name_of(y_true, 'value')}"
-    caption(ax, predicted, "residual (true − predicted)", f"Root mean square residual: {figure(typical)}")
+    caption(
+        ax, predicted, "residual (true − predicted)", f"Root mean square residual: {three_digits(typical)}"
+    )
     return ax

@@ -8,7 +8,7 @@ from matplotlib.patches import Circle, Rectangle
 
 from nearline.plots import inputs, marks
 from nearline.plots.canvas import View, axes
-from nearline.plots.lettering import Entry, caption, figure, legend, tag
+from nearline.plots.lettering import Entry, caption, legend, tag, three_digits
 from nearline.plots.textbook_tree import Node, Search, build
 from nearline.runtime.arrays import Array, real_array
 from nearline.runtime.text import counted
@@ -65,7 +65,7 @@ def kd_tree(points: Any, query: Any = None, *, ax: Axes | None = None) -> Axes:
         legend(ax, _draw_search(ax, search, points, query))
         x, y = points[search.nearest]
         title = (
-            f"The nearest is ({figure(x)}, {figure(y)}), at {figure(search.distance)}; "
+            f"The nearest is ({three_digits(x)}, {three_digits(y)}), at {three_digits(search.distance)}; "
             f"{len(search.measured)} of {counted(len(points), 'point')} measured"
         )
     caption(ax, names[0], names[1], title)

@@ -12,7 +12,7 @@ from nearline.estimators.targets import class_targets, number_classes
 from nearline.linear.extended import norms
 from nearline.plots import inputs, marks
 from nearline.plots.canvas import View, axes, padded
-from nearline.plots.lettering import Entry, caption, figure, legend, literal, tag
+from nearline.plots.lettering import Entry, caption, legend, literal, tag, three_digits
 from nearline.runtime.arguments import ArgumentError
 from nearline.runtime.arrays import Array
 
@@ -93,7 +93,7 @@ def _is_about(verdict: Any, X: Array, codes: Array) -> bool:
 def _draw_plane(ax: Axes, verdict: Any, rows: inputs.Rows, codes: Array, classes: Array) -> list[Entry]:
     length = norms(verdict.coef[:, None])[0]
     w, b, margin = verdict.coef / length, verdict.intercept / length, verdict.margin
-    distances, title = rows.values @ w + b, f"Separable, with a margin of {figure(margin)}"
+    distances, title = rows.values @ w + b, f"Separable, with a margin of {three_digits(margin)}"
     shown = marks.sample(ax, len(codes), codes, keep=marks.largest(-np.abs(distances)))
     band: Any
     if len(w) == 2:

@@ -12,6 +12,8 @@ from nearline.runtime.arguments import ArgumentError
 Array: TypeAlias = NDArray[Any]
 
 LINE_BYTES = 64
+# Its multiples, modulo 1, are spread as evenly as any can be, and keep in step with no grid.
+GOLDEN = (math.sqrt(5) - 1) / 2
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -91,3 +93,8 @@ def _first(mask: Array) -> tuple[int, ...]:
 
 def _place(cell: tuple[int, ...]) -> str:
     return ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), cell, strict=False))
+
+
+def rounded_up(length: int, lanes: int) -> int:
+    """To whole vectors."""
+    return length + -length % lanes

@@ -10,9 +10,9 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -125,6 +125,23 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
         stop.set()
     if errors:
         raise errors[0]
+
+
+def aside(work: Callable[[], R]) -> R:
+    """Run one long call that releases the GIL on a thread of its own, so that the caller can be interrupted.
+
+    It must change nothing that others see, since after an interrupt it runs on to its end.
+    """
+    outcome: Future[R] = Future()
+
+    def serve() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[serve], name="nearline", daemon=True).start()
+    return outcome.result()
 
 
 def fold(

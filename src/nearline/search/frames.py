@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import GOLDEN, Array, frozen, rounded_up
 from nearline.runtime.compile import inline
 from nearline.runtime.simd import (
     Vector,
@@ -52,7 +52,7 @@ class Size(NamedTuple):
 
 
 def padded(columns: int) -> int:
-    return -(-columns // LANES) * LANES
+    return rounded_up(columns, LANES)
 
 
 def make_frame(center: Array, scale: float, to_unit_length: bool) -> Frame:
@@ -66,7 +66,7 @@ def make_frame(center: Array, scale: float, to_unit_length: bool) -> Frame:
 def spread_rows(count: int, wanted: int) -> Array:
     """The numbers of some rows from all over the data, at no fixed stride."""
     wanted = min(count, wanted)
-    return ((np.arange(wanted) + np.arange(wanted) * 0.618034 % 1) * (count / wanted)).astype(np.int32)
+    return ((np.arange(wanted) + np.arange(wanted) * GOLDEN % 1) * (count / wanted)).astype(np.int32)
 
 
 def centered_frame(data: Array, to_unit_length: bool) -> Frame:

@@ -190,11 +190,11 @@ class Index(Searcher):
         if self._algorithm == "scan" or not _suits_tree(metric):
             return None
         tree = self._tree
-        if tree is not None and (self._algorithm == "tree" or self.shape[1] <= costs.FEW_COLUMNS):
-            return tree
+        if self._algorithm == "tree" or (tree is not None and self.shape[1] <= costs.FEW_COLUMNS):
+            return tree or self._new_tree(threads)
         kind, count = _kind(metric, k, within), len(queries)
         scan_cost = costs.scan_search(*self.shape, count, k, metric)
-        if tree is None and self._algorithm != "tree":
+        if tree is None:
             self._scanned += scan_cost
             if self._scanned < costs.build(*self.shape):
                 return None
@@ -203,18 +203,17 @@ class Index(Searcher):
             saved = 1 - costs.tree_search(*self.shape, count, k, self._visits[kind]) / scan_cost
             if self._scanned * saved < costs.build(*self.shape):
                 return None
-        if tree is None:
-            self._tree = tree = Tree(self.rows(), threads)
-            self._scan = None  # one copy of the data is enough
+            tree = self._new_tree(threads)
         elif kind not in self._visits and count < _PROBES:
             return tree
-        if self._algorithm != "tree" and (kind not in self._visits or count >= 16 * _PROBES):
+        if kind not in self._visits or count >= 16 * _PROBES:
             self._visits[kind] = _probe(tree, queries, k, metric, within)
-        is_quicker = (
-            self._algorithm == "tree"
-            or costs.tree_search(*self.shape, count, k, self._visits[kind]) < scan_cost
-        )
-        return tree if is_quicker else None
+        return tree if costs.tree_search(*self.shape, count, k, self._visits[kind]) < scan_cost else None
+
+    def _new_tree(self, threads: int) -> Tree:
+        self._tree = tree = Tree(self.rows(), threads)
+        self._scan = None  # one copy of the data is enough
+        return tree
 
     def _likely_visits(self, queries: Array, k: int, metric: Lp, within: float, threads: int) -> float:
         """From a tree over a sample. The more of its leaves a query visits, the faster they will grow with the rows."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, rounded_up
 from nearline.runtime.simd import HAS_BYTE_PRODUCTS, REGISTER_BITS
 from nearline.search.bounds import (
     MOST_COLUMNS,
@@ -61,7 +61,7 @@ def row_cycles(metric: Metric, columns: int, queries: int) -> dict[str, float]:
 
 
 def _whole_panels(queries: int, lane_bytes: int) -> int:
-    return queries + -queries % (PANEL_BYTES // lane_bytes)
+    return rounded_up(queries, PANEL_BYTES // lane_bytes)
 
 
 def rules_for(metric: Metric, columns: int) -> list[Rule]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime import threads as pool
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import GOLDEN, Array
 from nearline.runtime.compile import inline, kernel, outline
 from nearline.runtime.simd import bit_count, bits, fill, highest, load, lowest, maximum, minimum, store
 
@@ -24,7 +24,6 @@ _GROWTH = 14
 _PACKED_ROWS = 256
 _PACKING_TRIES = 6
 _ROWS_PER_TASK = 1 << 16
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Cells(NamedTuple):
@@ -116,7 +115,7 @@ def _choose_plane(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
     """A column and a value with rows both below it and at or above it; column −1 for a pile."""
     step = len(rows) / _SAMPLE
     for i in range(_SAMPLE):
-        jitter = i * _GOLDEN - int(i * _GOLDEN)  # a fixed stride would keep in step with gridded data
+        jitter = i * GOLDEN - int(i * GOLDEN)  # a fixed stride would keep in step with gridded data
         row = rows[int((i + jitter) * step)]
         for j in range(data.shape[1]):
             sample[j, i] = data[row, j]

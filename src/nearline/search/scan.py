@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from nearline.runtime import threads as pool
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import GOLDEN, Array, frozen
 from nearline.search.copies import earlier_copies, has_large_piles
 from nearline.search.filtered_scan import FilteredScan, shortlist_room
 from nearline.search.ladder import PLAIN_CYCLES, Ladder, Rung, row_cycles
@@ -20,7 +20,6 @@ from nearline.search.radius_scan import QUERIES_PER_BATCH, scan_within
 from nearline.search.tiles import PANEL_BYTES, TILE_ROWS
 from nearline.search.verify import DirectScan, Problem
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
 _RUN_BYTES = 4096
 _PANEL = PANEL_BYTES // 4
 # Each batch encodes every row again, which costs about as much as scoring 100 queries.
@@ -49,7 +48,7 @@ class Scan:
     def _order(self) -> Array:
         """Row numbers in runs of a page each, spread evenly: in sorted data, each row would beat the last."""
         run = max(1, _RUN_BYTES // self._data[0].nbytes)
-        firsts = np.argsort(np.arange(-(-len(self._data) // run)) * _GOLDEN % 1) * run
+        firsts = np.argsort(np.arange(-(-len(self._data) // run)) * GOLDEN % 1) * run
         rows = (firsts.astype(np.uint32)[:, None] + np.arange(run, dtype=np.uint32)).ravel()
         return frozen(rows[rows < len(self._data)].view(np.int32))
 

@@ -23,7 +23,7 @@ def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
     rows = zip(
         outputs, np.atleast_2d(model.coef_).tolist(), np.atleast_1d(model.intercept_).tolist(), strict=True
     )
-    if isinstance(model.basis_, GaussianBasis):
+    if isinstance(model._basis, GaussianBasis):
         return [
             {"of": of, "intercept": b, "terms": {f"bump {i}": c for i, c in enumerate(w, 1)}}
             for of, w, b in rows
@@ -33,7 +33,7 @@ def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
         units += (
             [(coding.mean, coding.deviation)] if isinstance(coding, Scaled) else [(0.0, 1.0)] * coding.width
         )
-    terms = [((j, 1),) for j in range(len(names))] if model.basis_ is None else model.basis_._terms
+    terms = [((j, 1),) for j in range(len(names))] if model._basis is None else model._basis._terms
     for j, (mean, deviation) in enumerate(units):
         if len(terms) > len(names) and abs(mean) > _FAR_FROM_ZERO * deviation:
             names[j], units[j] = f"({names[j]} {'-' if mean > 0 else '+'} {abs(mean)!r})", (0.0, deviation)

@@ -28,9 +28,9 @@ def contributions(learner: Learner, X: Array, average: Array) -> dict[str, Array
     model, spans, moved = learner.estimator, learner.encoding.spans(), np.tile(average, (len(X), 1))
     value, slopes = _value(model, X)
     base, parts = value(moved), np.zeros((len(spans), len(X)))
-    if model.basis_ is None:
+    if model._basis is None:
         parts[:] = [np.sum((X[:, span] - average[span]) * slopes(span), axis=1) for span in spans.values()]
-    for step in (1, -1) if model.basis_ is not None else ():
+    for step in (1, -1) if model._basis is not None else ():
         before, moved[:] = base, average
         for part, span in zip(parts[::step], list(spans.values())[::step], strict=True):
             moved[:, span] = X[:, span]

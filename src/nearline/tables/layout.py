@@ -53,17 +53,17 @@ def find_layout(name: str, head: str, wanted: Sequence[str], reading: Reading) -
         if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
             raise ValueError(f'--sep must be one character, "tab" or "space"; got {quoted(sep)}')
     names = {fold(name) for name in wanted if reading.header is not False}
-    layouts = [layout for separator in sep or _SEPARATORS if (layout := _layout_with(separator, head, names))]
+    layouts = [
+        layout for separator in sep or _SEPARATORS if (layout := _layout_with(name, separator, head, names))
+    ]
     if not layouts:
         raise ValueError(f"{name} is empty")
     best = max(layouts, key=lambda layout: layout.evidence)
     if sep is None and not best.evidence[0]:
-        best = _or_blanks(best, _layout_with(" ", head, names))
+        best = _or_blanks(best, _layout_with(name, " ", head, names))
     rivals = [layout.separator for layout in layouts if layout.evidence == best.evidence]
     if len(rivals) > 1 and len(best.names) > 1:
         raise ValueError(f"{name}: the separator could be any of {listed(rivals)}; choose with --sep")
-    if len(best.names) > MOST_COLUMNS:
-        raise ValueError(f"{name} has {len(best.names):,} columns; the limit is {MOST_COLUMNS:,}")
     if reading.header is False:
         return _without_header(head, best)
     if reading.header is None and _is_data(best):
@@ -107,11 +107,13 @@ def _without_header(head: str, layout: Layout) -> Layout:
     return layout._replace(header_line=first, names=[str(j) for j in range(1, len(layout.names) + 1)])
 
 
-def _layout_with(separator: str, head: str, wanted: set[str]) -> Layout | None:
+def _layout_with(name: str, separator: str, head: str, wanted: set[str]) -> Layout | None:
     """The header is the row with the most wanted names, or else the first that is about as full as the data."""
     rows = [(line, cells) for line, cells in enumerate(first_records(head, separator), 1) if any(cells)]
     if not rows:
         return None
+    if (width := max(len(cells) for _, cells in rows)) > MOST_COLUMNS:
+        raise ValueError(f"{name} has {width:,} columns; the limit is {MOST_COLUMNS:,}")
     filled = [sum(map(bool, cells)) for _, cells in rows]
     usual = sorted(filled)[len(filled) // 2]
 

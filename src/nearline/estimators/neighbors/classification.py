@@ -22,7 +22,6 @@ from nearline.search.votes import Ballots
 
 class ClassVoting(Classifier, Voting):
     tie_break: str
-    class_weight: Any
     _totals_of_shards: list[Array] | None = None
 
     def __sklearn_tags__(self) -> Any:
@@ -56,9 +55,11 @@ class ClassVoting(Classifier, Voting):
         return X
 
     def _check_class_weight(self) -> None:
-        if isinstance(self.class_weight, dict):
+        if isinstance(self._setting("class_weight"), dict):
             known = set(self._classes[0].tolist())
-            if (unknown := set(self.class_weight) - known) and known - set(self.class_weight):
+            if (unknown := set(self._setting("class_weight")) - known) and known - set(
+                self._setting("class_weight")
+            ):
                 raise ValueError(
                     f"class_weight names {listed(sorted(map(str, unknown)))}, which y does not hold"
                 )
@@ -107,15 +108,17 @@ class ClassVoting(Classifier, Voting):
 
     def _set_classes(self, classes: list[Array]) -> None:
         factors = None
-        if isinstance(self.class_weight, dict):
-            factors = np.array([self.class_weight.get(label, 1) for label in classes[0].tolist()], np.float64)
+        if isinstance(self._setting("class_weight"), dict):
+            factors = np.array(
+                [self._setting("class_weight").get(label, 1) for label in classes[0].tolist()], np.float64
+            )
             if not (np.isfinite(factors).all() and factors.min() >= 0):
                 raise ValueError("class_weight must hold finite weights of at least 0")
         else:
-            arguments.choice("class_weight", self.class_weight, [None, "balanced"])
-        if self.class_weight is not None and len(classes) > 1:
+            arguments.choice("class_weight", self._setting("class_weight"), [None, "balanced"])
+        if self._setting("class_weight") is not None and len(classes) > 1:
             raise ValueError("class_weight needs a single output; use sample_weight")
-        self._factors, self._is_balanced = factors, self.class_weight == "balanced"
+        self._factors, self._is_balanced = factors, self._setting("class_weight") == "balanced"
         self._classes, self.outputs_2d_ = classes, len(classes) > 1
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
 

@@ -45,7 +45,6 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
     """
 
     outlier_label: Any
-    class_weight = None
 
     def __init__(
         self,
