@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-kernels test-wheel test-lowest fuzz upstream lint bench
+.PHONY: demo test test-kernels test-generic test-bounds test-wheel test-lowest fuzz upstream lint bench
 
 demo: $(VENV)/with-core
 	mkdir -p build
@@ -17,9 +17,11 @@ test: $(VENV)/with-dev
 # The exactness tests again: without this processor's own instructions, and with every access checked.
 EXACTNESS = tests/search/test_bounds.py tests/search/test_exactness.py \
 	-k "(bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100)"
-test-kernels: $(VENV)/with-dev
-	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(EXACTNESS)
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(EXACTNESS)
+test-kernels: test-generic test-bounds
+test-generic: $(VENV)/with-dev
+	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q $(EXACTNESS)
+test-bounds: $(VENV)/with-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q $(EXACTNESS)
 
 # `make test-wheel FROM=git+file://$PWD` installs that in place of a wheel.
 test-wheel:

@@ -1,3 +1,4 @@
+import dask
 import distributed
 import pytest
 
@@ -16,3 +17,9 @@ def client(cluster):
     with distributed.Client(cluster) as client:
         client.wait_for_workers(2, 120)
         yield client
+
+
+@pytest.fixture(autouse=True)
+def _leaves_dasks_scheduler_as_it_was():
+    yield
+    assert dask.config.get("scheduler", None) is None

@@ -1,6 +1,7 @@
 import pickle
 
 import dask
+import distributed
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -91,7 +92,7 @@ def test_each_partition_is_read_once_however_many_queries_follow(tmp_path):
     assert (tmp_path / "reads").read_text() == "xxx"
 
 
-def test_a_model_on_the_workers_refuses_what_it_cannot_do(client, tmp_path):
+def test_a_model_on_the_workers_refuses_what_it_cannot_do(tmp_path):
     model = nl.KNeighborsRegressor().fit(cut(X), cut(Y))
     with pytest.raises(ValueError, match="its rows are on the workers"):
         nl.save(model, "model")
@@ -104,7 +105,11 @@ def test_a_model_on_the_workers_refuses_what_it_cannot_do(client, tmp_path):
         model.partial_fit(X, Y)
     with pytest.raises(ValueError, match="X cannot be None"):
         model.predict(None)
-    client.close()
-    with pytest.raises(ValueError, match="client has closed"):
-        model.predict(X)
     nl.save(model.fit(X, Y), "model")
+
+
+def test_a_model_says_when_its_cluster_is_gone(cluster):
+    with distributed.Client(cluster):
+        model = nl.NearestNeighbors().fit(cut(X))
+    with pytest.raises(ValueError, match="client has closed"):
+        model.kneighbors(X)

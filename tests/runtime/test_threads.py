@@ -103,7 +103,13 @@ def test_ctrl_c_ends_work_that_would_go_on_for_ever(work):
         threading.Event(),
         threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]),
     )
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        work(done)
-    done.set()
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            work(done)
+    finally:
+        done.set()
+        signal.signal(signal.SIGINT, before)

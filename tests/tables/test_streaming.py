@@ -77,7 +77,9 @@ def test_the_streamed_score_is_that_of_refitting_without_each_fold():
 def test_copies_of_a_row_do_not_flatter_a_streamed_score():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 61))).add_prefix("x")
     table = pd.concat([noise.rename(columns={"x0": "price"}).assign(band="")] * 3)
-    assert fitted(table, model="linear").score_ < -0.02
+    model = fitted(table, memory="4MB", model="linear")
+    assert "streamed" in model.notes_[-1]
+    assert model.score_ < -0.02
 
 
 def test_what_is_left_out_or_sampled_is_said(tmp_path):
@@ -117,7 +119,9 @@ def test_files_folders_and_globs_are_one_table(memory):
         model = fitted(source, memory=memory, model="linear")
         assert_allclose(terms(model), terms(expected), rtol=1e-10)
         with warnings.catch_warnings(action="ignore"):
-            assert_allclose(model.predict(source, memory=memory), expected.predict(table))
+            found = model.predict_table(source, keep=["size"], memory=memory)
+            assert_allclose(found["prediction"], expected.predict(table))
+            assert_allclose(np.array(found["size"], float), table["size"])
     table.drop(columns="age").to_csv("parts/part11.csv", index=False)
     with pytest.raises(ValueError, match=r'(?i)part11.csv has no column "age"'):
         fitted("parts", memory=memory)

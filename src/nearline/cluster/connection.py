@@ -21,11 +21,15 @@ def connected(cluster: Any) -> Iterator[None]:
         client = cluster
         if cluster == "local":
             client = stack.enter_context(
-                distributed.Client(stack.enter_context(local_cluster(thread_count(None))))
+                distributed.Client(
+                    stack.enter_context(local_cluster(thread_count(None))), set_as_default=False
+                )
             )
         elif not isinstance(cluster, distributed.Client):
             try:
-                client = stack.enter_context(distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT))
+                client = stack.enter_context(
+                    distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+                )
                 client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
             except (OSError, ValueError, TypeError) as error:
                 raise ValueError(

@@ -15,8 +15,8 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields
-from nearline.runtime.text import quoted
 from nearline.runtime.threads import serial_blas
+from nearline.tables.answer_tables import as_one_table, as_tables
 from nearline.tables.budget import Budget
 from nearline.tables.candidates import NAMES, entrants, sole_task
 from nearline.tables.encoding import OneHot
@@ -189,7 +189,7 @@ class TableModel(BaseEstimator):
     def _keep(self, outcome: Outcome, positions: list[str]) -> None:
         problem, learner, best = outcome.problem, outcome.learner, outcome.results[0]
         comparison, classes = outcome.comparison, problem.target.classes
-        numbers = problem.rows[outcome.comparison.order][: getattr(learner.estimator, "n_samples_fit_", 0)]
+        numbers = problem.rows[comparison.order][: getattr(learner.estimator, "n_samples_fit_", 0)]
         average = learner.encoding.average(comparison.tallies)
         self._adopt(
             Predictor(
@@ -209,7 +209,7 @@ class TableModel(BaseEstimator):
             problem.target.task,
             comparison.rows.scoring,
             comparison.n_rows,
-            outcome.comparison.n_folds,
+            comparison.n_folds,
         )
         self.best_, (self.score_, self.stderr_), self.baseline_ = (
             best.name,
@@ -251,8 +251,8 @@ class TableModel(BaseEstimator):
         if is_dask(table):
             from nearline.cluster.collections import map_rows
 
-            example = np.empty(1) if self._lazy(options).classes_ is None else self.classes_
-            return map_rows(partial(copy(self).predict, **options), table, example)
+            predict = partial(self._for_workers(options).predict, **options)
+            return map_rows(predict, table, np.empty(1) if self.classes_ is None else self.classes_)
         pairs = [
             (answer.outputs["prediction"], answer.blank)
             for answer in self._answers(table, Wishes(), **options)
@@ -261,11 +261,11 @@ class TableModel(BaseEstimator):
         predictions = predictions if self.classes_ is None else self.classes_[predictions]
         return np.ma.MaskedArray(predictions, blank) if blank.any() else predictions
 
-    def _lazy(self, options: Fields) -> Self:
+    def _for_workers(self, options: Fields) -> Self:
         check_is_fitted(self)
         if options.get("cluster") is not None:
             raise ValueError("a lazy result runs where it is computed, so cluster does not apply")
-        return self
+        return copy(self)  # so that a later fit changes no result that is yet to be computed
 
     def predict_table(
         self,
@@ -288,30 +288,16 @@ class TableModel(BaseEstimator):
         if is_dask(table):
             from nearline.cluster.collections import map_frames
 
-            return map_frames(partial(copy(self._lazy(options))._predicted_frame, wishes, options), table)
-        return pa.concat_tables(
-            self._predicted_blocks(table, wishes, **options), promote_options="permissive"
-        )
+            return map_frames(partial(self._for_workers(options)._predicted_frame, wishes, options), table)
+        return as_one_table(self._predicted_blocks(table, wishes, **options))
 
     def _predicted_blocks(self, table: Any, wishes: Wishes, **options: Any) -> Iterator[pa.Table]:
-        names = None
-        for answer in self._answers(table, wishes, **options):
-            names = names or list(answer.kept)  # as the first file spells them
-            for name in answer.outputs.keys() & names:
-                raise ValueError(f"cannot keep the column {quoted(name)}: the output has its own")
-            masks = dict.fromkeys(answer.outputs, answer.bad) | {"prediction": answer.blank, "flags": None}
-            columns = {
-                name: pa.array(values, pa.string() if values.dtype == object else None, masks[name])
-                for name, values in answer.outputs.items()
-            }
-            if self.classes_ is not None:
-                columns["prediction"] = pa.array(self.classes_).take(columns["prediction"])
-            yield pa.table(dict(zip(names, answer.kept.values(), strict=True)) | columns)
+        return as_tables(self._answers(table, wishes, **options), self.classes_)
 
     def _predicted_frame(self, wishes: Wishes, options: Fields, frame: Any) -> Any:
         import pandas as pd
 
-        table = pa.concat_tables(self._predicted_blocks(frame, wishes, **options))
+        table = as_one_table(self._predicted_blocks(frame, wishes, **options))
         return table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(frame.index)
 
     def evaluate(self, table: Any, **options: Any) -> Fields:

@@ -58,9 +58,7 @@ def concatenated(blocks: Sequence[Table]) -> Table:
         }
     columns = {}
     for name, owner in owners.items():
-        parts = [_column(block, name, owner) for block in blocks]
-        shared = _shared_type({cells.type for cells in parts if len(cells)} or {parts[0].type})
-        columns[name] = pa.concat_arrays([as_type(cells, shared) for cells in parts])
+        columns[name] = joined([_column(block, name, owner) for block in blocks])
     rows, broken = (
         np.concatenate([getattr(block, field) for block in blocks]) for field in ("rows", "broken")
     )
@@ -83,6 +81,12 @@ def _column(block: Table, name: str, owner: Table) -> pa.Array:
             f"{block.source} has no column {quoted(name)}, as {owner.source} has; the files must agree"
         )
     return pa.repeat("", len(block))
+
+
+def joined(parts: Sequence[pa.Array]) -> pa.Array:
+    """In a type that holds them all."""
+    shared = _shared_type({cells.type for cells in parts if len(cells)} or {parts[0].type})
+    return pa.concat_arrays([as_type(cells, shared) for cells in parts])
 
 
 def _shared_type(types: set[pa.DataType]) -> pa.DataType:

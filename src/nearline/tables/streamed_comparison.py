@@ -5,28 +5,32 @@ solved from the summaries of the other folds. A last pass scores every row.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nearline.estimators.rows import Block
-from nearline.linear.summarise import summarise_all
 from nearline.linear.summary import Summary
 from nearline.runtime.arrays import Array
-from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
-from nearline.runtime.threads import spans
 from nearline.tables.budget import Budget, in_words, needed_for
 from nearline.tables.candidates import CHOOSING_ROWS, Candidate, Sample, reason_against, terms_of
 from nearline.tables.comparison import Comparison, Entrants, Result, ranked
 from nearline.tables.encoding import Encoding
-from nearline.tables.features import take
 from nearline.tables.learner import Learner, Training, doubts_about
-from nearline.tables.scores import Score, Sums, trivial_guess
+from nearline.tables.passes import (
+    Dealer,
+    Plan,
+    Timed,
+    epoch_step,
+    fold_summaries,
+    held_out_predictions,
+    held_out_scores,
+)
+from nearline.tables.scores import Score, trivial_guess
 from nearline.tables.stream import Rows, Stream
 
 _EPOCHS = 5
@@ -34,95 +38,6 @@ _EPOCHS = 5
 # does not depend on their number.
 _JUDGED_ROWS = 10**6
 _SUMMARIES_HELD, _ALWAYS_ALLOWED = 24, 1 << 27
-
-
-class _Plan(NamedTuple):
-    encoding: Encoding
-    settings: Fields
-    models: list[Any]  # one made without each fold, and then the final one
-
-
-class _Dealer(NamedTuple):
-    """Encodes rows, and deals them into folds: as in the sample if it has their key, and else by the key itself."""
-
-    keys: Array
-    folds: Array
-    n_folds: int
-    values: int  # to encode at a time
-
-    def folds_of(self, keys: Array) -> Array:
-        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return np.where(
-            self.keys[places] == keys,
-            self.folds[places],
-            (keys >> np.uint64(8)).astype(np.intp) % self.n_folds,
-        )
-
-    def encoded(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[slice, Array, Array]]:
-        """Runs of rows, with their matrix and their folds."""
-        for span in spans(len(rows.y), self.values // encoding.width):
-            X = encoding.matrix({name: take(column, span) for name, column in rows.columns.items()})
-            yield span, X, self.folds_of(rows.keys[span])
-
-    def by_fold(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[int, Array, Array]]:
-        """A fold's number, and the positions and matrix of some of its rows."""
-        for span, X, folds in self.encoded(rows, encoding):
-            for fold in range(self.n_folds):
-                if len(members := np.flatnonzero(folds == fold)):
-                    yield fold, span.start + members, X.take(members, axis=0)
-
-
-class _Timed(NamedTuple):
-    """Results that can be merged, by name, and the seconds that each model took."""
-
-    results: dict[Any, Any]
-    seconds: dict[str, float]
-
-    def add(self, key: Any, result: Any) -> None:
-        self.results[key] = self.results[key].merge(result) if key in self.results else result
-
-    def merge(self, other: "_Timed") -> "_Timed":
-        both = _Timed(dict(self.results), {name: s + other.seconds[name] for name, s in self.seconds.items()})
-        for key, result in other.results.items():
-            both.add(key, result)
-        return both
-
-
-def _summaries(dealer: _Dealer, plans: dict[str, _Plan], rows: Rows) -> _Timed:
-    found = _Timed({}, {})
-    for name, (encoding, _, (model,)) in plans.items():
-        start, y = time.perf_counter(), rows.y[:, None] if rows.y.dtype.kind == "f" else rows.y
-        for fold, members, X in dealer.by_fold(rows, encoding):
-            found.add((name, fold), summarise_all(model._samples(Parts(Block(X, y[members])))))
-        found.seconds[name] = time.perf_counter() - start
-    return found
-
-
-def _held_out_predictions(dealer: _Dealer, plan: _Plan, rows: Rows) -> Array:
-    predictions = np.empty_like(rows.y)
-    for fold, members, X in dealer.by_fold(rows, plan.encoding):
-        predictions[members] = plan.models[fold].predict(X)
-    return predictions
-
-
-def _scores(dealer: _Dealer, plans: dict[str, _Plan], scoring: str, guess: float, rows: Rows) -> _Timed:
-    found = _Timed({}, dict.fromkeys(plans, 0.0))
-    if len(rows.y):
-        found.add(None, Sums.of(scoring, rows.y, np.full_like(rows.y, guess), rows.keys))
-        for name, plan in plans.items():
-            start = time.perf_counter()
-            found.add(name, Sums.of(scoring, rows.y, _held_out_predictions(dealer, plan, rows), rows.keys))
-            found.seconds[name] = time.perf_counter() - start
-    return found
-
-
-def _epoch_step(dealer: _Dealer, encoding: Encoding, rows: Rows, models: list[Any]) -> list[Any]:
-    """All the perceptrons see a block while it is at hand, each without its own fold."""
-    models = list(map(copy, models))
-    for span, X, folds in dealer.encoded(rows, encoding):
-        for fold, model in enumerate(models):
-            model.partial_fit(X, rows.y[span], sample_weight=folds != fold)
-    return models
 
 
 class StreamedComparison(Comparison):
@@ -137,8 +52,8 @@ class StreamedComparison(Comparison):
         super().__init__(
             Training(sample.columns, sample.target.values, groups, scoring, are_classes), seed, progress
         )
-        self._stream, self._budget, self._plans = stream, budget, dict[str, _Plan]()
-        self._dealer = _Dealer(keys, self.folds[firsts], self.n_folds, max(budget.block // 4, 1 << 16))
+        self._stream, self._budget, self._plans = stream, budget, dict[str, Plan]()
+        self._dealer = Dealer(keys, self.folds[firsts], self.n_folds, max(budget.block // 4, 1 << 16))
         self._doubts: dict[str, list[Warning]] = {}
         self.keeps_copies_together = stream.reader.keeps_copies_together
         self.n_rows, self.tallies = census.rows, census.columns
@@ -172,7 +87,7 @@ class StreamedComparison(Comparison):
     def ranking(self, entrants: Entrants) -> tuple[list[Result], dict[str, str]]:
         seconds: dict[str, float] = {}
 
-        def plan(name: str, candidate: Candidate, fixed: Fields) -> _Plan:
+        def plan(name: str, candidate: Candidate, fixed: Fields) -> Plan:
             self._progress(f"{name}, choosing settings")
             start, plan = time.perf_counter(), self._plan(name, candidate, fixed)
             seconds[name] = time.perf_counter() - start
@@ -181,22 +96,22 @@ class StreamedComparison(Comparison):
         plans, skipped = self._tried(entrants, plan)
         if direct := {name: plan for name, plan in plans.items() if name != "perceptron"}:
             self._progress("summarising the folds")
-            summaries = self._stream.fold(partial(_summaries, self._dealer, direct), _Timed.merge)
+            summaries = self._stream.fold(partial(fold_summaries, self._dealer, direct), Timed.merge)
             for name, own in direct.items():
                 plans[name] = self._solved(
                     name, own, [summaries.results[name, f] for f in range(self.n_folds)]
                 )
                 seconds[name] += summaries.seconds[name]
         self._progress("scoring")
-        work = partial(_scores, self._dealer, plans, self.rows.scoring, self.guess)
-        scores, self._plans = self._stream.fold(work, _Timed.merge), plans
+        work = partial(held_out_scores, self._dealer, plans, self.rows.scoring, self.guess)
+        scores, self._plans = self._stream.fold(work, Timed.merge), plans
         self._baseline = scores.results[None].score(self.rows.scoring)
         results = [
             Result(
                 name,
                 scores.results[name].score(self.rows.scoring),
                 seconds[name] + scores.seconds[name],
-                _held_out_predictions(self._dealer, own, self._sampled()),
+                held_out_predictions(self._dealer, own, self._sampled()),
             )
             for name, own in plans.items()
         ]
@@ -205,7 +120,7 @@ class StreamedComparison(Comparison):
     def _sampled(self) -> Rows:
         return Rows(self.rows.columns, self.rows.y, self._stream.keys, self._stream.census.skipped)
 
-    def _plan(self, name: str, candidate: Candidate, fixed: Fields) -> _Plan:
+    def _plan(self, name: str, candidate: Candidate, fixed: Fields) -> Plan:
         """With a model that knows the columns, classes and basis from the sample; or the trained perceptrons."""
         encoding = Encoding.of(self.tallies, candidate.is_linear)
         is_first = np.zeros(len(self.order), bool)
@@ -220,13 +135,13 @@ class StreamedComparison(Comparison):
             settings = candidate.choose(sample, fixed)
             model = candidate.make(sample, settings)
             if name == "descent":  # a step that suits all rows is judged on them, not on the sample
-                return _Plan(
+                return Plan(
                     encoding,
                     settings,
                     [candidate.make(sample, {}).fit(sample.X, sample.y).set_params(**settings)],
                 )
             if name != "perceptron":
-                return _Plan(encoding, settings, [model.fit(sample.X, sample.y)])
+                return Plan(encoding, settings, [model.fit(sample.X, sample.y)])
         if model.class_weight:
             model.set_params(
                 class_weight=dict(enumerate((self.class_counts.mean() / self.class_counts).tolist()))
@@ -236,12 +151,12 @@ class StreamedComparison(Comparison):
             for fold in range(self.n_folds + 1)
         ]
         settings = {"max_iter": _EPOCHS} | settings
-        return _Plan(encoding, settings, self._trained(encoding, models, settings["max_iter"]))
+        return Plan(encoding, settings, self._trained(encoding, models, settings["max_iter"]))
 
     def _trained(self, encoding: Encoding, models: list[Any], epochs: int) -> list[Any]:
         for epoch in range(epochs):
             self._progress(f"perceptron, epoch {epoch + 1} of {epochs}")
-            models = self._stream.chain(partial(_epoch_step, self._dealer, encoding), models)
+            models = self._stream.chain(partial(epoch_step, self._dealer, encoding), models)
             for model in models:
                 model._join_epochs(epoch, skip=epoch == 0)
             if all(model.converged_ for model in models):
@@ -256,7 +171,7 @@ class StreamedComparison(Comparison):
             ]
         return models
 
-    def _solved(self, name: str, plan: _Plan, summaries: list[Summary]) -> _Plan:
+    def _solved(self, name: str, plan: Plan, summaries: list[Summary]) -> Plan:
         models = []
         for fold in range(self.n_folds + 1):
             models.append(copy(plan.models[0]))
