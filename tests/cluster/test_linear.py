@@ -1,3 +1,4 @@
+import os
 import warnings
 
 import dask
@@ -9,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 import nearline as nl
+from nearline.cluster.collections import map_rows
 from nearline.runtime.threads import thread_count
 from tests.cluster.rows import cut, frame, problem, unknown
 
@@ -112,11 +114,7 @@ def test_results_are_lazy_and_outlive_a_new_fit():
         (assert_allclose if ours.dtype == float else assert_array_equal)(ours, theirs)
 
 
-def test_no_partition_is_read_here_and_each_task_has_one_thread(client, monkeypatch):
-    import os
-
-    from nearline.cluster.collections import map_rows
-
+def test_no_partition_is_read_here():
     client_id = os.getpid()
 
     def elsewhere(block):
@@ -124,6 +122,10 @@ def test_no_partition_is_read_here_and_each_task_has_one_thread(client, monkeypa
         return block
 
     assert nl.Ridge().fit(cut(X).map_blocks(elsewhere, meta=X[:0]), Y).coef_.shape == (4,)
+
+
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
+def test_each_task_has_one_thread(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     counts = map_rows(lambda rows: np.full(len(rows), thread_count(None)), cut(X), np.ones(1, int))
     assert set(counts.compute(scheduler="threads")) == {1}

@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearline as nl
+from tests.peers import needs_the_scikit_learn_we_follow
 
 ESTIMATORS = [
     nl.NearestNeighbors(),
@@ -68,6 +69,7 @@ def test_scikit_learn_checks(estimator, check):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@needs_the_scikit_learn_we_follow
 def test_arguments_begin_as_in_scikit_learn(estimator):
     for module in (neighbors, linear_model, discriminant_analysis):
         if namesake := getattr(module, type(estimator).__name__, None):

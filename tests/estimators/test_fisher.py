@@ -4,6 +4,7 @@ from sklearn import covariance, datasets, discriminant_analysis
 
 import nearline as nl
 from nearline import LinearDiscriminantAnalysis as Fisher
+from tests.peers import needs_the_scikit_learn_we_follow
 
 
 def classes(seed, count=2, rows=200, columns=5):
@@ -111,6 +112,7 @@ def test_directions_solve_their_equation_and_none_scores_higher(seed):
 
 @pytest.mark.parametrize("count", [2, 4])
 @pytest.mark.parametrize("uneven", [False, True])
+@needs_the_scikit_learn_we_follow
 def test_predicts_as_scikit_learn_on_ordinary_data(count, uneven):
     X, y = classes(3, count)
     priors = np.arange(count, 0, -1) / (count * (count + 1) / 2) if uneven else None

@@ -15,6 +15,7 @@ from nearline import (
     NearlineWarning,
     PolynomialBasis,
 )
+from tests.peers import needs_the_scikit_learn_we_follow
 
 rng = np.random.default_rng(0)
 X, NEW, WEIGHTS = rng.normal(2, 1, (40, 3)), rng.normal(2, 2, (6, 3)), rng.uniform(0.5, 3, 40)
@@ -87,6 +88,7 @@ def test_names_stay_text_in_a_summary():
         ("RidgeCV", {"cv": KFold(4)}),
     ],
 )
+@needs_the_scikit_learn_we_follow
 def test_attributes_are_those_of_scikit_learn_on_easy_data(name, settings, y):
     ours, theirs = (getattr(m, name)(**settings).fit(X, y, WEIGHTS) for m in (nearline, linear_model))
     for attribute in {"coef_", "intercept_", "rank_", "singular_", "alpha_", "best_score_", "cv_results_"} & {
@@ -99,6 +101,7 @@ def test_attributes_are_those_of_scikit_learn_on_easy_data(name, settings, y):
     np.testing.assert_allclose(ours.predict(NEW), theirs.predict(NEW), strict=True)
 
 
+@needs_the_scikit_learn_we_follow
 def test_each_target_may_have_its_own_penalty():
     ours, theirs = (m.Ridge([9, 0.1]).fit(X, Y) for m in (nearline, linear_model))
     np.testing.assert_allclose(ours.predict(NEW), theirs.predict(NEW))

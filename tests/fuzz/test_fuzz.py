@@ -51,3 +51,10 @@ def test_what_the_fuzzer_found_is_refused_on_loading(name, old, new, message):
             copy.writestr(member, original.read(member).replace(old.encode(), json.dumps(new)[1:-1].encode()))
     with pytest.raises(ValueError, match=message):
         nl.load(Path("altered"))
+
+
+def test_parquet_text_that_is_not_utf8_is_refused():
+    tables.TABLE.to_parquet("t.parquet", compression=None, write_statistics=False)
+    Path("t.parquet").write_bytes(Path("t.parquet").read_bytes().replace(b"words", b"w\xe9rds"))
+    with pytest.raises(ValueError, match=r"t.parquet cannot be read.*UTF8"):
+        nl.TableModel("y").fit("t.parquet")

@@ -110,6 +110,7 @@ def _read_row_groups(
             span.start, span.stop
         ):  # given several, the reader holds on to those that it has read
             for batch in file.iter_batches(max(1, int(size / row_size)), [group], use_threads=False):
+                batch.validate(full=True)  # the reader lets through text that is not UTF-8
                 yield from_arrow(name, pa.table(batch), first)
                 first += len(batch)
         if first == start:
