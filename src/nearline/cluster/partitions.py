@@ -102,10 +102,10 @@ class Partitions(Parts[T]):
         return Partitions(self._delayed, self._names_partitions, (*self._changes, (change, extras)))
 
     def each(self, work: Callable[[T], R]) -> list[R | None]:
-        return _with_rows(list(dask.compute(*self.tasks(work))))
+        return with_rows(list(dask.compute(*self.tasks(work))))
 
     def fold(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
-        return _with_rows([merged_tasks(self.tasks(work), merge).compute()])[0]
+        return with_rows([merged_tasks(self.tasks(work), merge).compute()])[0]
 
     def chain(self, step: Callable[[T, R], R], state: R) -> R:
         for window in threads.spans(len(self._delayed), _WINDOW):
@@ -135,7 +135,7 @@ def merged_tasks(results: Sequence[Any], merge: Callable[[R, R], R]) -> Any:
     return merge_in_tree(results, partial(task, _merged, literal(merge)))
 
 
-def _with_rows(results: list[Any]) -> list[Any]:
+def with_rows(results: list[Any]) -> list[Any]:
     if all(result is None for result in results):
         raise ValueError("X has no rows: all its partitions are empty")
     return results

@@ -33,12 +33,12 @@ def ranked(results: Iterable[Result]) -> list[Result]:
 
 
 class Comparison:
-    """Folds on which candidates are scored. `progress` is told of each step."""
+    """Folds on which candidates are scored. `copies` is from `find_copies`, and `progress` is told of each step."""
 
     keeps_copies_together = True
 
-    def __init__(self, rows: Training, seed: int, progress: Callable[[str], None]) -> None:
-        self.rows, self._progress = rows, progress
+    def __init__(self, rows: Training, copies: Array, seed: int, progress: Callable[[str], None]) -> None:
+        self.rows, self.copies, self._progress = rows, copies, progress
         if rows.groups.max() == 0:
             raise ValueError("all rows are in one group, so none can be held out; choose another --group")
         self.n_rows, self.tallies = len(rows.y), tallied(rows.columns)

@@ -54,14 +54,14 @@ def prepare(source: Source, setup: Setup) -> tuple[Problem, Comparison]:
     roles, reading, scoring, seed, budget, wants_all_rows, progress = setup
     if (source.parts.is_local or wants_all_rows) and (problem := _in_memory(source, setup)):
         y, scoring = problem.target.values, checked_scoring(scoring, problem.target.task)
-        groups = find_copies(problem.columns, y)
-        groups = groups if problem.groups is None else joined_groups(groups, problem.groups)
+        copies = find_copies(problem.columns, y)
+        groups = copies if problem.groups is None else joined_groups(copies, problem.groups)
         if not source.parts.is_local:
             problem.remarks.append(
                 "the cluster was not used: the table fits in memory, where k-NN can be fitted"
             )
         rows = Training(problem.columns, y, groups, scoring, problem.target.classes is not None)
-        return problem, Comparison(rows, seed, progress)
+        return problem, Comparison(rows, copies, seed, progress)
     stream = open_stream(source, roles, reading, budget, seed, progress)
     scoring = checked_scoring(scoring, stream.sample.target.task)
     return stream.sample, StreamedComparison(stream, scoring, budget, seed, progress)
@@ -85,7 +85,9 @@ def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Ou
     confidences = comparison.confidences(best.name, candidate, learner.settings)
     notes = [*problem.notes, *comparison.notes(learner.settings != fixed)]
     where = f"in a sample of {counted(len(y), 'row')}, " * (len(y) < comparison.n_rows)
-    warnings = [where + doubt for doubt in _doubts(problem, comparison.keeps_copies_together)]
+    warnings = [
+        where + doubt for doubt in _doubts(problem, comparison.copies, comparison.keeps_copies_together)
+    ]
     if classes is not None and comparison.rows.scoring == "accuracy":
         warnings += doubts.imbalance(comparison.class_counts, classes)
     warnings += map(str, own_doubts)
@@ -107,9 +109,8 @@ def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Ou
     )
 
 
-def _doubts(problem: Problem, are_together: bool) -> Iterator[str]:
+def _doubts(problem: Problem, copies: Array, are_together: bool) -> Iterator[str]:
     y, classes = problem.target.values, problem.target.classes
-    copies = find_copies(problem.columns, y)
     numbers = {
         n: c for n, c in problem.columns.items() if problem.kinds[n] == "number" and not isinstance(c, Text)
     }

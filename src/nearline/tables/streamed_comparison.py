@@ -20,6 +20,7 @@ from nearline.tables.budget import Budget, in_words, needed_for
 from nearline.tables.candidates import CHOOSING_ROWS, Candidate, Sample, reason_against, terms_of
 from nearline.tables.comparison import Comparison, Entrants, Result, ranked
 from nearline.tables.encoding import Encoding
+from nearline.tables.folds import find_copies
 from nearline.tables.learner import Learner, Training, doubts_about
 from nearline.tables.passes import (
     Dealer,
@@ -49,9 +50,8 @@ class StreamedComparison(Comparison):
         sample, census = stream.sample, stream.census
         keys, firsts, groups = np.unique(stream.keys, return_index=True, return_inverse=True)
         are_classes = sample.target.classes is not None
-        super().__init__(
-            Training(sample.columns, sample.target.values, groups, scoring, are_classes), seed, progress
-        )
+        rows = Training(sample.columns, sample.target.values, groups, scoring, are_classes)
+        super().__init__(rows, find_copies(rows.columns, rows.y), seed, progress)
         self._stream, self._budget, self._plans = stream, budget, dict[str, Plan]()
         self._dealer = Dealer(keys, self.folds[firsts], self.n_folds, max(budget.block // 4, 1 << 16))
         self._doubts: dict[str, list[Warning]] = {}

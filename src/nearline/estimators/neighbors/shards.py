@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from nearline.cluster.collections import Split, example_row, lazy, side_by_side
-from nearline.cluster.partitions import literal, merged_tasks, naming_partition, task
+from nearline.cluster.partitions import literal, merged_tasks, naming_partition, task, with_rows
 from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.rows import Block, TargetReader, checked_rows
 from nearline.runtime.arrays import check_finite
@@ -51,10 +51,8 @@ class Shards:
             raise ValueError('metric="precomputed" does not go with a fit on Dask input')
         rows: Any = checked_rows(model, X, y, sample_weight, read)
         self._shards = dask.persist(*rows.tasks(partial(_Shard, model._blank())))
-        facts = dask.compute(*(task(_facts, shard) for shard in self._shards))
+        facts = with_rows(list(dask.compute(*(task(_facts, shard) for shard in self._shards))))
         self._counts = [0 if own is None else own["rows"] for own in facts]
-        if not any(self._counts):
-            raise ValueError("X has no rows: all its partitions are empty")
         self._firsts = list(accumulate(self._counts, initial=0))
         model._adopt_shards([own for own in facts if own is not None])
 
