@@ -1,5 +1,4 @@
 import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +8,7 @@ import pytest
 from nearline import KDTree
 from nearline.runtime import threads
 from tests.processes import python
+from tests.test_interrupts import interrupted
 
 
 @pytest.mark.parametrize(
@@ -99,17 +99,9 @@ def test_a_helper_that_was_queued_without_a_new_thread_is_waited_for(monkeypatch
     ids=["one call", "steps"],
 )
 def test_ctrl_c_ends_work_that_would_go_on_for_ever(work):
-    done, timer = (
-        threading.Event(),
-        threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]),
-    )
-    before = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job starts with it ignored
+    done = threading.Event()
     try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
+        with interrupted():
             work(done)
     finally:
         done.set()
-        signal.signal(signal.SIGINT, before)

@@ -1,5 +1,6 @@
 """The command line: arguments in, text out. Nothing heavy is imported until a command runs."""
 
+import gc
 import os
 import sys
 import warnings
@@ -11,10 +12,12 @@ import typer
 from nearline.cli.commands import app
 from nearline.cli.output import tell
 
+_INTERRUPTED = 130
+
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, and turn any bad input into one line on standard error."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    is_own_process, arguments = arguments is None, sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -28,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except SystemExit as end:  # typer has met the closed pipe first
         status = 141 if isinstance(end.__context__, BrokenPipeError) else end.code
     except (KeyboardInterrupt, typer.Abort):
-        status = 130
+        status = _INTERRUPTED
     except typer.TyperException as error:
         status = _fail(getattr(error, "format_message", error.__str__)(), 2)
     except OSError as error:
@@ -37,6 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _fail("there is not enough memory for this table")
     except (ValueError, ImportError) as error:
         status = _fail(str(error))
+    if status == _INTERRUPTED and is_own_process:
+        gc.collect()  # closes whatever a suspended generator has open
+        os._exit(status)  # without waiting for work that was left on other threads
     sys.exit(status or 0)
 
 

@@ -18,6 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload_method
 
 from nearline.runtime.cache import KernelCache
+from nearline.runtime.threads import aside
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -38,7 +39,14 @@ if hasattr(os, "register_at_fork"):
 def kernel(function: F) -> F:
     """An entry point from Python, compiled on first use and cached on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
+    dispatcher._cache, compile_here = KernelCache(function), dispatcher.compile
+
+    def compile_aside(signature: Any) -> Any:
+        """LLVM calls back into Python, where a Ctrl-C on the caller's thread would be printed and then lost."""
+        work = functools.partial(compile_here, signature)
+        return work() if global_compiler_lock.is_locked() else aside(work)
+
+    dispatcher.compile = compile_aside
     return cast(F, dispatcher)
 
 

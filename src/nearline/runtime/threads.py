@@ -21,6 +21,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+_SECONDS_TO_STOP = 0.4  # longer than a step, but a helper may be waiting for its kernel to be compiled
+
 _is_alone = ContextVar("is_alone", default=False)
 
 
@@ -119,8 +121,9 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
             for _ in range(min(threads, len(parts)) - 1):
                 _pool().submit(serve)
         serve()
+        is_interrupted = any(isinstance(error, KeyboardInterrupt) for error in errors)
         with changed:  # a helper that starts only later finds nothing left to do
-            changed.wait_for(lambda: not busy)
+            changed.wait_for(lambda: not busy, _SECONDS_TO_STOP if is_interrupted else None)
     finally:
         stop.set()
     if errors:
@@ -140,7 +143,10 @@ def aside(work: Callable[[], R]) -> R:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=copy_context().run, args=[serve], name="nearline", daemon=True).start()
+    try:
+        threading.Thread(target=copy_context().run, args=[serve], name="nearline", daemon=True).start()
+    except RuntimeError:  # no thread to be had
+        return work()
     return outcome.result()
 
 
