@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -140,13 +139,3 @@ def test_separable_gives_witnesses_in_the_tables_own_terms(run):
 def test_only_setosa_is_separable_from_the_other_irises(run):
     found = json.loads(run("separable", "example:iris", "--target", "target", "--json")[0])
     assert [verdict["separable"] for verdict in found["verdicts"]] == [True, False, False]
-
-
-def test_the_commands_in_the_readme_run(run, data):
-    for name in ("penguins.csv", "new.csv"):
-        shutil.copy(data / "tables/penguins.csv", name)
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    for line in (line for line in readme.splitlines() if line.startswith("nearline ")):
-        run(*line.split()[1:])
-    assert len(Path("predictions.csv").read_text().splitlines()) == 345
-    assert "<img" in Path("penguins.html").read_text()

@@ -45,3 +45,19 @@ def test_an_array_searched_block_by_block_gives_the_same_bits(run, options):
     assert run("neighbors", "points.npy", *options, "--memory", "10KB") == run(
         "neighbors", "points.npy", *options
     )
+
+
+@pytest.mark.parametrize("names", ["lng,lat", "Longitude,Latitude", "pickupLon,pickupLat", "x,y"])
+def test_haversine_goes_by_the_names_of_the_columns(run, names):
+    Path("t.csv").write_text(f"{names}\n2.35,48.85\n-0.12,51.5\n")  # Paris and London
+    Path("q.csv").write_text(",".join(names.split(",")[::-1]) + "\n48.85,2.35\n")
+    out, _ = run("neighbors", "t.csv", "--query", "q.csv", "-k", 2, "--metric", "haversine", "--degrees")
+    kilometres = [6371 * float(line.split(",")[3]) for line in out.split()[1:]]
+    assert kilometres == pytest.approx([0, 343], abs=1)
+
+
+def test_the_name_of_the_output_does_not_lie(run):
+    np.save("points.npy", [[0], [3]])
+    assert "the output is CSV" in run("neighbors", "points.npy", "-k", 1, "-o", "out.npy", status=1)[1]
+    run("neighbors", "points.npy", "-k", 1, "-o", "out.tsv")
+    assert Path("out.tsv").read_text().splitlines()[1] == "0\t1\t1\t3.0"

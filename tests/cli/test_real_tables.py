@@ -47,7 +47,7 @@ def test_a_code_for_missing_is_pointed_out(run, data):
     out, err = run(*command, "--na=-200")
     columns = json.loads(out)["columns"]
     assert ("--na" in err, columns["Date"]["kind"], columns["Time"]["kind"]) == (False, "date", "time")
-    assert (json.loads(out)["n_rows"], columns["Date"]["least"]) == (7674, 12487)  # 10 March 2004
+    assert (json.loads(out)["n_rows"], columns["Date"]["min"]) == (7674, 12487)  # 10 March 2004
 
 
 def test_the_interval_of_knn_covers_held_out_houses(run, data):

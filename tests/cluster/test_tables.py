@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearline as nl
+from tests.cli.test_manual import command_lines
 from tests.processes import python
 from tests.tables.test_streaming import SMALL, fitted, sales, terms
 
@@ -36,6 +37,12 @@ def test_the_commands_give_on_a_cluster_what_they_give_here(run, cluster, parts)
             )
         assert results[0] == results[1]
     assert "streamed on the cluster" in saved.notes_[-1]
+
+
+def test_the_manuals_command_for_a_cluster_runs(run, cluster, parts):
+    (line,) = (line for line in command_lines("docs/scaling.md") if "--cluster" in line)
+    line = line.replace("/data/sales", parts).replace("tcp://127.0.0.1:8786", cluster.scheduler_address)
+    assert "streamed on the cluster" in run(*line.split())[0]
 
 
 def test_a_changed_file_is_read_again(client):

@@ -114,3 +114,10 @@ def test_the_transformer_feeds_scikit_learn(consumer):
         for module in (nl, neighbors)
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_sparse_rows_get_the_checks_of_dense_ones():
+    with pytest.raises(ValueError, match="radians"):
+        nl.NearestNeighbors(metric="haversine").fit(sparse.csr_array([[48.1, 11.6]]))
+    with pytest.warns(nl.NearlineWarning, match="exceed the range"):
+        nl.NearestNeighbors(n_neighbors=1).fit(sparse.csr_array([[1e308], [-1e308]])).kneighbors()

@@ -46,6 +46,7 @@ def test_inference_agrees_with_statsmodels(kind, weights):
     ).items():
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, other), rtol=1e-9, err_msg=name)
     np.testing.assert_allclose(ours.conf_int, theirs.conf_int(0.1), rtol=1e-9)
+    np.testing.assert_allclose(ours.covariance, theirs.cov_params(), rtol=1e-9)
     np.testing.assert_allclose(ours.residual_std**2, theirs.scale)
     np.testing.assert_array_equal(model.coef_stderr_, ours.stderr[-len(model.coef_) :])
     predicted = theirs.get_prediction(expand(NEW), weights=WEIGHTS[:6])
@@ -178,3 +179,36 @@ def test_gaussian_features_follow_the_definition():
 def test_a_basis_that_is_too_large_is_refused():
     with pytest.raises(ValueError, match="the limit is 10,000"):
         BasisRegression(PolynomialBasis(9)).fit(np.ones((5, 90)), range(5))
+
+
+def test_an_interval_for_a_weight_unlike_those_of_the_fit_gets_a_warning():
+    model = LinearRegression().fit(X, Y[:, 0], WEIGHTS / WEIGHTS.sum())
+    with pytest.warns(NearlineWarning, match="weigh 0.025 on average"):
+        model.predict_interval(NEW)
+
+
+def test_an_undetermined_coefficient_has_no_covariance():
+    with pytest.warns(NearlineWarning, match="rank deficient"):
+        table = LinearRegression().fit(X[:, [0, 1, 1]], Y[:, 0]).summary()
+    assert np.isnan(table.covariance).all(axis=1).tolist() == [False, False, True, True]
+    np.testing.assert_allclose(
+        table.covariance[:2, :2], LinearRegression().fit(X[:, :2], Y[:, 0]).summary().covariance[:2, :2]
+    )
+
+
+@pytest.mark.parametrize("model", [BasisRegression(), BasisRegressionCV(degrees=[2], alphas=[0])])
+def test_a_fitted_basis_knows_the_names_of_the_columns(model):
+    nearline.save(model.fit(pd.DataFrame({"dose": X[:, 0]}), Y[:, 0]), "model")
+    for each in (model, nearline.load("model")):
+        assert each.basis_.get_feature_names_out().tolist() == ["dose", "dose^2"]
+        np.testing.assert_array_equal(each.summary().covariance, model.summary().covariance)
+
+
+def test_the_chosen_basis_is_named_as_a_grid_search_would():
+    model = BasisRegressionCV(degrees=[1, 2, 3], alphas=[0, 9]).fit(X[:, :1], X[:, 0] ** 2)
+    assert (model.best_params_, model.best_index_) == ({"degree": 2, "alpha": 0}, 2)
+
+
+def test_dates_are_refused_with_a_remedy():
+    with pytest.raises(ValueError, match="subtract a start"):
+        LinearRegression().fit(pd.DataFrame({"day": pd.date_range("2020", periods=40)}), Y)

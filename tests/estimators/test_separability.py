@@ -168,6 +168,10 @@ def test_the_perceptron_never_exceeds_the_mistake_bound(seed):
     "X, y, message",
     [
         ([[0], [np.nan]], [0, 1], "row 1, column 0"),
+        ([[0], [np.inf]], [0, 1], "infinity at row 1"),
+        ([[0], [1]], [0, np.nan], "y contains NaN at row 1"),
+        (np.empty((0, 2)), [], "0 sample"),
+        ([[0]], [1], "one class"),
         ([[0], [1]], [1, 1], "one class"),
         ([[0], [1]], [1], "2 and 1"),
     ],

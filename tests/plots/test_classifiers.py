@@ -148,3 +148,11 @@ def test_without_a_verdict_the_reason_is_given():
     verdict = Separability(None, 1, reason="the gap is too thin")
     ax = plots.separability_witness(SQUARE, [0, 0, 0, 1], verdict, ax=new_axes())
     assert texts_of(ax) == ["No verdict: the gap is too thin"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_number_of_an_update_hides_a_row_of_xor():
+    X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
+    ax = plots.perceptron_updates(nl.Perceptron(trace=True, shuffle=False).fit(X, y), X, y, ax=new_axes())
+    assert "fitted: w = 0, no line" in legend_of(ax)
+    assert min(np.hypot(*(X - text.xy).T).min() for text in ax.texts) > 0.15

@@ -94,3 +94,12 @@ def test_a_long_loss_curve_keeps_its_peaks():
     assert len(epochs) < 2100 and (epochs[0], epochs[-1]) == (1, 20_000)
     assert (losses.min(), losses.max()) == (model.loss_curve_.min(), model.loss_curve_.max())
     assert ax.get_title() == "Not converged after 20,000 epochs"
+
+
+@pytest.mark.parametrize("kind", ["prediction", "mean"])
+def test_the_band_does_not_depend_on_the_unit_of_the_weights(kind):
+    X, y = wave()
+    expected = nl.BasisRegression().fit(X, y).predict_interval([[X.min()]], kind=kind)[0]
+    model = nl.BasisRegression().fit(X, y, np.full(len(y), 1e-3))
+    ax = plots.fitted_curve(model, X, y, kind=kind, ax=new_axes())
+    assert band_at(ax.collections[-1], X.min()) == pytest.approx(expected)

@@ -46,6 +46,13 @@ def test_the_data_is_a_read_only_copy():
     [
         (lambda: KDTree([1, 2]), "shape"),
         (lambda: KDTree([[1j]]), "real numbers"),
+        (lambda: KDTree([[0, np.inf]]), "infinity at row 0, column 1"),
+        (lambda: KDTree(POINTS[:, :0]), "shape"),
+        (lambda: KDTree(POINTS).query_ball_point([1, 2], 1), "length 3"),
+        (lambda: KDTree(POINTS).query_ball_point([1, 2, np.nan], 1, return_length=True), "NaN at row 0"),
+        (lambda: KDTree(POINTS).query_ball_point(POINTS, [1, 2]), "one for each point"),
+        (lambda: KDTree(POINTS).query_pairs(np.nan), "radius"),
+        (lambda: KDTree(POINTS).query_ball_tree(KDTree([[1]]), 1), "3 columns"),
         (lambda: KDTree(np.ma.masked_equal([[1, 2]], 2)), "masked"),
         (lambda: KDTree(POINTS).query([1, 2]), "length 3"),
         (lambda: KDTree(POINTS).query([1, 2, np.nan]), "NaN at row 0, column 2"),

@@ -33,9 +33,9 @@ def test_ids_and_constants_are_left_out_unless_asked_for(shop):
         "t.csv"
     )
     model = TableModel("kind", model="knn").fit("t.csv")
-    assert model.features_ == {"size": "number", "town": "text"}
+    assert model.features_ == ["size", "town"]
     assert list(model.left_out_) == ["column 1", "name", "shopID", "year", "memo"]
-    assert list(TableModel("kind", model="knn", features=["town,shopid"]).fit("t.csv").features_) == [
+    assert TableModel("kind", model="knn", features=["town,shopid"]).fit("t.csv").features_ == [
         "town",
         "shopID",
     ]
@@ -67,3 +67,50 @@ def test_numbers_with_units_are_not_taken_for_text(shop):
     for target in ("kind", "size"):
         with pytest.raises(ValueError, match=r'column "size", row 1 .* a number with a unit'):
             TableModel(target).fit("t.csv")
+
+
+@pytest.mark.parametrize("memory", [None, "1KB"])
+@pytest.mark.parametrize(("labels", "expected"), [("-1 0 10", [-1, 0, 10]), ("01 2 3", ["01", "2", "3"])])
+def test_plain_integer_labels_of_a_text_file_are_integers(shop, labels, expected, memory):
+    shop["kind"] = shop["kind"].map(dict(zip("xyz", labels.split(), strict=True)))
+    shop.to_csv("t.csv", index=False)
+    save(TableModel("kind", model="perceptron").fit("t.csv", memory=memory), "model")
+    model = load("model")
+    assert model.classes_.tolist() == expected
+    right = model.predict(shop) == shop["kind"].astype(type(expected[0]))
+    assert right.mean() == model.evaluate("t.csv")["score"] == model.evaluate(shop)["score"] > 0.8
+    assert TableModel("kind", model="knn").fit(shop).classes_.tolist() == labels.split()
+
+
+def test_a_fitted_model_takes_further_spellings_of_missing(shop):
+    model = TableModel("kind", model="knn").fit(shop)
+    with pytest.warns(NearlineWarning, match="filled in"):
+        found = model.predict_table({"size": [-200, 5000], "town": ["Ulm", "Aue"]}, na=["-200"])
+    assert found["flags"].to_pylist() == ["filled in: size", ""]
+
+
+def test_a_row_is_not_taken_for_a_table(shop):
+    model = TableModel("kind", model="knn").fit(shop)
+    for row in (shop.iloc[0], shop.iloc[0].to_dict(), {"size": "700", "town": "Ulm"}):
+        with pytest.raises(ValueError, match="even if it has only one row"):
+            model.predict(row)
+
+
+def test_filled_cells_are_counted_only_in_the_rows_that_are_used(shop):
+    shop.loc[:9, "size"], shop.loc[:2, "kind"] = np.nan, None
+    model = TableModel("kind", model="knn").fit(shop)
+    assert 'missing numbers were filled in with the mean: "size" (7 rows)' in model.notes_
+    with pytest.warns(NearlineWarning) as caught:
+        model.evaluate(shop)
+    assert "in 7 rows, first in row 4" in str(caught[0].message)
+
+
+@pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")
+def test_contributions_add_up_to_the_lead_over_the_runner_up():
+    found = (
+        TableModel("target", model="fisher").fit("example:iris").predict_table("example:iris", explain=True)
+    )
+    for row in found.to_pylist():
+        odds = row[f"probability_{row['prediction']}"] / row[f"probability_{row['runner_up']}"]
+        parts = (value for name, value in row.items() if name.startswith("contribution_"))
+        assert row["base"] + sum(parts) == pytest.approx(np.log(odds))

@@ -56,7 +56,11 @@ def test_a_streamed_model_is_the_one_fitted_in_memory(target, name, settings):
     sales().to_csv("sales.csv", index=False)
     streamed, whole = (fitted("sales.csv", target, m, model=name, settings=settings) for m in (SMALL, None))
     assert "sample of 1,00" in streamed.notes_[-1]
-    assert not whole.notes_
+    assert (
+        whole.notes_
+        == streamed.notes_[:1]
+        == ['missing numbers were filled in with the mean: "age" (109 rows)']
+    )
     assert streamed.n_rows_ == 4000
     assert_allclose(terms(streamed), terms(whole), rtol=1e-9, atol=1e-9)
     assert streamed.score_ == pytest.approx(whole.score_, abs=whole.stderr_)
@@ -99,7 +103,7 @@ def test_a_sample_hides_neither_a_rare_class_nor_a_rare_value():
     table.loc[[7, 29_000], "band"], table.loc[12_345, "once"] = "rare", 5
     model = fitted(table, "band", "2MB", model="fisher")
     assert model.classes_.tolist() == ["rare", "usual"]
-    assert model.summary()["columns"]["once"]["most"] == 5
+    assert model.summary()["columns"]["once"]["max"] == 5
     assert model.left_out_["never"] == "constant"
 
 
@@ -274,7 +278,7 @@ def test_labels_written_as_floats_in_one_file_are_the_same_classes(memory):
     table[:2000].to_csv("1.csv", index=False)
     table[2000:].astype({"band": float}).to_csv("2.csv", index=False)
     model = fitted("*.csv", "band", memory, model="fisher")
-    assert (model.classes_.tolist(), model.n_rows_) == (["0", "1"], 4000)
+    assert (model.classes_.tolist(), model.n_rows_) == ([0, 1], 4000)
 
 
 def test_the_step_that_streamed_descent_advises_is_stable():

@@ -23,7 +23,15 @@ from nearline.cli.options import (
     with_reading,
     with_settings,
 )
-from nearline.cli.output import check_outputs, progress_line, say, tell, write_csv, write_json
+from nearline.cli.output import (
+    check_csv_output,
+    check_outputs,
+    progress_line,
+    say,
+    tell,
+    write_csv,
+    write_json,
+)
 from nearline.cli.verdicts import describe_verdicts
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -111,13 +119,13 @@ def fit(
         say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
 
 
-def _load(path: Path, na: list[str] | None = None) -> "nearline.TableModel":
+def _load(path: Path) -> "nearline.TableModel":
     model = nearline.load(path)
     if not isinstance(model, nearline.TableModel):
         raise ValueError(
             f"{path} holds a bare {type(model).__name__}, which knows no columns; use a model from nearline fit"
         )
-    return model.set_params(na=[*([model.na] if isinstance(model.na, str) else model.na), *(na or ())])
+    return model
 
 
 @app.command()
@@ -149,9 +157,9 @@ def predict(
     """Write a prediction for each row of a table, as CSV."""
     from nearline.tables.predictor import Wishes
 
-    check_outputs([output], [model, *table])
+    check_csv_output(output, [model, *table])
     wishes = Wishes(True, interval, reject, explain, keep or ())
-    blocks = _load(model, na)._predicted_blocks(table, wishes, memory=memory, cluster=cluster, **reading)
+    blocks = _load(model)._predicted_blocks(table, wishes, na=na, memory=memory, cluster=cluster, **reading)
     size = 1 << 14  # as Python's objects, rows take ten times the room
     write_csv(
         (b.slice(start, size).to_pydict() for b in blocks for start in range(0, len(b) + 1, size)),
@@ -173,7 +181,7 @@ def evaluate(
     reading: dict[str, Any],
 ) -> None:
     """Score a saved model on a table that has the target."""
-    found = _load(model, na).evaluate(table, memory=memory, cluster=cluster, **reading)
+    found = _load(model).evaluate(table, na=na, memory=memory, cluster=cluster, **reading)
     (write_json if as_json else descriptions.describe_evaluation)(found)
 
 
@@ -216,13 +224,14 @@ def neighbors(
     """Write the nearest rows of each row, as CSV."""
     from nearline.tables.budget import Budget
     from nearline.tables.neighbour_lists import Measure, neighbour_list
-    from nearline.tables.points import read_points
+    from nearline.tables.points import latitude_first, read_points
     from nearline.tables.reading import Reading
 
-    check_outputs([output], [table, query or table])
+    check_csv_output(output, [table, query or table])
     budget = Budget.of(memory, wants_all_rows=True)
     how = na or (), metric == "nan_euclidean", Reading.of(reading)
     data = read_points(table, features or (), drop or (), *how)
+    data = latitude_first(data) if metric == "haversine" else data
     names = () if query is None or query.lower().endswith(".npy") else data.names or ()
     queries = read_points(query, names, (), *how) if query else None
     for note in dict.fromkeys([*data.notes, *(queries.notes if queries else ())]):

@@ -66,10 +66,10 @@ def _values(column: dict[str, Any]) -> str:
     if column["kind"] == "text":
         return listed(column["categories"])
     if column["kind"] == "date":
-        first, last = (date.fromordinal(max(1, int(column[end] // 1) + 719_163)) for end in ("least", "most"))
+        first, last = (date.fromordinal(max(1, int(column[end] // 1) + 719_163)) for end in ("min", "max"))
         return f"{first} to {last}, as days since 1970"
     unit = " hours" * (column["kind"] == "time")
-    return f"{column['least']:.6g} to {column['most']:.6g}{unit}, mean {column['mean']:.6g}"
+    return f"{column['min']:.6g} to {column['max']:.6g}{unit}, mean {column['mean']:.6g}"
 
 
 def describe_model(model: dict[str, Any]) -> None:
@@ -100,15 +100,17 @@ def describe_evaluation(found: dict[str, Any]) -> None:
 
     figure = partial(text.figure, has_unit=found["task"] == "regression")
     say(f"{quoted(found['target'])} in {counted(found['n_rows'], 'row')}")
-    remark = f"± {figure(found['stderr'])}; "
-    remark += f"always {guess_in_words(found['scoring'])} scores {figure(found['baseline'])}"
-    say_table(
-        [
-            (TITLES[name], figure(value), remark * (name == found["scoring"]))
-            for name, value in found["scores"].items()
-        ],
-        "<><",
-    )
+    lines = []
+    for name, value in found["scores"].items():
+        sign, remark = (
+            -1 if name.startswith("neg_") else 1,
+            "",
+        )  # nothing is ranked here, so an error is positive
+        if name == found["scoring"]:
+            baseline = figure(sign * found["baseline"])
+            remark = f"± {figure(found['stderr'])}; always {guess_in_words(name)} scores {baseline}"
+        lines.append((TITLES[name].removeprefix("minus the "), figure(sign * value), remark))
+    say_table(lines, "<><")
     if 0 < len(labels := [str(label) for label in found.get("classes", ())]) <= _MOST_SHOWN:
         say()
         rows = ((label, *map(str, counts)) for label, counts in zip(labels, found["confusion"], strict=True))

@@ -16,6 +16,19 @@ from nearline.runtime.atomic import replacing
 from nearline.runtime.text import columns_of, printable
 from nearline.tables.files import find_files
 
+_OTHER_FORMATS = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".feather",
+    ".npy",
+    ".npz",
+    ".json",
+    ".html",
+    ".gz",
+    ".zip",
+)
 _NUMBER = re.compile(r"[-+][$€£¥]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
 
 
@@ -79,9 +92,17 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) 
             raise ValueError(f"{output} is also an input; choose another output")
 
 
+def check_csv_output(output: Path | None, inputs: Sequence[str | Path]) -> None:
+    """The same, and a name that promises another format."""
+    check_outputs([output], inputs)
+    if output and output.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"cannot write {output}: the output is CSV, so name it {output.with_suffix('.csv')}")
+
+
 def write_csv(parts: Iterable[Mapping[str, Any]], output: Path | None, raw: bool) -> None:
     """Write parts with the same columns, which are lists, as UTF-8 CSV. Unless `raw`, no cell opens as a formula."""
     on_terminal = output is None and sys.stdout.isatty()
+    is_tsv = output is not None and output.suffix.lower() == ".tsv"
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
@@ -96,7 +117,7 @@ def write_csv(parts: Iterable[Mapping[str, Any]], output: Path | None, raw: bool
         return printable(value) if on_terminal else value
 
     with _text_stream(output) as stream:
-        writer = csv.writer(stream, lineterminator="\n")
+        writer = csv.writer(stream, delimiter="\t" if is_tsv else ",", lineterminator="\n")
         for number, columns in enumerate(parts):
             if number == 0:
                 writer.writerow(map(cell, columns))

@@ -121,7 +121,7 @@ class Partitions(Parts[T]):
             for results in dask.compute(*tasks[window]):
                 yield from results or ()
 
-    def whole(self, need: str) -> T:
+    def whole(self, need: str = "this") -> T:
         raise ValueError(f"{need} needs all the rows in memory, so it does not go with Dask input")
 
 

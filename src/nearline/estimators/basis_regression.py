@@ -30,6 +30,7 @@ _CENTER_COUNTS = (3, 5, 10, 20, 40, 80, 160)
 _WIDTH_FACTORS = (0.5, 1, 2, 4)
 _ALPHAS = (0, 1e-8, 1e-6, 1e-4, 1e-2, 1, 100)
 _MOST_FEATURES = 600
+_CHOSEN = ("degree", "n_centers", "width", "alpha")
 
 
 class _OnBasis(MultiOutputMixin, WithInference):
@@ -37,7 +38,7 @@ class _OnBasis(MultiOutputMixin, WithInference):
     n_jobs: int | None
 
     def _fit_on(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
-        self.basis_ = basis
+        self._keep_basis(basis)
         samples = self._samples(rows)
         self._solve_with(alpha, summary_of(samples, will_refine=True), samples)
 
@@ -129,8 +130,8 @@ class BasisRegressionCV(_OnBasis):
     ----------
     basis_, alpha_
         The choice. Also `degree_`, or `n_centers_` and `width_`.
-    best_score_ : float
-        Minus its mean squared error on rows left out.
+    best_score_, best_params_, best_index_
+        Minus its mean squared error on rows left out, its settings as a dict, and its place in `cv_results_`.
     cv_results_ : dict of arrays of shape (n_candidates,)
         `mean_test_score`, `param_alpha`, and `param_degree` or `param_n_centers` and `param_width`.
 
@@ -142,6 +143,8 @@ class BasisRegressionCV(_OnBasis):
     >>> BasisRegressionCV().fit(x[:, None], x**3 - x).degree_
     3
     """
+
+    alpha_: float
 
     def __init__(
         self,
@@ -187,11 +190,10 @@ class BasisRegressionCV(_OnBasis):
         with np.errstate(over="ignore"):
             scores = -errors * unit * unit
         self.cv_results_ |= {"param_alpha": np.tile(alphas, len(bases)), "mean_test_score": scores.ravel()}
-        self.alpha_, self.best_score_ = float(alphas[penalty]), float(scores[place, penalty])
+        self._name_choice(int(place * len(alphas) + penalty))
         self._fit_on(bases[place], self.alpha_, rows)
-        self._name_choice()
         if errors[place, penalty] > 1e-27:
-            self._warn_at_edges(place * len(alphas) + penalty)
+            self._warn_at_edges(self.best_index_)
         return self
 
     def _candidates(self, survey: Survey) -> Iterator[tuple[Basis, Fields]]:
@@ -252,18 +254,18 @@ class BasisRegressionCV(_OnBasis):
                 weight += weights.sum()
         return np.nan_to_num(squares / weight, nan=np.inf, posinf=np.inf)
 
-    def _name_choice(self) -> None:
-        if isinstance(self.basis_, GaussianBasis):
-            self.n_centers_, self.width_ = len(self.basis_.centers_), self.basis_.width_
-        elif isinstance(self.basis_, PolynomialBasis):
-            self.degree_ = self.basis_.degree
+    def _grid_tried(self) -> dict[str, Array]:
+        return {
+            name: self.cv_results_[f"param_{name}"] for name in _CHOSEN if f"param_{name}" in self.cv_results_
+        }
+
+    def _name_choice(self, best: int) -> None:
+        self.best_index_, self.best_score_ = best, float(self.cv_results_["mean_test_score"][best])
+        self.best_params_ = {name: values[best].item() for name, values in self._grid_tried().items()}
+        self.__dict__.update({f"{name}_": value for name, value in self.best_params_.items()})
 
     def _warn_at_edges(self, best: int) -> None:
-        grid = {
-            name.removeprefix("param_"): values
-            for name, values in self.cv_results_.items()
-            if "param_" in name
-        }
+        grid = self._grid_tried()
         edges = []
         for name, values in grid.items():
             tried = values[grid["n_centers"] == grid["n_centers"][best]] if name == "width" else values
@@ -278,20 +280,12 @@ class BasisRegressionCV(_OnBasis):
             )
 
     def _state(self) -> Fields:
-        return super()._state() | {
-            "alpha": self.alpha_,
-            "best_score": self.best_score_,
-            "cv_results": self.cv_results_,
-        }
+        return super()._state() | {"cv_results": self.cv_results_, "best_index": self.best_index_}
 
     def _restore(self, state: Fields) -> None:
         super()._restore(state)
-        self.alpha_, self.best_score_, self.cv_results_ = (
-            state["alpha"],
-            state["best_score"],
-            state["cv_results"],
-        )
-        self._name_choice()
+        self.cv_results_ = state["cv_results"]
+        self._name_choice(int(state["best_index"]))
 
 
 def _count_and_range(block: Block) -> tuple[int, float, float]:

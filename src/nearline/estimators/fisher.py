@@ -166,7 +166,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def _steadied(self, summary: Summary, samples: Any) -> tuple[Summary, Array]:
         if self.covariance_estimator is not None:
-            summary = shrinkage.estimated(samples.whole(""), summary, self._estimated_covariance)
+            summary = shrinkage.estimated(samples.whole(), summary, self._estimated_covariance)
         if self.shrinkage == "auto":
             return shrinkage.ledoit_wolf(samples, summary)
         return shrinkage.fixed(summary, float(self.shrinkage or 0))
@@ -220,7 +220,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             plane = plane._replace(levels=-plane.weights @ means.mean(axis=0))
             if self.threshold == "midpoint":
                 return plane
-            sample = samples.whole("")
+            sample = samples.whole()
             scores = sample.design.project(*plane)[:, 0]
             cut = fisher.least_error_cut(scores, np.asarray(sample.groups) == 1, sample.weights)
         else:

@@ -3,12 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from nearline.estimators.planes import PlaneRegressor, WithInference, summary_of
-from nearline.linear import iterative
+from nearline.linear import dense, iterative
 from nearline.linear.inference import Uncertainty
 from nearline.linear.least_squares import Fit, Plane, Solver
 from nearline.linear.summarise import Sample, summarise_all
@@ -58,7 +57,7 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
         self._forget()
         samples = self._samples(self._read(X, y, sample_weight))
         self._alphas(None)
-        if samples.is_local and iterative.is_too_wide((sample := samples.whole("")).design.X):
+        if samples.is_local and iterative.is_too_wide((sample := samples.whole()).design.X):
             self._iterate(sample, self._alphas(sample.targets.shape[1]))
         else:
             self._solve(summary_of(samples, will_refine=True), samples)
@@ -71,7 +70,7 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
             self._samples(self._read(X, y, sample_weight, first)),
             None if first else self._summary,
         )
-        is_too_wide = samples.is_local and iterative.is_too_wide(samples.whole("").design.X, in_parts=True)
+        is_too_wide = samples.is_local and iterative.is_too_wide(samples.whole().design.X, in_parts=True)
         if is_too_wide or not (first or before):
             raise ValueError(
                 "partial_fit needs a summary, and this sparse input is too wide for one; use fit"
@@ -173,7 +172,7 @@ class LinearRegression(_Direct, WithInference):
         if not hasattr(self, "rank_") or self._summary is None:
             raise AttributeError("singular_ needs a fit from a summary")
         summary = self._summary if self.fit_intercept else self._summary.about_zero()
-        values = np.pad(linalg.svdvals(summary.factor[:, : summary.width]), (0, summary.width))
+        values = np.pad(dense.svd(summary.factor[:, : summary.width], vectors=False), (0, summary.width))
         return values[: min(summary.rows, summary.width)]
 
     def _state(self) -> Fields:

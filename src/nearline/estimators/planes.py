@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, by_partition
 from nearline.estimators.bases import fitted_basis, restored_basis
-from nearline.estimators.regression_summary import RegressionSummary
+from nearline.estimators.regression_summary import RegressionSummary, summary_table
 from nearline.estimators.rows import Block, Survey, checked_rows
 from nearline.estimators.scores import Regressor
 from nearline.estimators.targets import check_some_weight, numeric_targets, row_weights
@@ -29,6 +29,7 @@ from nearline.runtime.threads import thread_count
 
 # Beyond this condition number, rounding in the data alone leaves fewer than four digits of the coefficients.
 _NEARLY_DEPENDENT = 1e12
+_SAME_WEIGHT = 0.01  # changes the width of an interval by half a percent
 
 
 def design_of(X: Any, expansion: Expansion | None, n_jobs: int | None) -> Design:
@@ -73,7 +74,12 @@ class LinearModel(Estimator):
 
     def _fit_basis(self, basis: Any, rows: Parts[Block]) -> None:
         if basis is not None:
-            self.basis_ = fitted_basis(basis, Survey(rows, self.n_features_in_))
+            self._keep_basis(fitted_basis(basis, Survey(rows, self.n_features_in_)))
+
+    def _keep_basis(self, basis: Any) -> None:
+        self.basis_ = basis
+        if hasattr(self, "feature_names_in_"):
+            basis.feature_names_in_ = self.feature_names_in_
 
     def _term_names(self) -> list[str]:
         return self._column_names() if self._basis is None else self._basis._names(self._column_names())
@@ -121,7 +127,7 @@ class PlaneRegressor(Regressor, LinearModel):
         several = self.__sklearn_tags__().target_tags.multi_output
         rows = checked_rows(self, X, y, sample_weight, partial(numeric_targets, several=several), first)
         if first:
-            self._is_vector = np.ndim(rows.whole("").y if rows.is_local else y) == 1 or not several
+            self._is_vector = np.ndim(rows.whole().y if rows.is_local else y) == 1 or not several
         return rows.through(partial(_by_target, None if first else len(self._plane.levels)))
 
     def _samples(self, rows: Parts[Block]) -> Parts[Sample]:
@@ -207,14 +213,17 @@ class WithInference(PlaneRegressor):
     def summary(self, level: float = 0.95, target: int | None = None) -> RegressionSummary:
         """The coefficients with their errors, tests and confidence intervals, and R² and F.
 
-        It prints as a table, in a terminal or a notebook, and has the fields `names`, `coef`, `stderr`, `t`, `p`,
-        `conf_int`, `r2`, `adjusted_r2`, `f`, `f_p`, `residual_std`, `df_resid` and `n_samples`. With several
-        targets, give the number of one as `target`.
+        It prints as a table, in a terminal or a notebook. Its fields `names`, `coef`, `stderr`, `t` and `p` have
+        the shape (n_terms,), with the intercept first; `conf_int` is (n_terms, 2), and `covariance` (n_terms, n_terms).
+        It also has `level`, `r2`, `adjusted_r2`, `f`, `f_p`, `residual_std`, `df_resid`, `n_samples` and `notes`.
+        With several targets, give the number of one as `target`.
         """
         known, level = self._known(), arguments.number("level", level, 0, 1, "()")
         if target not in (*range(len(self._user)), *[None] * (len(self._user) == 1)):
             raise ValueError(f"target must be a number from 0 to {len(self._user) - 1}; got {target!r}")
-        return RegressionSummary.of(self._term_names(), self._user[target or 0], known, target or 0, level)
+        target, conversion = target or 0, self._basis and self._basis._conversion()
+        covariance = known.covariance(self._plane.origin, conversion and conversion.to_user(), target)
+        return summary_table(self._term_names(), self._user[target], covariance, known, target, level)
 
     @by_partition
     def predict_interval(
@@ -230,6 +239,11 @@ class WithInference(PlaneRegressor):
         design = self._design(self._fitted_input(X))
         if (weights := row_weights(sample_weight, design.count)) is not None and noise:
             noise = np.divide(1, weights, out=np.full(design.count, np.inf), where=weights > 0)
+        elif noise and abs(known.mean_weight - 1) > _SAME_WEIGHT:
+            warn(
+                f"the intervals are for a new row of weight 1, but the rows of the fit weigh {known.mean_weight:.3g} "
+                'on average; give sample_weight, or kind="mean"'
+            )
         if np.isnan(known.deviations).all():
             raise ValueError(
                 "the fit has as many parameters as rows, so its errors cannot be estimated; add rows"

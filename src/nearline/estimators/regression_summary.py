@@ -2,7 +2,6 @@
 
 import html
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import special
@@ -19,6 +18,7 @@ class RegressionSummary:
     names: list[str]
     coef: Array
     stderr: Array
+    covariance: Array  # (terms, terms)
     t: Array
     p: Array
     conf_int: Array  # (terms, 2)
@@ -31,45 +31,6 @@ class RegressionSummary:
     f: float
     f_p: float
     notes: list[str]
-
-    @classmethod
-    def of(cls, names: list[str], user: Array, known: Uncertainty, target: int, level: float) -> Self:
-        """`user` is [coefficients, intercept]."""
-        intercept = known.mean_variance > 0
-        order = np.arange(-1 if intercept else 0, len(names))
-        coef, stderr = user[order], known.unit_errors[order] * known.deviations[target]
-        freedom, model_freedom = (
-            known.freedom if known.freedom > 1e-9 else np.nan,
-            known.parameters - intercept,
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            unexplained = (known.residual_norms[target] / known.total_norms[target]) ** 2
-            t, f = coef / stderr, (1 / unexplained - 1) * freedom / model_freedom
-        notes = [] if intercept else ["Without an intercept, R² and F compare with predicting 0."]
-        if known.penalised:
-            t, f = t * np.nan, np.nan
-            notes.append("Under a penalty the intervals are Bayesian, and the t and F tests do not apply.")
-        if np.isnan(freedom):
-            notes.append("The fit has as many parameters as rows, so its errors cannot be estimated.")
-        elif np.isnan(stderr).any():
-            notes.append("A term without an error depends on other terms: the data does not determine it.")
-        return cls(
-            ["intercept"] * intercept + names,
-            coef,
-            stderr,
-            t,
-            2 * special.stdtr(freedom, -np.abs(t)),
-            coef[:, None] + known.quantile(level) * stderr[:, None] * [-1, 1],
-            level,
-            known.rows,
-            known.freedom,
-            float(known.deviations[target]),
-            float(1 - unexplained),
-            float(1 - unexplained * (known.rows - intercept) / freedom),
-            float(f),
-            float(special.fdtrc(model_freedom, freedom, f)),
-            notes,
-        )
 
     def _table(self) -> list[list[str]]:
         head = [
@@ -89,7 +50,7 @@ class RegressionSummary:
     def _footer(self) -> list[str]:
         return [
             f"{self.n_samples:,} rows; residual deviation {_number(self.residual_std, '.5g')} "
-            f"on {self.df_resid:,.10g} degrees of freedom",
+            f"on {round(self.df_resid, 2):,.12g} degrees of freedom",
             f"R² {_number(self.r2, '.4f')}, adjusted {_number(self.adjusted_r2, '.4f')}; "
             f"F {_number(self.f, '.4g')}, p {_number(self.f_p, '.3g')}",
             *self.notes,
@@ -106,6 +67,48 @@ class RegressionSummary:
         )
         # The classes keep a notebook from typesetting a name like $x$.
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{"<br>".join(self._footer())}</p></div>'
+
+
+def summary_table(
+    names: list[str], user: Array, covariance: Array, known: Uncertainty, target: int, level: float
+) -> RegressionSummary:
+    """`user` is [coefficients, intercept], and `covariance` is theirs."""
+    intercept = known.mean_variance > 0
+    order = np.arange(-1 if intercept else 0, len(names))
+    coef, stderr = user[order], known.unit_errors[order] * known.deviations[target]
+    freedom, model_freedom = (
+        known.freedom if known.freedom > 1e-9 else np.nan,
+        known.parameters - intercept,
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unexplained = (known.residual_norms[target] / known.total_norms[target]) ** 2
+        t, f = coef / stderr, (1 / unexplained - 1) * freedom / model_freedom
+    notes = [] if intercept else ["Without an intercept, R² and F compare with predicting 0."]
+    if known.penalised:
+        t, f = t * np.nan, np.nan
+        notes.append("Under a penalty the intervals are Bayesian, and the t and F tests do not apply.")
+    if np.isnan(freedom):
+        notes.append("The fit has as many parameters as rows, so its errors cannot be estimated.")
+    elif np.isnan(stderr).any():
+        notes.append("A term without an error depends on other terms: the data does not determine it.")
+    return RegressionSummary(
+        ["intercept"] * intercept + names,
+        coef,
+        stderr,
+        covariance[np.ix_(order, order)],
+        t,
+        2 * special.stdtr(freedom, -np.abs(t)),
+        coef[:, None] + known.quantile(level) * stderr[:, None] * [-1, 1],
+        level,
+        known.rows,
+        known.freedom,
+        float(known.deviations[target]),
+        float(1 - unexplained),
+        float(1 - unexplained * (known.rows - intercept) / freedom),
+        float(f),
+        float(special.fdtrc(model_freedom, freedom, f)),
+        notes,
+    )
 
 
 def _number(value: float, form: str) -> str:

@@ -123,7 +123,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         if solver.summary.rows < 2:
             raise ValueError("leave-one-out needs at least 2 rows; got 1 sample")
         if self.scoring is not None or self.store_cv_results:
-            sample = samples.whole("")
+            sample = samples.whole()
             y, results = sample.targets, np.empty((*sample.targets.shape, len(alphas)))
             for span, residuals in left_out_residuals(solver, sample, alphas):
                 weights = sample.weights_of(span)[:, None, None]

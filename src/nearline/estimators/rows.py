@@ -54,7 +54,7 @@ def checked_rows(
 def with_class_numbers(rows: Parts[Block]) -> tuple[Array, Parts[Block]]:
     """The sorted classes, and the rows with each label's place among them."""
     if rows.is_local:
-        block = rows.whole("")
+        block = rows.whole()
         classes, codes = number_classes(block.y)
         return classes, Parts(block._replace(y=codes))
     return with_known_classes(rows, rows.fold(lambda block: np.unique(block.y), np.union1d), None)

@@ -28,9 +28,9 @@ def qr(matrix: Array, **options: Any) -> Any:
     return aside(factorise) if 4 * _work(matrix) > _STEP else factorise()
 
 
-def svd(matrix: Array) -> Any:
-    """The thin singular value decomposition."""
-    factorise = partial(np.linalg.svd, matrix, full_matrices=False)
+def svd(matrix: Array, vectors: bool = True) -> Any:
+    """The thin singular value decomposition, or only its values."""
+    factorise = partial(np.linalg.svd, matrix, full_matrices=False, compute_uv=vectors)
     return aside(factorise) if 16 * _work(matrix) > _STEP else factorise()
 
 

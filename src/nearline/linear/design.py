@@ -15,6 +15,14 @@ from nearline.runtime.simd import fill, load, multiply_add, store
 _CHUNK_VALUES = 1 << 18
 
 
+class TooFar(ValueError):
+    """The result for the row `args[0]` overflows. `args[1]`, if given, says where that row is."""
+
+    def __str__(self) -> str:
+        where = self.args[1] if len(self.args) > 1 else f"row {self.args[0]} of X"
+        return f"{where} is so far from the training data that the result overflows"
+
+
 class Design:
     """`X` is dense in any type and layout, or CSR. It is never copied whole."""
 
@@ -77,8 +85,7 @@ class Design:
         ):
             self.check_finite()
             if not np.isfinite(result).all():
-                row = np.argmin(np.isfinite(result).all(axis=1))
-                raise ValueError(f"row {row} of X is so far from the training data that the result overflows")
+                raise TooFar(int(np.argmin(np.isfinite(result).all(axis=1))))
         return result
 
 

@@ -4,7 +4,7 @@ Weights are precisions: a row of weight ω has variance σ²/ω, and counts once
 penalty the covariance is σ²(XᵀWX + αI)⁻¹, that of the posterior for the normal prior the penalty stands for.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -20,6 +20,7 @@ class Uncertainty(NamedTuple):
     """All that is needed for standard errors, tests and intervals, for each target."""
 
     rows: int
+    mean_weight: float
     parameters: float
     mean_variance: float  # of the fit at the mean of the rows, over σ²; 0 without an intercept
     penalised: bool
@@ -31,17 +32,13 @@ class Uncertainty(NamedTuple):
     @classmethod
     def of(cls, solver: Solver, fit: Fit, penalised: bool) -> Self:
         mean_variance = solver.intercept / float(solver.summary.weights[0])
-        at_zero, user, involved = -fit.plane.origin, fit.spread, solver.columns.involved
-        if solver.to_user is not None:
-            user, at_zero = solver.to_user[:-1] @ fit.spread, at_zero + solver.to_user[[-1]].toarray()[0]
-        errors = np.append(
-            norms(user.T), np.hypot(np.sqrt(mean_variance), norms((at_zero @ fit.spread)[:, None]))
-        )
-        if not penalised and involved.any():
-            errors[undetermined(solver, at_zero)] = np.nan
+        errors = norms(_user_spread(fit.spread, fit.plane.origin, mean_variance, solver.to_user).T)
+        if not penalised and solver.columns.involved.any():
+            errors[undetermined(solver, _at_zero(fit.plane.origin, solver.to_user))] = np.nan
         summary = solver.summary
         return cls(
             summary.rows,
+            float(summary.weights[0]) / summary.rows,
             fit.parameters,
             mean_variance,
             penalised,
@@ -55,6 +52,7 @@ class Uncertainty(NamedTuple):
     def restored(cls, state: Fields, width: int, targets: int) -> Self:
         return cls(
             int(state["rows"]),
+            float(state["mean_weight"]),
             float(state["parameters"]),
             float(state["mean_variance"]),
             bool(state["penalised"]),
@@ -74,6 +72,13 @@ class Uncertainty(NamedTuple):
         """σ for each target. NaN where the fit has no rows to spare."""
         return self.residual_norms / (np.sqrt(self.freedom) if self.freedom > 1e-9 else np.nan)
 
+    def covariance(self, origin: Array, to_user: Any, target: int) -> Array:
+        """Of the user's [coefficients, intercept], with NaN for those that the data does not determine."""
+        root = self.deviations[target] * _user_spread(self.spread, origin, self.mean_variance, to_user)
+        root[np.isnan(self.unit_errors)] = np.nan
+        with np.errstate(over="ignore", invalid="ignore"):
+            return root @ root.T
+
     def quantile(self, level: float) -> float:
         """Student's t for a two-sided interval."""
         return -float(special.stdtrit(self.freedom, (1 - level) / 2))
@@ -86,6 +91,19 @@ class Uncertainty(NamedTuple):
         return (
             self.quantile(level) * np.sqrt(variances + self.mean_variance + noise)[:, None] * self.deviations
         )
+
+
+def _at_zero(origin: Array, to_user: Any) -> Array:
+    """What each of the plane's weights adds to the user's intercept."""
+    return -origin if to_user is None else to_user[[-1]].toarray()[0] - origin
+
+
+def _user_spread(spread: Array, origin: Array, mean_variance: float, to_user: Any) -> Array:
+    """R, where σ²RRᵀ is the covariance of the user's [coefficients, intercept]."""
+    root = np.zeros((len(spread) + 1, spread.shape[1] + 1))
+    root[:-1, :-1] = spread if to_user is None else to_user[:-1] @ spread
+    root[-1] = np.append(_at_zero(origin, to_user) @ spread, np.sqrt(mean_variance))
+    return root
 
 
 def undetermined(solver: Solver, at_zero: Array | None = None) -> Array:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from nearline.linear.extended import norms
 from nearline.linear.summarise import Sample, summarise
 from nearline.linear.summary import Summary, triangular
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import Parts
+from nearline.runtime.threads import aside
 
 
 def fixed(summary: Summary, share: float) -> tuple[Summary, Array]:
@@ -68,7 +68,7 @@ def estimated(sample: Sample, summary: Summary, covariance_of: Callable[[Array],
     for _, rows in _classes(sample):
         scatter += rows.design.count * covariance_of(np.array(rows.design.features(slice(None))))
     units = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), 1))
-    sizes, vectors = linalg.eigh(scatter / units / units[:, None])
+    sizes, vectors = aside(partial(np.linalg.eigh, scatter / units / units[:, None]))
     real = sizes > len(sizes) * 2.0**-50
     return summary._replace(factor=triangular(np.sqrt(sizes[real, None]) * vectors.T[real] * units, 0)[0])
 

@@ -15,6 +15,7 @@ from nearline.runtime.text import counted
 
 _MOST_UPDATES = 10  # lines that the eye can still follow
 _FURTHEST = 3  # the view grows to meet lines within this many of its half-widths
+_FEW_ROWS = 50  # among so few, a number must hide none
 _GRID_SIDE = 150  # for a curved boundary, which is interpolated
 
 
@@ -60,10 +61,10 @@ def perceptron_updates(model: Any, X: Any, y: Any, *, ax: Axes | None = None) ->
         boundaries = [view.crossing(plane[:-1], plane[-1]) for plane in planes]
     else:
         view = View.around(rows.values)
-        boundaries = _curves(ax, view, model.basis_, planes)
+        boundaries = _curves(ax, view, model.basis_, planes, rows)
     shown = marks.sample(ax, len(codes), codes)
     entries = marks.class_dots(ax, rows.values[shown], codes[shown], model.classes_)
-    entries += _draw_updates(ax, view, numbers, planes, boundaries)
+    entries += _draw_updates(ax, view, numbers, planes, boundaries, rows.values[shown])
     legend(ax, entries)
     title = (
         f"{'Converged' if model.converged_ else 'Not converged'} after {counted(model.n_updates_, 'update')}"
@@ -82,10 +83,12 @@ def _meeting(points: Array, planes: Array) -> View:
     return View.around(np.vstack([points.min(axis=0), points.max(axis=0), *near]))
 
 
-def _curves(ax: Axes, view: View, basis: Any, planes: Array) -> list[Array | None]:
+def _curves(ax: Axes, view: View, basis: Any, planes: Array, rows: inputs.Rows) -> list[Array | None]:
     """Each plane's boundary in the columns, as points, with NaN between its pieces."""
     grid = view.grid(_GRID_SIDE)
-    scores = np.array([np.asarray(basis.transform(line)) @ planes[:, :-1].T + planes[:, -1] for line in grid])
+    scores = np.array(
+        [inputs.ask(basis, "transform", line, rows) @ planes[:, :-1].T + planes[:, -1] for line in grid]
+    )
     curves: list[Array | None] = [None] * len(planes)
     for number, score in enumerate(np.moveaxis(scores, 2, 0)):
         if score.min() < 0 < score.max():
@@ -98,7 +101,7 @@ def _curves(ax: Axes, view: View, basis: Any, planes: Array) -> list[Array | Non
 
 
 def _draw_updates(
-    ax: Axes, view: View, numbers: Array, planes: Array, boundaries: list[Array | None]
+    ax: Axes, view: View, numbers: Array, planes: Array, boundaries: list[Array | None], points: Array
 ) -> list[Entry]:
     """The last of the `planes` and `boundaries` is the fitted one, which has no number."""
     entries: list[Entry] = [(Line2D([], [], color="0.55", linewidth=1), "after the update\nof that number")]
@@ -107,13 +110,11 @@ def _draw_updates(
             (ax.plot(*fitted.T, color="black", lw=2.2, zorder=4, gid="fitted")[0], "fitted boundary")
         )
     else:
-        entries.append(marks.remark("fitted: out of view"))
-    taken: list[Array] = []
+        entries.append(marks.remark(f"fitted: {_why_unseen(planes[-1])}"))
+    taken: list[Array] = list(points) if len(points) <= _FEW_ROWS else []
     for place, (number, plane, boundary) in enumerate(zip(numbers, planes, boundaries, strict=False)):
         if boundary is None:
-            entries.append(
-                marks.remark(f"{number:,}: {'out of view' if plane[:-1].any() else 'w = 0, no line'}")
-            )
+            entries.append(marks.remark(f"{number:,}: {_why_unseen(plane)}"))
             continue
         progress = (place + 0.5) / len(numbers)
         ax.plot(*boundary.T, color=str(0.78 - 0.5 * progress), linewidth=1, zorder=2, gid=f"update-{number}")
@@ -122,8 +123,12 @@ def _draw_updates(
     return entries
 
 
+def _why_unseen(plane: Array) -> str:
+    return "out of view" if plane[:-1].any() else "w = 0, no line"
+
+
 def _free_spot(line: Array, view: View, taken: list[Array]) -> Array:
-    """The place along a boundary that is furthest from the numbers already written."""
+    """The place along a boundary that is furthest from those `taken` by numbers or rows."""
     is_straight = len(line) == 2
     spots = np.linspace(line[0], line[1], 21)[2:-2] if is_straight else line[np.isfinite(line[:, 0])]
     if not taken:

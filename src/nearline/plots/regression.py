@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
+from nearline.estimators.planes import WithInference
 from nearline.linear.extended import norms
 from nearline.plots import inputs, marks
 from nearline.plots.canvas import axes, padded
@@ -17,7 +18,9 @@ from nearline.runtime.arrays import Array
 _CURVE_POINTS = 600  # about one a pixel, so that the steps of k-NN are upright
 
 
-def fitted_curve(model: Any, X: Any, y: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+def fitted_curve(
+    model: Any, X: Any, y: Any, *, level: float = 0.95, kind: str = "prediction", ax: Axes | None = None
+) -> Axes:
     """A regressor's curve through the rows, with its interval if it has one.
 
     Parameters
@@ -28,6 +31,8 @@ def fitted_curve(model: Any, X: Any, y: Any, *, level: float = 0.95, ax: Axes | 
     X : array or data frame of shape (n_samples, 1) or (n_samples,)
     y : array of shape (n_samples,)
     level : float in (0, 1), default 0.95
+    kind : {"prediction", "mean"}
+        As in `predict_interval`. After a weighted fit, a prediction is of a row with the mean weight.
     ax : matplotlib Axes, optional
         By default, those of a new figure. They are returned.
 
@@ -42,6 +47,7 @@ def fitted_curve(model: Any, X: Any, y: Any, *, level: float = 0.95, ax: Axes | 
     """
     inputs.check_model(model, hasattr(model, "predict") and not hasattr(model, "classes_"), "a regressor")
     level, rows = arguments.number("level", level, 0, 1, "()"), inputs.read_rows(X, 1, model)
+    arguments.choice("kind", kind, ["prediction", "mean"])
     x, targets = rows.values[:, 0], inputs.read_numbers(y, "y", len(rows.values))
     first, last = (x.min(), x.max()) if x.min() < x.max() else padded(x)
     grid = np.linspace(first, last, _CURVE_POINTS)
@@ -51,7 +57,7 @@ def fitted_curve(model: Any, X: Any, y: Any, *, level: float = 0.95, ax: Axes | 
     predictions = inputs.ask(model, "predict", grid[answered, None], rows)
     if predictions.size != answered.sum():
         raise ValueError(f"this picture needs one target, and the model predicts {predictions.shape[1]}")
-    limits, words = _band(model, grid[answered, None], rows, level)
+    limits, words = _band(model, grid[answered, None], rows, level, kind)
     curves[0, answered] = predictions.ravel()
 
     ax = axes(ax)
@@ -74,22 +80,32 @@ def fitted_curve(model: Any, X: Any, y: Any, *, level: float = 0.95, ax: Axes | 
     return ax
 
 
-def _band(model: Any, points: Array, rows: inputs.Rows, level: float) -> tuple[Array | None, str]:
+def _band(model: Any, points: Array, rows: inputs.Rows, level: float, kind: str) -> tuple[Array | None, str]:
     """The lower and upper limits and what they are, or None and any reason."""
     share = f"{100 * level:g}%"
     if hasattr(model, "predict_interval"):
         try:
+            options, words = _interval(model, len(points), kind)
             return inputs.ask(
-                model, "predict_interval", points, rows, level=level
-            ), f"{share} prediction interval"
+                model, "predict_interval", points, rows, level=level, **options
+            ), f"{share} {words}"
         except ValueError as reason:  # the fit has no estimate of its errors, but its curve is still good
             return None, f"no interval: {reason}"
-    if hasattr(model, "predict_quantiles"):
+    if hasattr(model, "predict_quantiles") and kind == "prediction":
         limits = inputs.ask(
             model, "predict_quantiles", points, rows, quantiles=[(1 - level) / 2, (1 + level) / 2]
         )
         return limits, f"middle {share} of the\nneighbours' targets"
     return None, ""
+
+
+def _interval(model: Any, count: int, kind: str) -> tuple[dict[str, Any], str]:
+    """The arguments of `predict_interval` at `count` points, and what it then gives."""
+    if kind == "mean":
+        return {"kind": kind}, "interval of the mean"
+    if isinstance(model, WithInference) and (weight := model._known().mean_weight) != 1:
+        return {"sample_weight": np.full(count, weight)}, "prediction interval,\nat the mean weight"
+    return {}, "prediction interval"
 
 
 def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:

@@ -48,7 +48,10 @@ def real_array(values: ArrayLike, name: str) -> Array:
             return array.astype(np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
-    raise ArgumentError(f"{name} must hold real numbers, not {array.dtype}")
+    remedy = '; for seconds, subtract a start and divide by numpy.timedelta64(1, "s")' * (
+        array.dtype.kind in "mM"
+    )
+    raise ArgumentError(f"{name} must hold real numbers, not {array.dtype}{remedy}")
 
 
 def check_finite(array: Any, name: str, first_row: int = 0) -> None:

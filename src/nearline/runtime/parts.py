@@ -58,7 +58,7 @@ class Parts(Generic[T]):
         for part in self._parts:
             yield from work(part)
 
-    def whole(self, need: str) -> T:
+    def whole(self, need: str = "this") -> T:
         """The only part, for a `need` that cannot be met part by part."""
         (part,) = self._parts
         return part

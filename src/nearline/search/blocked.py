@@ -11,6 +11,7 @@ from nearline.runtime import threads as pool
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.runtime.compile import kernel, methods
+from nearline.search.embedded_metrics import Haversine, check_radians
 from nearline.search.index import check_data
 from nearline.search.metrics import TINY, Point
 from nearline.search.nearest import Nearest, empty_lists, write_lists
@@ -72,6 +73,8 @@ class BlockedIndex(Searcher):
         return self._data
 
     def _checkable(self, values: Any, metric: Any) -> Any:
+        if isinstance(metric, Haversine):
+            check_radians(values.toarray() if sparse.issparse(values) else values)
         if not getattr(metric, "takes_nan", False):
             return values
         if not sparse.issparse(values):

@@ -12,6 +12,7 @@ also covers the row's, since a row within reach is no larger than the query plus
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.compile import inline, methods, outline
+from nearline.runtime.threads import aside
 from nearline.search.metrics import TINY, Euclidean, Lp, Point, minkowski
 
 # Thousands of times the rounding of a sum over a thousand columns, and still too small to cost any search time.
@@ -154,6 +156,15 @@ def _quadratic_form(matrix: Array, point: Point, query: Array, scale: float) -> 
     return total
 
 
+def check_radians(rows: Array) -> None:
+    """Refuse (latitude, longitude) that can only be degrees."""
+    if (beyond := (np.abs(rows) > np.array([math.pi / 2, 2 * math.pi]) + 1e-6).any(axis=1)).any():
+        raise ValueError(
+            f"haversine needs (latitude, longitude) in radians, but a row holds {rows[np.argmax(beyond)].tolist()}; "
+            "put latitude first, and convert degrees with numpy.radians"
+        )
+
+
 @methods
 class Haversine(NamedTuple):
     """2 arcsin √(sin²(Δlat / 2) + cos lat₁ cos lat₂ sin²(Δlon / 2)). Embedded on the unit sphere."""
@@ -166,15 +177,8 @@ class Haversine(NamedTuple):
         return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
 
     def embed(self, rows: Array, origin: Array) -> Array:
+        check_radians(rows)
         latitude, longitude = rows.astype(np.float64).T
-        if (
-            beyond := (np.abs(latitude) > math.pi / 2 + 1e-6) | (np.abs(longitude) > 2 * math.pi + 1e-6)
-        ).any():
-            raise ValueError(
-                "haversine needs (latitude, longitude) in radians, "
-                f"but a row holds {rows[np.argmax(beyond)].tolist()}; "
-                "convert degrees with numpy.radians"
-            )
         ring = np.cos(latitude)
         return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
@@ -259,7 +263,7 @@ def mahalanobis(VI: Any, columns: int) -> Mahalanobis:
     inverse = _parameter("VI", VI, (columns, columns))
     units = np.sqrt(np.abs(inverse.diagonal()))
     units[units == 0] = 1
-    values, vectors = np.linalg.eigh((inverse + inverse.T) / 2 / units / units[:, None])
+    values, vectors = aside(partial(np.linalg.eigh, (inverse + inverse.T) / 2 / units / units[:, None]))
     # Bounds, on the unit-diagonal matrix, the rounding of the eigenvalues and of the reference's double sum.
     doubt = (columns + 4) * 2.0**-48 * np.linalg.norm(inverse / units / units[:, None])
     if values[0] < -max(doubt, 1e-8 * values[-1]):

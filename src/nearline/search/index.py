@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from nearline.runtime import threads as pool
-from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen, is_finite
 from nearline.search import costs
 from nearline.search.frames import spread_rows
@@ -15,7 +14,7 @@ from nearline.search.metrics import Cosine, Lp, Metric
 from nearline.search.nearest import NO_ROW
 from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods
 from nearline.search.scan import Scan
-from nearline.search.searcher import Searcher
+from nearline.search.searcher import Searcher, warn_of_overflow
 from nearline.search.tree import Tree
 
 Algorithm: TypeAlias = Literal["auto", "prompt", "tree", "scan"]
@@ -134,10 +133,8 @@ class Index(Searcher):
             self._ready_scan().nearest(metric, queries, within, distances, rows, threads)
         if within < math.inf:
             np.minimum(rows, self.shape[0], out=rows)
-        elif (distances[0, -1] if len(queries) == 1 else distances[:, -1].max()) == math.inf:
-            warn(
-                "some distances exceed the range of float64 and count as tied; scale the data down or raise p"
-            )
+        else:
+            warn_of_overflow(distances)
         return distances, rows
 
     def within(

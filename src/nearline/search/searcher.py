@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, frozen
 from nearline.search.neighbourhoods import Neighbourhoods, check_size
 
@@ -18,6 +19,12 @@ def without_own(distances: Array, rows: Array, first: int) -> tuple[Array, Array
     others = rows != np.arange(first, first + len(rows))[:, None]
     others[others.all(axis=1), -1] = False  # crowded out by earlier copies
     return distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1)
+
+
+def warn_of_overflow(distances: Array) -> None:
+    """For the distances of the k nearest rows, found without an upper bound."""
+    if (distances[0, -1] if len(distances) == 1 else distances[:, -1].max(initial=0)) == math.inf:
+        warn("some distances exceed the range of float64 and count as tied; scale the data down or raise p")
 
 
 class Searcher:

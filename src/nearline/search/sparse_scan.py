@@ -25,7 +25,7 @@ from nearline.search.index import check_data
 from nearline.search.metrics import TINY, Cosine, Metric, Point, is_ordinary_square
 from nearline.search.nearest import Nearest, empty_lists
 from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods, Within
-from nearline.search.searcher import Searcher
+from nearline.search.searcher import Searcher, warn_of_overflow
 
 _WORK_PER_CALL = 1 << 24
 _QUERIES_PER_TASK = 256
@@ -115,6 +115,8 @@ class SparseIndex(Searcher):
                 yield
 
         pool.run(answer, pool.spans(len(rows), min(_QUERIES_PER_TASK, -(-len(rows) // threads))), threads)
+        if within == math.inf:
+            warn_of_overflow(distances)
         return distances, np.minimum(rows, self.shape[0])
 
     def within(

@@ -31,6 +31,14 @@ def _ranks(k: Any) -> Array:
     return ranks
 
 
+def _radii(r: ArrayLike, shape: tuple[int, ...]) -> Array:
+    radii = real_array(r, "r")
+    try:
+        return np.broadcast_to(radii, shape).ravel()
+    except ValueError:
+        raise ValueError(f"r must be one radius, or one for each point, {shape}; got {radii.shape}") from None
+
+
 class KDTree:
     """Exact nearest neighbours among fixed points, in place of `scipy.spatial.KDTree`.
 
@@ -182,10 +190,7 @@ class KDTree:
         of such lists. They are always sorted. With `return_length`, only their lengths are found.
         """
         points, metric, threads = self._points(x), self._metric(p, eps), thread_count(workers, "workers")
-        queries, radii = (
-            points.reshape(-1, self.m),
-            np.broadcast_to(real_array(r, "r"), points.shape[:-1]).ravel(),
-        )
+        queries, radii = points.reshape(-1, self.m), _radii(r, points.shape[:-1])
         if not return_length:
             found = self._within(queries, radii, metric, threads)
             return row_lists(found, self.n).reshape(points.shape[:-1])[()]

@@ -22,8 +22,8 @@ def as_tables(answers: Iterable[Answer], classes: Array | None) -> Iterator[pa.T
             name: pa.array(values, pa.string() if values.dtype == object else None, masks[name])
             for name, values in answer.outputs.items()
         }
-        if classes is not None:
-            columns["prediction"] = pa.array(classes).take(columns["prediction"])
+        for name in columns.keys() & {"prediction", "runner_up"} if classes is not None else ():
+            columns[name] = pa.array(classes).take(columns[name])
         yield pa.table(dict(zip(names, answer.kept.values(), strict=True)) | columns)
 
 

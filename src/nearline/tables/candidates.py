@@ -17,6 +17,7 @@ from nearline.estimators.ridge_cv import RidgeCV
 from nearline.linear.powers import term_count
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
+from nearline.runtime.text import counted
 from nearline.tables.folds import assign_folds
 from nearline.tables.scores import score
 
@@ -87,6 +88,8 @@ def knn_chooser(sample: Sample, fixed: Fields) -> Any:
 
 
 def _choose_knn(sample: Sample, fixed: Fields) -> Fields:
+    if isinstance(k := fixed.get("n_neighbors"), int) and k > len(sample.y):
+        raise ValueError(f"-k is {k}, but a fold has only {counted(len(sample.y), 'row')} to learn from")
     if "n_neighbors" in fixed or np.ptp(sample.groups) == 0:
         return {"n_neighbors": 1, "weights": "uniform"} | fixed
     cv = None

@@ -35,6 +35,9 @@ class Scaled(NamedTuple):
             return cls(only, 1.0, only, only)
         return cls(*map(float, tally[1:]))
 
+    def described(self) -> Fields:
+        return {"mean": self.mean, "std": self.deviation, "min": self.least, "max": self.most}
+
     def is_far(self, values: Array) -> Array:
         """Beyond the training range by a deviation and by a quarter of it, or a tenth of a size that is never small."""
         margin = max(self.deviation, self.most / 4 - self.least / 4)

@@ -22,8 +22,8 @@ def neighbours(learner: Learner, X: Array, numbers: Array) -> dict[str, Array]:
 def contributions(learner: Learner, X: Array, average: Array) -> dict[str, Array]:
     """`base`, the value at the average row, and each column's part in moving it to this row's value.
 
-    The value is the prediction, or the winning class's lead in score over the next. On a basis, columns interact:
-    they are then changed one after another, in both orders, and the two steps of each are averaged.
+    The value is the prediction, or the winning class's lead in score over the `runner_up`. On a basis, columns
+    interact: they are then changed one after another, in both orders, and the two steps of each are averaged.
     """
     model, spans, moved = learner.estimator, learner.encoding.spans(), np.tile(average, (len(X), 1))
     value, slopes = _value(model, X)
@@ -36,7 +36,20 @@ def contributions(learner: Learner, X: Array, average: Array) -> dict[str, Array
             moved[:, span] = X[:, span]
             part += ((after := value(moved)) - before) / 2
             before = after
-    return {"base": base} | {f"contribution_{name}": part for name, part in zip(spans, parts, strict=True)}
+    rival = (
+        {"runner_up": _best_two(model.decision_function(X))[1]}
+        if len(getattr(model, "classes_", ())) > 2
+        else {}
+    )
+    return (
+        rival
+        | {"base": base}
+        | {f"contribution_{name}": part for name, part in zip(spans, parts, strict=True)}
+    )
+
+
+def _best_two(scores: Array) -> Array:
+    return np.argsort(-scores, kind="stable")[:, :2].T
 
 
 def _value(model: Any, X: Array) -> tuple[Callable[[Array], Array], Callable[[slice], Array]]:
@@ -50,7 +63,7 @@ def _value(model: Any, X: Array) -> tuple[Callable[[Array], Array], Callable[[sl
             lambda rows: signs * model.decision_function(rows),
             lambda span: signs[:, None] * model.coef_[:, span],
         )
-    first, second = np.argsort(-scores, kind="stable")[:, :2].T
+    first, second = _best_two(scores)
 
     def lead(rows: Array) -> Array:
         own = model.decision_function(rows)

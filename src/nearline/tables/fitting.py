@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.text import counted
+from nearline.runtime.text import counted, quoted
 from nearline.tables import doubts
 from nearline.tables.budget import Budget
 from nearline.tables.calibration import Calibration
@@ -21,7 +21,9 @@ from nearline.tables.scores import Score, checked_scoring
 from nearline.tables.sources import Source
 from nearline.tables.stream import open_stream
 from nearline.tables.streamed_comparison import StreamedComparison
-from nearline.tables.tallies import tallied
+from nearline.tables.tallies import Numbers, tallied
+
+_MOST_NAMED = 5
 
 
 class Outcome(NamedTuple):
@@ -83,7 +85,7 @@ def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Ou
     learner, own_doubts = comparison.final(best.name, candidate, fixed)
     errors = y - best.predictions if classes is None else np.empty(0)
     confidences = comparison.confidences(best.name, candidate, learner.settings)
-    notes = [*problem.notes, *comparison.notes(learner.settings != fixed)]
+    notes = [*problem.notes, *_filling(comparison), *comparison.notes(learner.settings != fixed)]
     where = f"in a sample of {counted(len(y), 'row')}, " * (len(y) < comparison.n_rows)
     warnings = [
         where + doubt for doubt in _doubts(problem, comparison.copies, comparison.keeps_copies_together)
@@ -107,6 +109,18 @@ def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Ou
         notes,
         warnings,
     )
+
+
+def _filling(comparison: Comparison) -> Iterator[str]:
+    """The columns with missing numbers, the emptiest first."""
+    gaps = {
+        n: comparison.n_rows - int(t.filled) for n, t in comparison.tallies.items() if isinstance(t, Numbers)
+    }
+    names = sorted(filter(gaps.get, gaps), key=lambda name: -gaps[name])
+    if names:
+        worst = (f"{quoted(name)} ({counted(gaps[name], 'row')})" for name in names[:_MOST_NAMED])
+        others = f" and {counted(len(names) - _MOST_NAMED, 'other column')}" * (len(names) > _MOST_NAMED)
+        yield f"missing numbers were filled in with the mean: {', '.join(worst)}{others}"
 
 
 def _doubts(problem: Problem, copies: Array, are_together: bool) -> Iterator[str]:

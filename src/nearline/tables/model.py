@@ -51,7 +51,7 @@ class TableModel(BaseEstimator):
     A table is a path, a folder, a glob or a list of them, "-" for standard input, "example:NAME", or a pandas, Polars,
     Arrow or Dask table. Every method that takes one also takes the keywords `memory`, `cluster`, `sep`, `decimal`,
     `encoding`, `sheet`, `header`, `dates` and `skip_bad_rows`, which are the command line's flags of those names.
-    `cluster` may also be a `distributed.Client`.
+    `cluster` may also be a `distributed.Client`. The methods of a fitted model also take further spellings in `na`.
 
     Parameters
     ----------
@@ -90,14 +90,15 @@ class TableModel(BaseEstimator):
         Of the best model.
     skipped_, left_out_ : dict
         The models and the columns that were left out, each with the reason.
-    features_ : dict
-        Maps each column used to "number", "date", "time" or "text".
+    features_ : list of str
+        The columns used.
     classes_ : array of labels, or None for regression
     n_rows_, n_folds_ : int
     notes_, warnings_ : list of str
         How the table was read where there was a choice, and the reasons for doubt.
     estimator_
-        The fitted estimator, which sees encoded columns and numbered classes.
+        The fitted estimator, which sees scaled, encoded columns and numbered classes. For coefficients in the
+        table's own units, see `summary()["equations"]`.
 
     Examples
     --------
@@ -188,7 +189,7 @@ class TableModel(BaseEstimator):
 
     def _keep(self, outcome: Outcome, positions: list[str]) -> None:
         problem, learner, best = outcome.problem, outcome.learner, outcome.results[0]
-        comparison, classes = outcome.comparison, problem.target.classes
+        comparison, classes = outcome.comparison, problem.labels()
         numbers = problem.rows[comparison.order][: getattr(learner.estimator, "n_samples_fit_", 0)]
         average = learner.encoding.average(comparison.tallies)
         self._adopt(
@@ -230,17 +231,24 @@ class TableModel(BaseEstimator):
     def _adopt(self, predictor: Predictor) -> None:
         self._predictor, self.features_, self.target_, self.classes_ = (
             predictor,
-            predictor.kinds,
+            list(predictor.kinds),
             predictor.target,
             predictor.classes,
         )
         _, self.estimator_, self.settings_ = predictor.learner
 
     def _answers(
-        self, table: Any, wishes: Wishes, memory: int | str | None = None, cluster: Any = None, **reading: Any
+        self,
+        table: Any,
+        wishes: Wishes,
+        na: Any = None,
+        memory: int | str | None = None,
+        cluster: Any = None,
+        **reading: Any,
     ) -> Iterator[Answer]:
         check_is_fitted(self)
-        return self._predictor.answers(table, wishes, many(self.na), reading, Budget.of(memory), cluster)
+        na = [*many(self.na), *many(na)]
+        return self._predictor.answers(table, wishes, na, reading, Budget.of(memory), cluster)
 
     def predict(self, table: Any, **options: Any) -> Array:
         """A prediction for each row, of shape (n_rows,), masked for a bad row that is skipped.
@@ -311,14 +319,14 @@ class TableModel(BaseEstimator):
         learner, labels = self._predictor.learner, None if self.classes_ is None else self.classes_.tolist()
         outputs = [self.target_] if labels is None else labels[len(labels) == 2 :]
         columns = {
-            name: {"kind": self.features_[name]}
-            | ({"categories": c.known()} if isinstance(c, OneHot) else c._asdict())
+            name: {"kind": self._predictor.kinds[name]}
+            | ({"categories": c.known()} if isinstance(c, OneHot) else c.described())
             for name, c in learner.encoding.features.items()
         }
         return {
             "target": self.target_,
             "classes": labels,
-            "features": list(self.features_),
+            "features": self.features_,
             "settings": self.settings_,
         } | {
             **{name: getattr(self, f"{name}_") for name in _SUMMARY},

@@ -103,12 +103,17 @@ def _prepared(data: Points, measure: Measure) -> tuple[_Space, NearestNeighbors]
             Numbers.merge, (Numbers.of(space(chunk).astype(float)) for _, chunk in chunks(data.values))
         )
 
-    if measure.degrees != (metric == "haversine") and (
-        measure.degrees or max(-(found := tally()).least[0], found.most[0]) > np.pi / 2 + 1e-6
-    ):
-        raise ValueError(
-            "--metric haversine takes latitude and longitude, in radians unless --degrees is given"
-        )
+    if measure.degrees and metric != "haversine":
+        raise ValueError("--degrees goes with --metric haversine")
+    if metric == "haversine":
+        quarter_turn = 90 if measure.degrees else np.pi / 2
+        if max(-(found := tally()).least[0], found.most[0]) > np.pi / 2 + 1e-6:
+            raise ValueError(
+                f"--metric haversine takes latitude and then longitude, but the first column goes beyond "
+                f"±{quarter_turn:.3g}; "
+                + "give --degrees if they are not radians, or " * (not measure.degrees)
+                + "put them in order with --features"
+            )
     if measure.scale and not measure.degrees:
         found = tally()
         space = _Space(False, found.mean, np.where(found.least < found.most, found.deviation, 1))

@@ -82,7 +82,7 @@ def _explained(name: str, reading: Reading) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise ValueError(
-            f"{name} is not {reading.encoding} text; name its encoding with --encoding"
+            f"{name} is not {reading.encoding} text; name its encoding with --encoding, such as cp1252, gbk or utf-16"
         ) from error
     except MemoryError:
         raise
@@ -122,7 +122,14 @@ def frame_as_arrow(frame: Any) -> pa.Table | None:
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas, whose index is no column
         columns = [_pandas_column(frame.iloc[:, j]) for j in range(frame.shape[1])]
         return pa.table(columns, [str(name) for name in frame.columns])
-    return pa.table(frame) if isinstance(frame, Mapping) or hasattr(frame, "__arrow_c_stream__") else None
+    if isinstance(frame, Mapping) and any(map(np.isscalar, frame.values())):
+        return None  # a row, whose texts Arrow would cut into letters
+    is_series = hasattr(frame, "dtype")
+    return (
+        pa.table(frame)
+        if isinstance(frame, Mapping) or (hasattr(frame, "__arrow_c_stream__") and not is_series)
+        else None
+    )
 
 
 def _pandas_column(series: Any) -> pa.Array:

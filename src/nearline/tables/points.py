@@ -1,5 +1,6 @@
 """Tables and `.npy` files as points."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from nearline.tables.reading import Reading
 from nearline.tables.sources import read_table
 
 _CHUNK_VALUES = 1 << 18
+_LATITUDE, _LONGITUDE = {"lat", "latitude", "y"}, {"lon", "lng", "long", "longitude", "x"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def read_points(
     source: str, features: Sequence[str], drop: Sequence[str], na: Sequence[str], gaps: bool, reading: Reading
 ) -> Points:
     """The columns `features`, or else all number columns but IDs. Missing cells are refused unless `gaps`."""
+    if source.lower().endswith(".npz"):
+        raise ValueError(f"{source} is an archive of arrays; save the one to be searched with numpy.save")
     if source.lower().endswith(".npy"):
         if drop or features:
             raise ValueError(f"{source} has no column names, so --features and --drop do not apply")
@@ -88,7 +92,24 @@ def read_points(
         raise ValueError(
             f"{table.place(position, names[column])} is empty; use --skip-bad-rows or --metric nan_euclidean"
         )
-    return Points(values, table.rows, names, [*notes, f"columns: {', '.join(names)}"])
+    return Points(values, table.rows, names, [*notes, _in_order(names)])
+
+
+def _in_order(names: list[str]) -> str:
+    return f"columns: {', '.join(names)}"
+
+
+def latitude_first(points: Points) -> Points:
+    """Maps and GeoJSON put longitude first. Where the names of two columns say so, they are swapped."""
+    if not (points.names and len(points.names) == 2):
+        return points
+    first, second = (
+        set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", n).lower())) for n in points.names
+    )
+    if not (first & _LONGITUDE or second & _LATITUDE) or first & _LATITUDE or second & _LONGITUDE:
+        return points
+    names = points.names[::-1]
+    return Points(points.values[:, ::-1], points.rows, names, [*points.notes[:-1], _in_order(names)])
 
 
 def _read_array(source: str, gaps: bool) -> Points:

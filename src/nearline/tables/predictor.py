@@ -10,6 +10,7 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 
 from nearline.estimators.neighbors.voting import Voting
+from nearline.linear.design import TooFar
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
@@ -153,7 +154,7 @@ class Predictor(NamedTuple):
             target = read_target(cells, table.require(self.target), self.task, known=labels)
         columns = {name: read_column(cells, table.require(name), kind) for name, kind in self.kinds.items()}
         parts = [
-            self._part(columns, span, wishes)
+            self._part(table, columns, span, wishes)
             for span in spans(count, max(job.block // 4, 1 << 16) // len(self.average))
         ]
         parts = parts or [
@@ -166,8 +167,9 @@ class Predictor(NamedTuple):
             Flag("tied vote", outputs.pop("tied")),
             Flag("rejected", rejected),
         ]
+        used = ~cells.bad if target is None else ~cells.bad & np.isin(np.arange(count), target.positions)
         flags = [
-            *(flag._replace(rows=flag.rows & ~cells.bad) for flag in flags),
+            *(flag._replace(rows=flag.rows & used) for flag in flags),
             Flag("skipped as bad", cells.bad),
         ]
         flags = [flag for flag in flags if flag.rows.any()]
@@ -184,10 +186,15 @@ class Predictor(NamedTuple):
             dict(cells.settled),
         )
 
-    def _part(self, columns: dict[str, Column], span: slice, wishes: Wishes) -> dict[str, Array]:
-        return self._outputs(
-            self.learner.encoding.matrix({n: take(c, span) for n, c in columns.items()}), wishes
-        )
+    def _part(
+        self, table: Table, columns: dict[str, Column], span: slice, wishes: Wishes
+    ) -> dict[str, Array]:
+        X = self.learner.encoding.matrix({name: take(column, span) for name, column in columns.items()})
+        try:
+            return self._outputs(X, wishes)
+        except TooFar as error:
+            row = span.start + error.args[0]
+            raise TooFar(row, f"{table.source}, row {table.rows[row]}") from None
 
     def _outputs(self, X: Array, wishes: Wishes) -> dict[str, Array]:
         model, (predictions, confidence, tied) = self.learner.estimator, self.learner.answers(X)

@@ -1,5 +1,6 @@
 """From a table to what can be learnt from it: the target, the columns worth using, and how they were read."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from nearline.tables.features import Choice, Column, Text, choose_features, read
 from nearline.tables.reading import Reading
 from nearline.tables.table import Table
 from nearline.tables.target import Target, read_target
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Roles(NamedTuple):
@@ -69,10 +72,18 @@ class Problem(NamedTuple):
     habits: Reading  # the decimal mark and date order that the table showed
     settled: dict[str, str]  # and those of each column
     header: list[str]  # all the table's columns
+    is_text: bool  # as in a CSV file or a workbook, where no column has a type
 
     @property
     def notes(self) -> list[str]:
         return [*self.remarks, *self.skipped.notes()]
+
+    def labels(self) -> Array | None:
+        """The classes. In a file without types, they are integers if all are written just as Python would."""
+        classes = self.target.classes
+        if classes is not None and self.is_text and all(_PLAIN_INTEGER.fullmatch(str(c)) for c in classes):
+            return classes.astype(np.int64)
+        return classes
 
     def without(self, reasons: dict[str, str], source: str) -> "Problem":
         """With these columns left out too."""
@@ -133,6 +144,7 @@ def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool =
         habits,
         cells.settled | usable.settled,
         list(table.columns),
+        table.lines is not None,
     )
 
 

@@ -104,7 +104,8 @@ def _in_memory(table: Table) -> Source:
 def _of_frame(name: str, frame: Any) -> Table:
     if (table := frame_as_arrow(frame)) is None:
         raise ArgumentError(
-            f"a table is a path, or a pandas, Polars, Arrow or Dask table; got {type(frame).__name__}"
+            "a table is a path, a dict of columns, or a pandas, Polars, Arrow or Dask table, even if it has only one "
+            f"row; got {'a dict with a single value for a column' if isinstance(frame, dict) else type(frame).__name__}"
         )
     return from_arrow(name, table)
 

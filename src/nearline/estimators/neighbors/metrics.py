@@ -14,6 +14,7 @@ from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
 from nearline.runtime.saved import Fields
+from nearline.runtime.threads import aside
 from nearline.search import embedded_metrics as embedded
 from nearline.search.blocked import NanEuclidean, Tabulated, measured_table
 from nearline.search.given import Precomputed
@@ -105,7 +106,7 @@ def _inverse_covariance(given: Fields) -> Any:
         return _needed("mahalanobis", given, "VI")
     check_finite(covariance := real_array(given["V"], "V"), "V")
     try:
-        return np.linalg.inv(covariance)
+        return aside(partial(np.linalg.inv, covariance))
     except np.linalg.LinAlgError:
         raise ValueError("V must be a square covariance matrix that has an inverse") from None
 
