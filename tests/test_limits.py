@@ -8,6 +8,8 @@ import pytest
 
 import nearline as nl
 
+CLOUD = np.random.default_rng(0).random((60_000, 3)) / 2
+
 
 def everywhere(*shape):
     return np.broadcast_to(0.5, shape)
@@ -40,6 +42,15 @@ CASES = {
         lambda: lambda: nl.NearestNeighbors().fit(everywhere(30_000, 30)).kneighbors(None, 29_000),
         "would hold over",
     ),
+    "radius": (
+        lambda: lambda: nl.NearestNeighbors().fit(CLOUD).radius_neighbors(CLOUD, 5),
+        "would hold over",
+    ),
+    "own radius": (
+        lambda: lambda: nl.NearestNeighbors().fit(CLOUD).radius_neighbors_graph(),
+        "would hold over",
+    ),
+    "pairs": (lambda: lambda: nl.KDTree(CLOUD).query_pairs(5), "would hold over"),
     "tree": (lambda: lambda: nl.KDTree(np.eye(2)).query(everywhere(1000, 2), 10**9), "would hold over"),
 }
 

@@ -8,6 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
+from nearline import NearestNeighbors
 from nearline.runtime.arrays import frozen
 from nearline.search import embedded_metrics as embedded
 from nearline.search import neighbourhoods, tree
@@ -55,6 +56,37 @@ def test_an_answer_too_large_to_hold_is_refused(monkeypatch):
         with pytest.raises(ValueError, match="over 5,000 neighbours"):
             search()
     assert index.count_within(data, 9, metric, 1).sum() == 10_000
+
+
+def test_one_crowded_query_in_the_sample_does_not_refuse_a_radius_answer(monkeypatch):
+    monkeypatch.setattr(neighbourhoods, "MOST_NEIGHBOURS", 400)
+    data, metric = np.random.default_rng(0).random((201, 2)), metric_of(2, 2)
+    index = build_index(data, metric)
+    for wide in range(201):  # whichever queries are sampled
+        radii = 9.0 * (np.arange(201) == wide)
+        assert len(index.all_within(data[:200], radii[:200], metric, 1).rows) == (400 if wide < 200 else 200)
+        with pytest.raises(ValueError, match="over 400 neighbours"):
+            index.all_within(data, radii, metric, 1)
+
+
+def test_a_radius_answer_far_past_the_limit_is_refused_on_a_few_queries():
+    asked = []
+
+    def distance(a, b):
+        asked.append(a)
+        assert len(asked) < 100_000
+        return 0.0
+
+    with pytest.raises(ValueError, match="would hold over"):
+        NearestNeighbors(metric=distance).fit(np.eye(500, 1)).radius_neighbors(np.zeros((5_000_000, 1)))
+
+
+def test_a_bad_query_keeps_its_number_when_the_answer_is_counted(monkeypatch):
+    monkeypatch.setattr(neighbourhoods, "MOST_NEIGHBOURS", 20_000)
+    data, metric = np.random.default_rng(0).random((200, 2)), metric_of(2, 2)
+    queries = np.where(np.arange(200)[:, None] < 37, data, np.nan)
+    with pytest.raises(ValueError, match=r"\b37\b"):
+        build_index(data, metric).all_within(queries, 9, metric, 1)
 
 
 def wrapped(data, queries, p):

@@ -66,7 +66,7 @@ class Neighbourhoods(NamedTuple):
         )
 
 
-def check_size(neighbours: int) -> None:
+def check_size(neighbours: float) -> None:
     """Refuse an answer that is too large to hold."""
     if neighbours > MOST_NEIGHBOURS:
         raise ValueError(

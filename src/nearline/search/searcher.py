@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, frozen
+from nearline.search import neighbourhoods
 from nearline.search.neighbourhoods import Neighbourhoods, check_size
 
 # Neighbours held at a time by work that needs only a summary of them, so that memory stays near 100 MB.
 PART_SIZE = 1 << 21
+# The size of a radius answer is first judged on one query in 64, and on at most 64.
+_JUDGED = 64
+_SURPRISE = 40  # an answer within the limit is refused with a chance below e⁻⁴⁰ at each look
 
 
 def without_own(distances: Array, rows: Array, first: int) -> tuple[Array, Array]:
@@ -52,6 +57,38 @@ class Searcher:
         """The rows at a distance of up to each query's radius, by (distance, row), or by row."""
         raise NotImplementedError
 
+    def all_within(
+        self, queries: Any, radii: Any, metric: Any, threads: int, by_row: bool = False, name: str = "X"
+    ) -> Neighbourhoods:
+        """As `within`, for any number of queries: an answer too large to hold is refused before it is gathered."""
+        neighbours = 0.0
+        with suppress(ValueError):  # left to `within`, whose message has the query's own number
+            neighbours = self._excess(queries, radii, metric, threads)
+        check_size(neighbours)
+        return self.within(queries, radii, metric, threads, by_row, name)
+
+    def _excess(self, queries: Any, radii: Any, metric: Any, threads: int) -> float:
+        """The estimated size of the answer, where that is surely past the limit, and otherwise 0.
+
+        Queries are counted in random order. None has more neighbours than there are rows, so Chernoff's bound limits
+        the chance that an answer within the limit would start with so many.
+        """
+        count, most = queries.shape[0], neighbourhoods.MOST_NEIGHBOURS
+        if count * self.shape[0] <= most:
+            return 0
+        radii, order = self._radii(radii, count), np.random.default_rng(0).permutation(count)
+        done = total = 0
+        while total <= most:
+            sample = order[done : 2 * done or min(_JUDGED, -(-count // _JUDGED))]
+            total += int(self.count_within(queries[sample], radii[sample], metric, threads).sum())
+            done += len(sample)
+            share = most * done / count
+            if total <= share:
+                return 0
+            if total * math.log(total / share) - total + share > _SURPRISE * self.shape[0]:
+                break
+        return total * count / done
+
     def count_within(self, queries: Any, radii: Any, metric: Any, threads: int, name: str = "X") -> Array:
         """How many rows `within` would give for each query."""
         counts = (np.diff(found.starts) for _, found in self.within_parts(queries, radii, metric, threads))
@@ -78,7 +115,7 @@ class Searcher:
         self, data: Any, radius: Any, metric: Any, threads: int, by_row: bool = False
     ) -> Neighbourhoods:
         """As `within`, for the index's own rows `data`, each leaving out itself."""
-        found = self.within(data, radius, metric, threads, by_row)
+        found = self.all_within(data, radius, metric, threads, by_row)
         return found.keeping(found.rows != found.owners())
 
     def _check_shape(self, queries: Any, k: int, name: str) -> None:

@@ -17,7 +17,7 @@ from nearline.search.index import Index
 from nearline.search.metrics import minkowski
 from nearline.search.neighbourhoods import Neighbourhoods, check_size
 from nearline.search.partition import partition
-from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix, row_lists
+from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix, pair_set, row_lists
 
 _SMALL_WORK = 1 << 20  # pairs of coordinates, for which even counting the cores would show
 
@@ -213,7 +213,7 @@ class KDTree:
         found = self._within(self._rows(), r, self._metric(p, eps), thread_count(None))
         found = found.keeping(found.rows > found.owners())
         if output_type == "set":
-            return set(zip(found.owners().tolist(), found.rows.tolist(), strict=True))
+            return pair_set(found)
         return np.column_stack([found.owners(), found.rows])
 
     def count_neighbors(
@@ -291,7 +291,7 @@ class KDTree:
         if self._index is None:
             check_finite(queries, "x")
             return Neighbourhoods(np.zeros(len(queries) + 1, np.int64), np.empty(0), np.empty(0, np.int64))
-        found = self._index.within(queries, np.maximum(radii, 0), metric, threads, True, "x")
+        found = self._index.all_within(queries, np.maximum(radii, 0), metric, threads, True, "x")
         if np.any(np.less(radii, 0)):  # nothing is that near
             return found.keeping(np.broadcast_to(radii, len(queries))[found.owners()] >= 0)
         return found

@@ -1,18 +1,22 @@
 """Pairs of points within a distance: counted, or in SciPy's containers."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.threads import spans
 from nearline.search.neighbourhoods import Neighbourhoods
 from nearline.search.searcher import Searcher
 
 OUTPUT_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
 # With more radii than this, one search for the largest costs less than a count for each.
 _MOST_COUNTS = 32
+_PAIRS_PER_STEP = 1 << 16  # Ctrl-C is heard between steps
 
 
 def count_pairs(
@@ -34,33 +38,61 @@ def count_pairs(
     return bins
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector would walk the finished part of a container again and again."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _pairs(found: Neighbourhoods) -> Iterator[tuple[slice, Iterator[tuple[int, int]]]]:
+    """(query, row) for one span of the entries after another."""
+    owners = found.owners()
+    for span in spans(len(owners), _PAIRS_PER_STEP):
+        yield span, zip(owners[span].tolist(), found.rows[span].tolist(), strict=True)
+
+
+def pair_set(found: Neighbourhoods) -> set[tuple[int, int]]:
+    result: set[tuple[int, int]] = set()
+    with _without_collection():
+        for _, pairs in _pairs(found):
+            result.update(pairs)
+    return result
+
+
+def _pair_dict(found: Neighbourhoods) -> dict[tuple[int, int], float]:
+    result: dict[tuple[int, int], float] = {}
+    with _without_collection():
+        for span, pairs in _pairs(found):
+            result.update(zip(pairs, found.distances[span].tolist(), strict=True))
+    return result
+
+
 def row_lists(found: Neighbourhoods, points: int) -> Array:
     """An object array with a Python list of rows for each query. Making these costs more than the search."""
     # Where rows recur, each is made a Python int only once.
     rows = np.arange(points).astype(object).take(found.rows) if len(found.rows) > 8 * points else found.rows
-    was_collecting = gc.isenabled()
-    gc.disable()  # it would walk the finished lists again and again
-    try:
+    with _without_collection():
         return np.fromiter(
             (rows[a:b].tolist() for a, b in pairwise(found.starts.tolist())), object, len(found.starts) - 1
         )
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def distance_matrix(found: Neighbourhoods, columns: int, output_type: str) -> Any:
     """The distances, zeros included, in one of OUTPUT_TYPES."""
     from scipy import sparse
 
+    if output_type == "dict":
+        return _pair_dict(found)
     owners, shape = found.owners(), (len(found.starts) - 1, columns)
     if output_type == "ndarray":
         records = np.empty(len(owners), [("i", np.intp), ("j", np.intp), ("v", np.float64)])
         records["i"], records["j"], records["v"] = owners, found.rows, found.distances
         return records
-    if output_type == "dict":
-        return dict(
-            zip(zip(owners.tolist(), found.rows.tolist(), strict=True), found.distances.tolist(), strict=True)
-        )
     kind = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
     return kind((found.distances, (owners, found.rows)), shape).asformat(output_type[:3])

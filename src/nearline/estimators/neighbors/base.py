@@ -156,7 +156,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         are_own, queries = queries is None, self._queries(queries)
         searcher: Any = self._searcher(queries)
         if question.k is None:
-            search = searcher.within_others if are_own else searcher.within
+            search = searcher.within_others if are_own else searcher.all_within
             return Candidates(search(queries, question.radius, self._metric, 1))
         if not (k := min(question.k, self.n_samples_fit_ - are_own)):
             return Candidates(Neighbourhoods.empty(queries.shape[0]))

@@ -129,5 +129,5 @@ class RadiusQueries(NeighborsBase):
         if self._relay:
             found = self._relay(Question(radius=arguments.number("radius", radius, ends="[]"))).found
             return found if by_distance else found.by_row()
-        search: Any = self._index.within_others if X is None else self._searcher(queries).within
+        search: Any = self._index.within_others if X is None else self._searcher(queries).all_within
         return search(queries, radius, self._metric, thread_count(self.n_jobs), not by_distance)
