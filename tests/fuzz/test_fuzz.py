@@ -1,9 +1,13 @@
 """A short run of each fuzzer, and what longer ones have found."""
 
+import gzip
+import io
 import json
+import tracemalloc
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import nearline as nl
@@ -33,6 +37,12 @@ def test_damaged_tables():
             "'range' is not",
         ),
         ("radius-classifier", '"outlier_label": "low"', {"outlier_label": 0.5}, "outlier_label must be"),
+        (
+            "ridge-cv",
+            '"intercept": -3.6104019231744253',
+            {"intercept": {"dict": []}},
+            "intercept does not fit",
+        ),
         ("table-fisher", '["reference", "ulm"]', [["reference", 7]], "not named by text"),
         (
             "table-fisher",
@@ -53,8 +63,39 @@ def test_what_the_fuzzer_found_is_refused_on_loading(name, old, new, message):
         nl.load(Path("altered"))
 
 
+@pytest.mark.parametrize(
+    ("name", "member", "change", "message"),
+    [
+        ("table-knn", "3.npy", np.float16, "classes do not fit"),
+        ("table-perceptron", "7.npy", np.atleast_2d, "intercept does not fit"),
+    ],
+)
+def test_an_array_that_the_fuzzer_altered_is_refused_on_loading(name, member, change, message):
+    with zipfile.ZipFile(RELEASED / "1" / f"{name}.nearline") as original:
+        members = {each: original.read(each) for each in original.namelist()}
+    np.save(stream := io.BytesIO(), change(np.load(io.BytesIO(members[member]))))
+    with zipfile.ZipFile("altered", "w") as copy:
+        for each, content in (members | {member: stream.getvalue()}).items():
+            copy.writestr(each, content)
+    with pytest.raises(ValueError, match=message):
+        nl.load("altered")
+
+
 def test_parquet_text_that_is_not_utf8_is_refused():
     tables.TABLE.to_parquet("t.parquet", compression=None, write_statistics=False)
     Path("t.parquet").write_bytes(Path("t.parquet").read_bytes().replace(b"words", b"w\xe9rds"))
     with pytest.raises(ValueError, match=r"t.parquet cannot be read.*UTF8"):
         nl.TableModel("y").fit("t.parquet")
+
+
+def test_a_damaged_archive_leaves_no_memory_behind():
+    Path("t.csv.gz").write_bytes(gzip.compress(b"x,y\n" + b"1,2\n" * 50)[:-12])
+    model = nl.TableModel("y")
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            with pytest.raises(ValueError, match=r"t.csv.gz cannot be read"):
+                model.fit("t.csv.gz")
+        assert tracemalloc.get_traced_memory()[0] < 10e6
+    finally:
+        tracemalloc.stop()

@@ -115,6 +115,9 @@ class LinearModel(Estimator):
         plane = Plane.restored(state["plane"], width)
         self._keep_plane(plane, saved_array(state, "coefficients", (len(plane.levels), width + 1)))
         self.coef_, self.intercept_ = saved_array(state, "coef", self.coef_.shape), state["intercept"]
+        intercept = np.asarray(self.intercept_)  # one set by hand may be any number, or a list
+        if intercept.dtype.kind not in "biuf" or intercept.shape not in ((), (1,), plane.levels.shape):
+            raise ValueError("the intercept does not fit the rest of the model")
 
 
 class PlaneRegressor(Regressor, LinearModel):

@@ -241,7 +241,9 @@ class Predictor(NamedTuple):
         }
         if model.n_features_in_ != encoding.width:
             raise ValueError("the encoding does not fit the estimator")
-        if classes is not None and not np.array_equal(model.classes_, np.arange(len(classes))):
+        if classes is not None and not (
+            np.array_equal(model.classes_, np.arange(len(classes))) and model.classes_.dtype.kind == "i"
+        ):
             raise ValueError("the classes do not fit the estimator")
         return cls(
             Learner(encoding, model, dict(state["settings"])),

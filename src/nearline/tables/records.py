@@ -29,9 +29,9 @@ class TextSource(NamedTuple):
     encoding: str
 
     def open(self) -> IO[str]:
-        return io.TextIOWrapper(
-            pa.input_stream(self.content, compression=self.compression), self.encoding, newline=""
-        )
+        # Arrow's own `read` leaks its buffer when it fails, and `BufferedReader` does not call it.
+        stream = io.BufferedReader(pa.input_stream(self.content, compression=self.compression))
+        return io.TextIOWrapper(stream, self.encoding, newline="")
 
 
 class Records(NamedTuple):
