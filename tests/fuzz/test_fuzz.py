@@ -81,6 +81,13 @@ def test_an_array_that_the_fuzzer_altered_is_refused_on_loading(name, member, ch
         nl.load("altered")
 
 
+@pytest.mark.parametrize("radius", [{}, "far", 1j])
+def test_a_radius_that_is_no_number_is_refused(radius):
+    model = nl.NearestNeighbors().fit([[0], [1]]).set_params(radius=radius)
+    with pytest.raises(ValueError, match=r"radius must .* real numbers"):
+        model.radius_neighbors([[0]])
+
+
 def test_parquet_text_that_is_not_utf8_is_refused():
     tables.TABLE.to_parquet("t.parquet", compression=None, write_statistics=False)
     Path("t.parquet").write_bytes(Path("t.parquet").read_bytes().replace(b"words", b"w\xe9rds"))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearline.runtime.alerts import warn
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import Array, frozen, real_array
 from nearline.search import neighbourhoods
 from nearline.search.neighbourhoods import Neighbourhoods, check_size
 
@@ -126,7 +126,7 @@ class Searcher:
         check_size(queries.shape[0] * k)
 
     def _radii(self, radii: Any, queries: int) -> Array:
-        radii = np.asarray(radii, np.float64) + 0.0  # never −0.0
+        radii = real_array(radii, "radius").astype(np.float64) + 0.0  # never −0.0
         if radii.shape not in ((), (1,), (queries,)):
             raise ValueError(f"give one radius, or one for each of the {queries} queries; got {radii.shape}")
         if not (radii >= 0).all():
