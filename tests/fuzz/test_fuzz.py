@@ -1,8 +1,8 @@
 """A short run of each fuzzer, and what longer ones have found."""
 
 import gzip
-import io
 import json
+import shutil
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -12,6 +12,7 @@ import pytest
 
 import nearline as nl
 from tests.fuzz import model_files, tables
+from tests.store.altering import rewrite
 from tests.store.specimens import RELEASED, answers
 
 
@@ -71,14 +72,10 @@ def test_what_the_fuzzer_found_is_refused_on_loading(name, old, new, message):
     ],
 )
 def test_an_array_that_the_fuzzer_altered_is_refused_on_loading(name, member, change, message):
-    with zipfile.ZipFile(RELEASED / "1" / f"{name}.nearline") as original:
-        members = {each: original.read(each) for each in original.namelist()}
-    np.save(stream := io.BytesIO(), change(np.load(io.BytesIO(members[member]))))
-    with zipfile.ZipFile("altered", "w") as copy:
-        for each, content in (members | {member: stream.getvalue()}).items():
-            copy.writestr(each, content)
+    shutil.copyfile(RELEASED / "1" / f"{name}.nearline", "model")
+    rewrite(lambda _, arrays: arrays.update({member: change(arrays[member])}))
     with pytest.raises(ValueError, match=message):
-        nl.load("altered")
+        nl.load("model")
 
 
 @pytest.mark.parametrize("radius", [{}, "far", 1j])

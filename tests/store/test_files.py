@@ -1,7 +1,4 @@
-import io
-import json
 import pickle
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +8,7 @@ from sklearn import neighbors
 from sklearn.exceptions import NotFittedError
 
 from nearline import KDTree, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, load, save
+from tests.store.altering import rewrite
 
 X = np.random.default_rng(0).random((40, 3))
 FRAME = pd.DataFrame(X, columns=["a", "b", "π"])
@@ -19,19 +17,6 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "π"])
 def through_a_file(model):
     save(model, "model")
     return load("model")
-
-
-def rewrite(change):
-    """Alter the saved file through `change(header, arrays)`, with valid checksums."""
-    with zipfile.ZipFile("model") as archive:
-        header = json.loads(archive.read("header.json"))
-        arrays = {name: np.load(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")}
-    change(header, arrays)
-    with zipfile.ZipFile("model", "w") as archive:
-        archive.writestr("header.json", json.dumps(header))
-        for name, array in arrays.items():
-            np.save(buffer := io.BytesIO(), array)
-            archive.writestr(name, array if isinstance(array, bytes) else buffer.getvalue())
 
 
 @pytest.mark.parametrize("copy", [through_a_file, lambda model: pickle.loads(pickle.dumps(model))])
