@@ -11,13 +11,13 @@ from nearline.runtime import threads as pool
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.runtime.compile import kernel, methods
-from nearline.search.embedded_metrics import Haversine, check_radians
+from nearline.search.embedded_metrics import Haversine, check_radians, warn_of_underflow
 from nearline.search.index import check_data
 from nearline.search.metrics import TINY, Point
 from nearline.search.nearest import Nearest, empty_lists, write_lists
 from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods
 from nearline.search.pairs import measure_pairs
-from nearline.search.searcher import Searcher
+from nearline.search.searcher import Searcher, warn_of_overflow
 
 _QUERIES_PER_BLOCK = 128
 _VALUES_PER_BLOCK = 1 << 17
@@ -135,6 +135,10 @@ class BlockedIndex(Searcher):
             write_lists(found, distances[batch], rows[batch])
 
         self._sweep(queries, metric, threads, name, select)
+        if not isinstance(metric, Tabulated):  # then the rows are sparse
+            if within == math.inf:
+                warn_of_overflow(distances)
+            warn_of_underflow(metric, self._data, _as_sparse(queries), distances, rows)
         return distances, np.minimum(rows, self.shape[0])
 
     def within(
@@ -153,6 +157,10 @@ class BlockedIndex(Searcher):
 
         self._sweep(queries, metric, threads, name, select)
         return gatherer.result(threads)
+
+
+def _as_sparse(queries: Any) -> Any:
+    return queries if sparse.issparse(queries) else sparse.csr_array(np.asarray(queries, np.float64))
 
 
 @kernel

@@ -8,11 +8,11 @@ import numpy as np
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.search.copies import earlier_copies
-from nearline.search.embedded_metrics import EmbeddedMetric
+from nearline.search.embedded_metrics import EmbeddedMetric, warn_of_underflow
 from nearline.search.index import Algorithm, Index, check_data, storage_type
 from nearline.search.neighbourhoods import Batch, Gatherer, Neighbourhoods, sort_each
 from nearline.search.pairs import measure_pairs
-from nearline.search.searcher import Searcher
+from nearline.search.searcher import Searcher, warn_of_overflow
 
 _SPARE = 2  # rows proposed beyond the k wanted, so that the last can show that no others could matter
 _CROWD = 8  # a query that needs this many times as many proposals has probably met a pile of copies
@@ -76,14 +76,24 @@ class EmbeddedIndex(Searcher):
         within: float = math.inf,
         name: str = "X",
     ) -> tuple[Array, Array]:
-        """Propose more and more rows, until the last proposed is beyond the reach of the k-th best."""
         queries, points, metric = self._prepare(queries, k, metric, name)
+        distances, rows = self._nearest(queries, points, k, metric, threads, within)
+        if within == math.inf:
+            warn_of_overflow(distances)
+        warn_of_underflow(metric, self._data, queries, distances, rows)
+        return distances, rows
+
+    def _nearest(
+        self, queries: Array, points: Array, k: int, metric: EmbeddedMetric, threads: int, within: float
+    ) -> tuple[Array, Array]:
+        """Propose more and more rows, until the last proposed is beyond the reach of the k-th best."""
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         waiting, proposed = np.arange(len(queries)), min(k + _SPARE, self.shape[0])
         while len(waiting):
             if proposed > _CROWD * (k + _SPARE) and (thinned := self._without_surplus(k, threads)):
                 numbers, index = thinned
-                distances[waiting], found = index.nearest(queries[waiting], k, metric, threads, within)
+                rest, rest_points, _ = index._prepare(queries[waiting], k, metric, "X")
+                distances[waiting], found = index._nearest(rest, rest_points, k, metric, threads, within)
                 rows[waiting] = numbers[found]
                 break
             unsettled = []

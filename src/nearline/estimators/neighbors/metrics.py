@@ -106,9 +106,12 @@ def _inverse_covariance(given: Fields) -> Any:
         return _needed("mahalanobis", given, "VI")
     check_finite(covariance := real_array(given["V"], "V"), "V")
     try:
-        return aside(partial(np.linalg.inv, covariance))
+        inverse = aside(partial(np.linalg.inv, covariance))
     except np.linalg.LinAlgError:
         raise ValueError("V must be a square covariance matrix that has an inverse") from None
+    if not np.isfinite(inverse).all():
+        raise ValueError("V is so small that its inverse overflows float64; scale the columns up")
+    return inverse
 
 
 def _scipy_table(metric: str, w: Any, queries: Array, rows: Array) -> Array:
