@@ -1,18 +1,24 @@
 """`RidgeCV`."""
 
-from typing import Any, Self
+import inspect
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import check_cv
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from nearline.estimators.least_squares import penalties, solve_each
+from nearline.estimators.least_squares import Ridge, penalties, solve_each
+from nearline.estimators.neighbors.scoring import UNWEIGHTED, Scorer, is_routing_enabled, rows_of
 from nearline.estimators.planes import PlaneRegressor, summary_of
 from nearline.linear.least_squares import Solver
 from nearline.linear.leave_one_out import left_out_residuals, left_out_squares
 from nearline.linear.summarise import Sample, summarise
+from nearline.linear.summary import Summary
 from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
@@ -28,6 +34,20 @@ class _Echo(RegressorMixin, BaseEstimator):
         return X
 
 
+def _score_predictions(scorer: Scorer, predictions: Array, y: Array, metadata: Fields) -> float:
+    """The score of `predictions` for `y`, which are both (rows, targets)."""
+    if y.shape[1] == 1:
+        return scorer(_Echo(), predictions[:, 0], y[:, 0], metadata)
+    return scorer(_Echo(), predictions, y, metadata)
+
+
+def _is_by_row(value: Any, count: int) -> bool:
+    """Whether a piece of metadata has an entry for each row, and so is split with the rows."""
+    if isinstance(value, list | tuple):
+        return len(value) == count
+    return tuple(getattr(value, "shape", ()))[:1] == (count,)
+
+
 class RidgeCV(MultiOutputMixin, PlaneRegressor):
     """Ridge with alpha chosen by leave-one-out, in closed form. In place of `sklearn.linear_model.RidgeCV`.
 
@@ -36,7 +56,9 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
     alphas : array of shape (n_alphas,), default (0.1, 1.0, 10.0)
     fit_intercept : bool, default True
     scoring : str or callable, optional
-        By default the mean squared error for leave-one-out, and R² for folds.
+        By default the mean squared error for leave-one-out, and R² for folds. With folds, a callable is given a
+        fitted `Ridge` and the held-out rows. Leave-one-out fits no such model, so as in scikit-learn it is given
+        the predictions as X, and a stand-in that returns them.
     cv : int, splitter or list of splits, optional
         Folds in place of leave-one-out.
     gcv_mode
@@ -64,6 +86,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
     best_score_: Any
     _takes_sparse = True
     _drops_single_target = True
+    __metadata_request__fit: ClassVar[Fields] = {"groups": False}  # it is for the splitter to ask for them
 
     def __init__(
         self,
@@ -84,8 +107,12 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose alpha and fit, with arguments as in `Ridge.fit`. `groups` goes to the splitter."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Choose alpha and fit, with arguments as in `Ridge.fit`. `groups` goes to the splitter.
+
+        With scikit-learn's metadata routing on, the scorer and the splitter are each given what they request among
+        `sample_weight`, `groups` and `params`.
+        """
         self._forget()
         arguments.boolean("fit_intercept", self.fit_intercept)
         arguments.choice("gcv_mode", self.gcv_mode, [None, "auto", "svd", "eigen"])
@@ -94,14 +121,15 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
                 raise ValueError(f"cv!=None and {name}=True are incompatible")
         alphas, samples = penalties("alphas", self.alphas), self._samples(self._read(X, y, sample_weight))
         if self.cv is not None or self.scoring is not None or self.store_cv_results:
-            samples.whole("RidgeCV with cv, scoring or store_cv_results")
+            sample_weight = samples.whole("RidgeCV with cv, scoring or store_cv_results").weights
+        for_scorer, for_splitter = self._routed(sample_weight, groups, params)
         solver = Solver(summary_of(samples, will_refine=True), self.fit_intercept)
         targets = len(solver.unexplained)
         each = self.alpha_per_target and targets > 1
         if self.cv is None:
-            scores = self._leave_one_out(solver, samples, alphas, each)
+            scores = self._leave_one_out(solver, samples, alphas, each, for_scorer)
         else:
-            scores = self._over_folds(samples.whole("cv"), alphas, groups)
+            scores = self._over_folds(X, y, samples.whole("cv"), alphas, for_scorer, for_splitter)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=-1)
         self.alpha_, self.best_score_ = alphas[best], np.take_along_axis(scores, best[..., None], -1)[..., 0]
         if not each:
@@ -114,12 +142,42 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
             self._warn_of_dependence(solver)
         return self
 
-    def _score(self, predictions: Array, y: Array, weights: Array | None) -> float:
-        predictions, y = (array[:, 0] if y.shape[1] == 1 else array for array in (predictions, y))
-        weighting = {} if weights is None else {"sample_weight": weights}
-        return float(check_scoring(_Echo(), self.scoring)(_Echo(), predictions, y, **weighting))
+    def get_metadata_routing(self) -> MetadataRouter:
+        """What `fit` passes on to the scorer and the splitter, for scikit-learn's metadata routing."""
+        return (
+            MetadataRouter(owner=type(self).__name__)
+            .add_self_request(self)
+            .add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
+            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        )
 
-    def _leave_one_out(self, solver: Solver, samples: Parts[Sample], alphas: Array, each: bool) -> Array:
+    def _scorer(self) -> Any:
+        if self.scoring is not None:
+            return check_scoring(self, self.scoring)
+        default = get_scorer("r2")
+        return default.set_score_request(sample_weight=True) if is_routing_enabled() else default
+
+    def _routed(self, weights: Any, groups: Any, params: Fields) -> tuple[Fields, Fields]:
+        """The keyword arguments for the scorer, and those for the splitter."""
+        weighting = {} if weights is None else {"sample_weight": weights}
+        if is_routing_enabled():
+            grouping = {} if groups is None else {"groups": groups}
+            routed = process_routing(self, "fit", **weighting, **grouping, **params)
+            return dict(routed.scorer.score), dict(routed.splitter.split)
+        if params:
+            raise ValueError(
+                f"fit takes {sorted(params)} only after sklearn.set_config(enable_metadata_routing=True)"
+            )
+        # Over folds, scikit-learn gives weights only to a function that names them.
+        is_on_folds = self.cv is not None and callable(self.scoring)
+        if weighting and is_on_folds and "sample_weight" not in inspect.signature(self.scoring).parameters:
+            warn(UNWEIGHTED)
+            weighting = {}
+        return weighting, {"groups": groups}
+
+    def _leave_one_out(
+        self, solver: Solver, samples: Parts[Sample], alphas: Array, each: bool, for_scorer: Fields
+    ) -> Array:
         if solver.summary.rows < 2:
             raise ValueError("leave-one-out needs at least 2 rows; got 1 sample")
         if self.scoring is not None or self.store_cv_results:
@@ -136,22 +194,55 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
             errors, count = left_out_squares(solver, samples, alphas)
             return -(errors if each else errors.mean(axis=0)) / count
         parts = [slice(t, t + 1) for t in range(y.shape[1])] if each else [slice(None)]
+        scorer = Scorer(self._scorer())
         scores = [
-            [self._score(results[:, t, a], y[:, t], sample.weights) for a in range(len(alphas))]
+            [_score_predictions(scorer, results[:, t, a], y[:, t], for_scorer) for a in range(len(alphas))]
             for t in parts
         ]
         return np.array(scores if each else scores[0])
 
-    def _over_folds(self, sample: Sample, alphas: Array, groups: Any) -> Array:
+    def _over_folds(
+        self, X: Any, y: Any, sample: Sample, alphas: Array, for_scorer: Fields, for_splitter: Fields
+    ) -> Array:
+        """The mean score of each alpha. `X` and `y` are as the user gave them, and `sample` holds them checked."""
+        scorer = Scorer(self._scorer())
+        numbers = np.arange(sample.design.count)
         scores = []
-        for train, test in check_cv(self.cv).split(sample.design.X, sample.targets, groups):
-            solver, held_out = (
-                Solver(summarise(sample.take(train)), self.fit_intercept),
-                sample.take(test),
-            )
-            predictions = (held_out.design.project(*solver.solve(alpha).plane) for alpha in alphas)
-            scores.append([self._score(each, held_out.targets, held_out.weights) for each in predictions])
+        for train, test in check_cv(self.cv).split(*indexable(X, y), **for_splitter):
+            summary = summarise(sample.take(train))
+            solver = Solver(summary, self.fit_intercept)
+            rows = numbers[test]
+            metadata = {
+                name: rows_of(value, rows) if _is_by_row(value, len(numbers)) else value
+                for name, value in for_scorer.items()
+            }
+            if callable(self.scoring):
+                held_out_X = rows_of(X, rows)
+                held_out_y = rows_of(y, rows)
+                models = (self._ridge(summary, solver, alpha) for alpha in alphas)
+                scores.append([scorer(model, held_out_X, held_out_y, metadata) for model in models])
+            else:  # a scorer that has a name needs only predictions, so the rows are not checked again
+                held_out = sample.take(rows)
+                predictions = (held_out.design.project(*solver.solve(alpha).plane) for alpha in alphas)
+                scores.append(
+                    [_score_predictions(scorer, each, held_out.targets, metadata) for each in predictions]
+                )
+        if not scores:
+            raise ValueError("cv gives no split")
         return np.mean(scores, axis=0)
+
+    def _ridge(self, summary: Summary, solver: Solver, alpha: float) -> Ridge:
+        """The model of one fold and alpha, made from the factorisation that all alphas share."""
+        model = Ridge(float(alpha), fit_intercept=self.fit_intercept)
+        model.n_features_in_ = self.n_features_in_
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_
+        model._is_vector = self._is_vector
+        model._summary = summary
+        fit = solver.solve(alpha)
+        model._keep_plane(fit.plane, fit.user)
+        model._keep_details((solver, fit), np.ones(len(fit.user), np.intp))
+        return model
 
     def _state(self) -> Fields:
         results = getattr(self, "cv_results_", None)

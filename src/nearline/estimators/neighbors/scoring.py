@@ -1,18 +1,72 @@
 """Scoring ballots that are already cast, as scikit-learn would score the model that cast them."""
 
-import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.metrics import accuracy_score, check_scoring, r2_score
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from nearline.estimators.neighbors.folds import Part, in_order
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields
 from nearline.search.votes import Ballots
 
 _JACKKNIFE_PARTS = 20
+UNWEIGHTED = "the scoring function takes no sample_weight, so the scores are not weighted"
+
+
+def is_routing_enabled() -> bool:
+    """Whether scikit-learn's metadata routing is on."""
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def rows_of(values: Any, rows: Array | slice) -> Any:
+    """Some rows of an array, sparse matrix, data frame or list, in the same kind of container."""
+    if isinstance(rows, slice) and rows == slice(None):
+        return values
+    (values,) = indexable(values)
+    if hasattr(values, "iloc"):  # pandas
+        return values.iloc[rows]
+    if isinstance(values, list | tuple):
+        return [values[row] for row in np.arange(len(values))[rows]]
+    if hasattr(values, "take") and not isinstance(values, np.ndarray):  # Arrow
+        return values.take(rows)
+    return values[rows]
+
+
+class Scorer:
+    """One fit's use of a scikit-learn scorer. If that cannot take weights, it is called without, after a warning.
+
+    A scorer object does not publish whether its metric takes weights, so the first call finds out.
+    """
+
+    def __init__(self, scorer: Callable[..., Any]) -> None:
+        self._scorer = scorer
+        self._takes_weights = True
+
+    def declines_weights(self) -> bool:
+        """Whether metadata routing is on, and the scorer has asked not to be given `sample_weight`."""
+        if not is_routing_enabled():
+            return False
+        requests = get_routing_for_object(self._scorer).score.requests
+        return requests.get("sample_weight") not in (None, True, "sample_weight")
+
+    def __call__(self, model: Any, X: Any, y: Any, metadata: Fields) -> float:
+        if self._takes_weights and "sample_weight" in metadata:
+            try:
+                return float(self._scorer(model, X, y, **metadata))
+            except TypeError as error:
+                if "unexpected keyword argument 'sample_weight'" not in str(error):
+                    raise
+            self._takes_weights = False
+            warn(UNWEIGHTED)
+        others = {name: value for name, value in metadata.items() if name != "sample_weight"}
+        return float(self._scorer(model, X, y, **others))
 
 
 class HeldOut(NamedTuple):
@@ -30,11 +84,19 @@ class _Replay(BaseEstimator):
     handed: Any = None  # those rows
 
     def __init__(self, model: Any, parts: list[Part], ballots: list[Ballots]) -> None:
-        self.model, self.parts, self.ballots, self.chosen = model, parts, ballots, slice(None)
+        self.model, self.parts, self.ballots = model, parts, ballots
+        self.chosen: Array | slice = slice(None)
         self.classes_, self._answers = getattr(model, "classes_", None), {}  # type: ignore[var-annotated]
 
     def __sklearn_tags__(self) -> Any:
         return self.model.__sklearn_tags__()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("n_features_in_", "feature_names_in_"):
+            return getattr(self.model, name)
+        raise AttributeError(
+            f"a scoring function cannot read {name} here, since no model is fitted for each k; use GridSearchCV"
+        )
 
     def answers(self, method: str) -> Array:
         if method not in self._answers:
@@ -62,11 +124,13 @@ class _Replay(BaseEstimator):
         return float(measure(y, self.predict(X), sample_weight=sample_weight))
 
 
-def score(model: Any, parts: list[Part], ballots: list[Ballots], held_out: HeldOut) -> tuple[float, float]:
-    """The score, and its standard error or NaN."""
+def score(
+    model: Any, scorer: Scorer | None, parts: list[Part], ballots: list[Ballots], held_out: HeldOut
+) -> tuple[float, float]:
+    """The score, which without a `scorer` is accuracy or R², and its standard error or NaN."""
     replay, (_, targets, weights, units) = _Replay(model, parts, ballots), held_out
-    if model.scoring is not None:
-        return _by_scorer(replay, held_out)
+    if scorer is not None:
+        return _by_scorer(scorer, replay, held_out)
     guesses, shares = (
         replay.answers("_decide")[:, :, 0],
         np.ones(len(targets)) if weights is None else weights,
@@ -86,24 +150,23 @@ def score(model: Any, parts: list[Part], ballots: list[Ballots], held_out: HeldO
     return total, float(np.sqrt(deviations @ deviations * len(deviations) / (len(deviations) - 1)))
 
 
-def _by_scorer(replay: _Replay, held_out: HeldOut) -> tuple[float, float]:
+def _by_scorer(scorer: Scorer, replay: _Replay, held_out: HeldOut) -> tuple[float, float]:
     """The standard error is the jackknife's, over a few parts."""
-    (X, targets, weights, units), scorer = held_out, check_scoring(replay.model, replay.model.scoring)
-    if weights is not None and not {"sample_weight", "kwargs"} & set(inspect.signature(scorer).parameters):
-        warn("the scoring function takes no sample_weight, so the scores are not weighted")
-        weights = None
+    X, targets, weights, units = held_out
 
-    def of(chosen: Any) -> float:
-        replay.chosen, extra = chosen, {} if weights is None else {"sample_weight": weights[chosen]}
-        replay.handed = X[chosen]
-        return float(scorer(replay, replay.handed, replay.model._labels_of(targets[chosen]), **extra))
+    def of(chosen: Array | slice) -> float:
+        metadata = {} if weights is None else {"sample_weight": weights[chosen]}
+        replay.chosen = chosen
+        replay.handed = rows_of(X, chosen)
+        return scorer(replay, replay.handed, replay.model._labels_of(targets[chosen]), metadata)
 
     whole = of(slice(None))
     if units is None:
         return whole, np.nan
     try:
         others = [
-            of(units % _JACKKNIFE_PARTS != part) for part in range(min(_JACKKNIFE_PARTS, units.max() + 1))
+            of(np.flatnonzero(units % _JACKKNIFE_PARTS != part))
+            for part in range(min(_JACKKNIFE_PARTS, units.max() + 1))
         ]
     except ValueError:  # a part held all rows of a class
         return whole, np.nan

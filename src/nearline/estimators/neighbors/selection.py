@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import stats
 from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import GroupKFold, check_cv
 
 from nearline.estimators.neighbors.classification import ClassVoting
 from nearline.estimators.neighbors.folds import Part, in_order, left_out_parts, split_parts
 from nearline.estimators.neighbors.knn import NearestVoting
 from nearline.estimators.neighbors.regression import Averaging
-from nearline.estimators.neighbors.scoring import HeldOut, score
+from nearline.estimators.neighbors.scoring import HeldOut, Scorer, rows_of, score
 from nearline.estimators.neighbors.weighting import Weighting
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
@@ -47,8 +48,10 @@ class _Choosing(NearestVoting):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every candidate, then fit the best on all of `X`, (n_samples, n_features), and `y`.
 
-        Rows with one label in `groups` are held out together. `sample_weight` weighs both votes and scores.
+        Rows with one label in `groups` are held out together. `sample_weight` weighs the votes, and
+        the scores too unless the scorer cannot take weights or has declined them.
         """
+        given = X
         X, ks = self._learn_targets(X, y, sample_weight), self._grid("n_neighbors")
         if self.metric != "nan_euclidean":
             check_finite(X, "X")  # so that an error does not count rows within a fold
@@ -59,9 +62,9 @@ class _Choosing(NearestVoting):
                 f"every n_neighbors is above the {room} rows that a fold learns from; n_samples = {X.shape[0]}"
             )
         weights, powers, copied = self._grid("weights"), self._grid("p"), []
-        importance = (
-            self._row_weights(np.arange(X.shape[0])) if self.scoring is None else self._sample_weights
-        )
+        scorer = None if self.scoring is None else Scorer(check_scoring(self, self.scoring))
+        shown = given if scorer and hasattr(given, "columns") else X  # a scorer sees a data frame as one
+        importance = self._score_weights(scorer, X.shape[0])
         scores = np.empty((len(ks), len(powers), len(weights), len(folds), 2))
         for (place, self.p_), (number, (search, rows, units)) in product(enumerate(powers), enumerate(folds)):
             own = None if importance is None else importance[rows]
@@ -69,16 +72,22 @@ class _Choosing(NearestVoting):
                 raise ValueError(
                     f"fold {number} holds out only rows of weight 0; drop such rows, or shuffle the folds"
                 )
-            parts, held_out = search(max(ks)), HeldOut(X[rows], self._targets[rows], own, units)
+            parts, held_out = search(max(ks)), HeldOut(rows_of(shown, rows), self._targets[rows], own, units)
             copied.append(_have_copies(parts, held_out.targets))
             for kind, each in enumerate(weights):
                 weighting = Weighting(each, self.bandwidth, self.temperature)
-                self._score_each_k(parts, ks, weighting, held_out, scores[:, place, kind, number])
+                self._score_each_k(scorer, parts, ks, weighting, held_out, scores[:, place, kind, number])
         candidates = [{"n_neighbors": k, "p": p, "weights": w} for k, p, w in product(ks, powers, weights)]
         self._choose(candidates, scores.reshape(len(candidates), len(folds), 2))
         self._fit_index(X)
         self._warn_of_doubts(float(np.concatenate(copied).mean()), ks, room)
         return self
+
+    def _score_weights(self, scorer: Scorer | None, count: int) -> Array | None:
+        """How much each row counts in a score."""
+        if scorer is None:
+            return self._row_weights(np.arange(count))
+        return None if scorer.declines_weights() else self._sample_weights
 
     def _folds(self, X: Any, groups: Any) -> tuple[list[tuple[Callable[[int], list[Part]], Any, Any]], int]:
         """Each fold's search, rows and units, and the fewest rows that any can learn from."""
@@ -120,7 +129,13 @@ class _Choosing(NearestVoting):
         ], room
 
     def _score_each_k(
-        self, parts: list[Part], ks: list[int], weighting: Weighting, held_out: HeldOut, scores: Array
+        self,
+        scorer: Scorer | None,
+        parts: list[Part],
+        ks: list[int],
+        weighting: Weighting,
+        held_out: HeldOut,
+        scores: Array,
     ) -> None:
         wholes = [part.ballots(weighting) for part in parts]
 
@@ -128,9 +143,9 @@ class _Choosing(NearestVoting):
             ballots = [
                 part.first(ks[place], weighting, whole) for part, whole in zip(parts, wholes, strict=True)
             ]
-            scores[place] = score(self, parts, ballots, held_out)
+            scores[place] = score(self, scorer, parts, ballots, held_out)
 
-        is_own_code = self.scoring is None and not weighting.depends_on_k() and len(held_out.targets) > 1000
+        is_own_code = scorer is None and not weighting.depends_on_k() and len(held_out.targets) > 1000
         run(work, range(len(ks)), thread_count(self.n_jobs) if is_own_code else 1)
 
     def _choose(self, candidates: list[Fields], scores: Array) -> None:
