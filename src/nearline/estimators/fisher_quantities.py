@@ -32,7 +32,7 @@ class FisherQuantities(PlaneClassifier):
         """[coefficients, intercept] for each discriminant."""
         conversion = self._conversion()
         user = (
-            np.pad(plane.weights, ((0, 0), (0, 1)))
+            np.column_stack([plane.weights, np.zeros(len(plane.weights))])
             if conversion is None
             else plane.weights @ conversion.to_user().T
         )

@@ -5,9 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
-from nearline.runtime.compile import inline
+from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.compile import inline, kernel
 from nearline.runtime.simd import Vector, fused_multiply_add
+
+# Up to this size, NumPy's calls take longer than their arithmetic, and its pairwise sums gain nothing.
+_FEW_VALUES = 1024
 
 
 @inline
@@ -57,7 +60,43 @@ def rounded(fractions: Array) -> Array:
     return np.asarray(np.frompyfunc(_nearest_float, 1, 1)(fractions), np.float64)
 
 
+def exact_dot(a: Array, b: Array) -> Fraction:
+    """The inner product of finite floats, or of sums of them as fractions, with no rounding.
+
+    Every denominator is a power of two, so the largest is common to all, and only the total needs reducing.
+    """
+    total = 0
+    common = 1
+    for left, right in zip(a.tolist(), b.tolist(), strict=True):
+        left_top, left_bottom = left.as_integer_ratio()
+        right_top, right_bottom = right.as_integer_ratio()
+        bottom = left_bottom * right_bottom
+        if bottom > common:
+            total *= bottom // common
+            common = bottom
+        total += left_top * right_top * (common // bottom)
+    return Fraction(total, common)
+
+
 def norms(matrix: Array) -> Array:
     """The length of each column, without overflow or underflow."""
+    if matrix.ndim == 2 and matrix.size <= _FEW_VALUES:
+        lengths = np.empty(matrix.shape[1])
+        _norms(frozen(matrix, np.float64), lengths)
+        return lengths
     units = np.ldexp(0.5, np.frexp(np.abs(matrix).max(axis=0, initial=0))[1])
     return np.linalg.norm(matrix / units, axis=0) * units
+
+
+@kernel
+def _norms(matrix: Array, lengths: Array) -> None:
+    for j in range(len(lengths)):
+        peak = 0.0
+        for i in range(len(matrix)):
+            peak = max(peak, abs(matrix[i, j]))
+        unit = math.ldexp(0.5, math.frexp(peak)[1])
+        squares = 0.0
+        for i in range(len(matrix)):
+            scaled = matrix[i, j] / unit
+            squares += scaled * scaled
+        lengths[j] = math.sqrt(squares) * unit

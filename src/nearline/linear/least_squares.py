@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from nearline.linear import dense, residuals
-from nearline.linear.extended import exact, norms, rounded
+from nearline.linear.extended import exact, exact_dot, norms, rounded
 from nearline.linear.powers import ROUNDING_FLOOR, Conversion
 from nearline.linear.rank import ROUNDOFF, independent_columns, smallest_coefficients
 from nearline.linear.summarise import Sample
@@ -109,13 +109,19 @@ class Solver:
         """The same with no coefficient below 0, and one alpha for each target."""
         factor, live = self.summary.factor, np.ones(self.width, bool)
         live[self.columns.others] = self.columns.ties.any(axis=0)
-        weights, lengths = np.zeros((len(alphas), self.width)), norms(factor[:, : self.width][:, live])
+        # Dependent columns are rebuilt from their ties, or the solver would fit their rounding with huge coefficients.
+        columns = self.columns
+        features = np.empty((self.rank, self.width))
+        features[:, columns.basis] = columns.triangle * columns.lengths
+        features[:, columns.others] = features[:, columns.basis] @ columns.ties
+        weights = np.zeros((len(alphas), self.width))
+        lengths = norms(features[:, live])
         for target, alpha in enumerate(alphas):
             if live.any() and (unit := self.total_norms[target]):
                 scales = np.hypot(lengths, np.sqrt(alpha))
-                matrix = factor[:, : self.width][:, live] / scales
+                matrix = features[:, live] / scales
                 matrix = np.vstack([matrix, np.diag(np.sqrt(alpha) / scales)]) if alpha else matrix
-                wanted = np.pad(factor[:, self.width + target] / unit, (0, len(matrix) - len(factor)))
+                wanted = np.append(self.projected[:, target] / unit, np.zeros(len(matrix) - self.rank))
                 weights[target, live] = (
                     optimize.nnls(matrix, wanted, maxiter=30 * self.width)[0] * unit / scales
                 )
@@ -136,13 +142,15 @@ class Solver:
         solved = solved[np.argsort(pivots)] / self.columns.lengths[:, None]
         return solved[:, : projected.shape[1]], solved[:, projected.shape[1] :], top
 
-    def _means(self, columns: slice) -> Array:
-        return exact(self.summary.origin[0, columns]) + exact(self.summary.offset[0, columns])
-
     def _with_intercept(self, weights: Array, target: int) -> Array:
         """[weights, intercept] as fractions, for the plane through the means."""
-        fractions, (level,) = exact(weights), self._means(slice(self.width + target, self.width + target + 1))
-        return np.append(fractions, level - self._means(slice(self.width)) @ fractions)
+        origin = self.summary.origin[0]
+        offset = self.summary.offset[0]
+        factors = np.zeros(len(origin))
+        factors[: self.width] = -weights
+        factors[self.width + target] = 1
+        intercept = exact_dot(origin, factors) + exact_dot(offset, factors)
+        return np.array([*exact(weights), intercept], object)
 
     def _refine(
         self,
@@ -154,7 +162,8 @@ class Solver:
         residual_norm: float,
     ) -> tuple[Array, float]:
         """Correct the solution until the next correction could not show, or does not help."""
-        means, weight = self._means(slice(self.width)), float(self.summary.weights[0])
+        means = exact(self.summary.origin[0, : self.width]) + exact(self.summary.offset[0, : self.width])
+        weight = float(self.summary.weights[0])
         unit = float(np.ldexp(0.5, np.frexp(self.total_norms[target] / np.sqrt(weight))[1]))
         shrinkage = min(
             1.0, 64 * ROUNDOFF * self.condition * min(self.condition, 1e3)
@@ -186,12 +195,9 @@ class Solver:
     def _fit(self, solutions: list[Array], residual_norms: Array, spread: Array, parameters: float) -> Fit:
         origin = (self.summary.origin + self.summary.offset)[0, : self.width]
         internal = np.array(solutions)
-        plane = Plane(
-            origin, rounded(internal[:, :-1]), rounded(internal[:, -1] + internal[:, :-1] @ exact(origin))
-        )
-        user = (
-            internal
-            if self.conversion is None
-            else np.array([self.conversion.apply(row) for row in internal])
-        )
-        return Fit(plane, rounded(user), residual_norms, spread, parameters + self.intercept)
+        user = rounded(internal)
+        levels = [row[-1] + exact_dot(row[:-1], origin) for row in internal]
+        plane = Plane(origin, user[:, :-1].copy(), rounded(np.array(levels)))
+        if self.conversion is not None:
+            user = rounded(np.array([self.conversion.apply(row) for row in internal]))
+        return Fit(plane, user, residual_norms, spread, parameters + self.intercept)

@@ -15,6 +15,10 @@ from nearline.linear.summary import Summary
 from nearline.runtime.arrays import Array
 
 ROUNDOFF = 2.0**-53
+# A tie of this size in the user's units costs the minimum norm about three digits, and so does a pivot this small.
+_LARGEST_TIE = 1e3
+_LEAST_PIVOT = 1e-3
+_MOST_EXCHANGES = 256  # each is a pass over all ties; together they cost about as much as the factorisation
 
 
 class Independent(NamedTuple):
@@ -43,12 +47,20 @@ def independent_columns(summary: Summary, floor: float = 0.0) -> Independent:
     means = np.sqrt(summary.weights)[:, None] * (summary.origin + summary.offset)[:, :width]
     noise = base * lengths + 2 * ROUNDOFF * norms(means) + floor * np.sqrt(summary.weights.sum())
     live = np.flatnonzero(lengths > noise)
+    if len(live) == width == len(factor) and _is_plainly_independent(
+        triangle := factor / lengths, noise / lengths
+    ):
+        return Independent(
+            live, live[:0], lengths, np.eye(width), triangle, np.empty((width, 0)), np.zeros(width, bool)
+        )
     unit, relative = np.zeros_like(factor), np.zeros(width)
     unit[:, live], relative[live] = factor[:, live] / lengths[live], noise[live] / lengths[live]
     basis = live[_choose_basis(unit[:, live], relative[live], base)]
-    others = np.setdiff1d(np.arange(width), basis)
-    rotation, triangle = dense.qr(unit[:, basis], mode="economic")
-    ties, significant = _ties(triangle, rotation.T @ unit[:, others], relative[basis], relative[others])
+    others = np.delete(np.arange(width), basis)
+    rotation, triangle, ties, significant = _factorise(unit, relative, basis, others)
+    if exchanged := _prefer_long_columns(ties, lengths, basis, others):
+        basis, others = exchanged
+        rotation, triangle, ties, significant = _factorise(unit, relative, basis, others)
     involved = np.ones(width, bool)
     involved[basis] = significant.any(axis=1)
     ties = np.where(ties == 0, 0, ties * lengths[others] / lengths[basis, None])
@@ -59,6 +71,18 @@ def _inverse(triangle: Array) -> Array:
     return dense.solve_triangular(triangle, np.eye(len(triangle)))
 
 
+def _is_plainly_independent(unit: Array, noise: Array) -> bool:
+    """Whether the square `unit` is a triangle already, of which `_choose_basis` would keep every column.
+
+    In whatever order it takes them, what it compares with 1 is at most the Frobenius norm of diag(noise)·unit⁻¹.
+    Asking for half of that leaves room for rounding.
+    """
+    if not (unit.diagonal().all() and (dense.upper(unit) == unit).all()):
+        return False
+    magnified = _inverse(unit) * noise[:, None]
+    return bool(np.abs(magnified).max(initial=0) * len(unit) < 0.5)
+
+
 def _choose_basis(unit: Array, noise: Array, base: float) -> Array:
     """Take columns by pivoted QR, and keep those whose new direction is longer than its own noise."""
     if unit.size == 0:
@@ -67,6 +91,41 @@ def _choose_basis(unit: Array, noise: Array, base: float) -> Array:
     count = int(np.count_nonzero(np.abs(triangle.diagonal()) > base))
     sound = norms(_inverse(triangle[:count, :count]) * noise[order[:count], None]) < 1
     return np.sort(order[:count][sound])
+
+
+def _factorise(unit: Array, noise: Array, basis: Array, others: Array) -> tuple[Array, Array, Array, Array]:
+    """The rotation and triangle of the basis columns, and then the `_ties` of the others."""
+    rotation, triangle = dense.qr(unit[:, basis], mode="economic")
+    return rotation, triangle, *_ties(triangle, rotation.T @ unit[:, others], noise[basis], noise[others])
+
+
+def _prefer_long_columns(
+    ties: Array, lengths: Array, basis: Array, others: Array
+) -> tuple[Array, Array] | None:
+    """The basis and the others after exchanges that leave no huge tie in the user's units, or None if none is needed.
+
+    The minimum norm puts the fit on long columns. Moving it there from a far shorter one would cancel its digits.
+    `ties` are between unit columns, and each exchange is a step of Gauss–Jordan elimination on them.
+    """
+    if not ties.any() or np.abs(ties).max() * lengths[others].max() / _LARGEST_TIE <= lengths[basis].min():
+        return None
+    ties = ties.copy()
+    new_basis = basis.copy()
+    new_others = others.copy()
+    logs = np.log(lengths, out=np.zeros(len(lengths)), where=lengths > 0)
+    for _ in range(min(_MOST_EXCHANGES, len(basis))):
+        sizes = np.log(np.abs(ties), out=np.full(ties.shape, -np.inf), where=np.abs(ties) > _LEAST_PIVOT)
+        sizes += logs[new_others] - logs[new_basis, None]
+        i, j = np.unravel_index(np.argmax(sizes), sizes.shape)
+        if sizes[i, j] <= np.log(_LARGEST_TIE):
+            break
+        column = ties[:, j].copy()
+        ties[:, j] = np.arange(len(ties)) == i  # the column that leaves the basis takes this place
+        row = ties[i] / column[i]
+        ties -= np.outer(column, row)
+        ties[i] = row
+        new_basis[i], new_others[j] = new_others[j], new_basis[i]
+    return None if np.array_equal(new_basis, basis) else (np.sort(new_basis), np.sort(new_others))
 
 
 def _ties(triangle: Array, projected: Array, basis_noise: Array, other_noise: Array) -> tuple[Array, Array]:

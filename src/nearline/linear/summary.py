@@ -8,11 +8,11 @@ does not square the condition number, so merging loses nothing.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from nearline.linear import dense
 from nearline.linear.extended import norms
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.compile import kernel
 from nearline.runtime.saved import Fields, saved_array
 
 
@@ -34,43 +34,38 @@ class Summary(NamedTuple):
     @classmethod
     def of_rows(cls, values: Array, targets: int, weights: Array, groups: Array, group_count: int) -> Self:
         """Summarise `values`, [features | targets], by Householder reflections. It overwrites them."""
-        by_weight = np.argsort(weights, kind="stable")
-        origin = np.zeros((group_count, values.shape[1]))
-        heaviest = np.full(group_count, -1)
-        heaviest[groups[by_weight]] = by_weight
-        origin[heaviest >= 0] = values[heaviest[heaviest >= 0]]  # a constant column becomes exactly 0
-        totals, offset = np.bincount(groups, weights, group_count), np.zeros_like(origin)
-        shares = np.divide(weights, totals[groups], out=np.zeros(len(values)), where=weights > 0)
-        averaging = sparse.csc_array((shares, groups, np.arange(len(values) + 1)), (group_count, len(values)))
-        own = 0 if group_count == 1 else groups
-        values -= origin[own]
-        for _ in range(2):  # the second pass removes the rounding of the first
-            mean = averaging @ values
-            values -= mean[own]
-            offset += mean
-        values *= np.sqrt(weights)[:, None]
-        return cls(int(np.count_nonzero(weights)), totals, origin, offset, *triangular(values, targets))
+        if not (
+            len(values) == len(weights) == len(groups) and 0 <= groups.min() <= groups.max() < group_count
+        ):
+            raise ValueError("each row needs a weight and one of the groups")
+        values = np.ascontiguousarray(values, np.float64)
+        totals = np.bincount(groups, weights, group_count)
+        shape = (group_count, values.shape[1])
+        means = _Means(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(group_count))
+        _centre(values, frozen(weights, np.float64), frozen(groups, np.intp), frozen(totals), means)
+        rows = int(np.count_nonzero(weights))
+        return cls(rows, totals, means.origin, means.offset, *triangular(values, targets))
 
     def merge(self, other: "Summary") -> "Summary":
         """The summary of both sets of rows together."""
-        weights, ours = self.weights + other.weights, (self.weights >= other.weights)[:, None]
-        gap = (other.origin - self.origin) + (other.offset - self.offset)
-        shared = (self.weights > 0) & (other.weights > 0)
-        gap[~shared] = 0
-        share = np.divide(
-            np.minimum(self.weights, other.weights), weights, out=np.zeros(len(weights)), where=shared
-        )
-        offset = np.where(ours, self.offset + share[:, None] * gap, other.offset - share[:, None] * gap)
-        between = (np.sqrt(np.maximum(self.weights, other.weights) * share)[:, None] * gap)[shared]
-        factor, remainder = triangular(np.vstack([self.factor, other.factor, between]), len(self.remainder))
+        shape = self.origin.shape
+        if not (shape == self.offset.shape == other.origin.shape == other.offset.shape):
+            raise ValueError("the summaries are of different columns or groups")
+        origin = np.empty(shape)
+        offset = np.empty(shape)
+        between = np.empty(shape)
+        shared = _merge_means(self._groups(), other._groups(), origin, offset, between)
+        stacked = np.concatenate([self.factor, other.factor, between[:shared]])
+        factor, remainder = triangular(stacked, len(self.remainder))
         remainder = np.hypot(remainder, np.hypot(self.remainder, other.remainder))
         return Summary(
-            self.rows + other.rows,
-            weights,
-            np.where(ours, self.origin, other.origin),
-            offset,
-            factor,
-            remainder,
+            self.rows + other.rows, self.weights + other.weights, origin, offset, factor, remainder
+        )
+
+    def _groups(self) -> "_Groups":
+        weights = self.weights.reshape(len(self.origin))
+        return _Groups(
+            frozen(weights, np.float64), frozen(self.origin, np.float64), frozen(self.offset, np.float64)
         )
 
     def as_rows(self) -> tuple[Array, Array]:
@@ -105,11 +100,80 @@ class Summary(NamedTuple):
         )
 
 
+class _Groups(NamedTuple):
+    """The weight of each group of rows, and its mean as origin + offset."""
+
+    weights: Array
+    origin: Array
+    offset: Array
+
+
+@kernel
+def _merge_means(left: _Groups, right: _Groups, origin: Array, offset: Array, between: Array) -> int:
+    """Write the joint means, and return the number of groups that have rows on both sides.
+
+    Each of those gets a row of `between`, whose products are the scatter that the gap between its two means adds.
+    """
+    shared = 0
+    for group in range(len(origin)):
+        heavy = left if left.weights[group] >= right.weights[group] else right
+        light = right if left.weights[group] >= right.weights[group] else left
+        for j in range(origin.shape[1]):
+            origin[group, j] = heavy.origin[group, j]
+            offset[group, j] = heavy.offset[group, j]
+        if light.weights[group] > 0:
+            share = light.weights[group] / (heavy.weights[group] + light.weights[group])
+            root = np.sqrt(heavy.weights[group] * share)
+            for j in range(origin.shape[1]):
+                gap = (light.origin[group, j] - origin[group, j]) + (
+                    light.offset[group, j] - offset[group, j]
+                )
+                offset[group, j] += share * gap
+                between[shared, j] = root * gap
+            shared += 1
+    return shared
+
+
+class _Means(NamedTuple):
+    """The means of groups, as origin + offset, and the working memory to find them. All start as zeros."""
+
+    origin: Array
+    offset: Array
+    correction: Array
+    heaviest: Array  # the largest weight in each group
+
+
+@kernel
+def _centre(values: Array, weights: Array, groups: Array, totals: Array, means: _Means) -> None:
+    """Take its group's mean off each row, and multiply it by the root of its weight."""
+    rows, columns = values.shape
+    for i in range(rows):  # with one of the rows as the origin, a constant column becomes exactly 0
+        if weights[i] >= means.heaviest[groups[i]]:
+            means.heaviest[groups[i]] = weights[i]
+            for j in range(columns):
+                means.origin[groups[i], j] = values[i, j]
+    # The second mean, the correction, removes the rounding of the first.
+    for known, mean in ((means.origin, means.offset), (means.offset, means.correction)):
+        for i in range(rows):
+            group = groups[i]
+            share = weights[i] / totals[group] if weights[i] > 0 else 0.0
+            for j in range(columns):
+                values[i, j] -= known[group, j]
+                mean[group, j] += share * values[i, j]
+    for i in range(rows):
+        root = np.sqrt(weights[i])
+        for j in range(columns):
+            values[i, j] = (values[i, j] - means.correction[groups[i], j]) * root
+    for group in range(len(totals)):
+        for j in range(columns):
+            means.offset[group, j] += means.correction[group, j]
+
+
 def triangular(matrix: Array, targets: int) -> tuple[Array, Array]:
     """R of a QR factorisation, down to the last feature's row, and the length of each target below that."""
     width, matrix = matrix.shape[1] - targets, np.asfortranarray(matrix)
     depth = min(len(matrix), width)
     if depth == 0:
         return matrix[:0], norms(matrix[:, width:])
-    dense.reflect(matrix, width)
-    return np.hstack([np.triu(matrix[:depth, :width]), matrix[:depth, width:]]), norms(matrix[depth:, width:])
+    matrix = dense.reflect(matrix, width)
+    return dense.upper(matrix[:depth]), norms(matrix[depth:, width:])
