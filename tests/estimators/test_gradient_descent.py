@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nearline import (
@@ -71,3 +72,33 @@ def test_a_stream_of_chunks_approaches_the_solution(batch_size):
         chunk = stream.normal(size=(20, 2))
         model.partial_fit(chunk * [1e6, 1] + 50, chunk @ [3, -1] + stream.normal(0, 0.1, 20))
     np.testing.assert_allclose(model.coef_, [3e-6, -1], rtol=0.02)
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1e300])
+def test_the_units_of_the_weights_do_not_matter(weight):
+    model = GradientDescentRegressor().fit(X, y, WEIGHTS * weight)
+    assert model.converged_
+    np.testing.assert_allclose(model.coef_, LinearRegression().fit(X, y, WEIGHTS).coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(1e-200, 1), (1, 1e-300)])
+def test_a_gradient_that_underflows_is_not_convergence(unit, weight):
+    model = GradientDescentRegressor(learning_rate=1e-3, fit_intercept=False, max_iter=5)
+    with pytest.warns(ConvergenceWarning, match="not converged in 5 epochs"):
+        model.fit(X * unit, y * unit, WEIGHTS * weight)
+    assert not model.converged_
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1.7e15, 1e12), (1.7e18, 1e8), (0, 1e-200), (0, 1e200)])
+def test_sparse_rows_are_fitted_and_predicted_in_any_units(offset, unit):
+    moved = X * [1, 1, unit] + [0, 0, offset]
+    model = GradientDescentRegressor().fit(sparse.csr_array(moved), y)
+    assert model.converged_
+    expected = LinearRegression().fit(moved, y).predict(moved)
+    np.testing.assert_allclose(model.predict(sparse.csr_array(moved)), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(1e-200, 1e-300), (1e200, 1e300)])
+def test_a_column_whose_weighted_length_is_out_of_range_is_not_taken_for_constant(unit, weight):
+    with pytest.raises(ValueError, match="scale X, y or sample_weight"):
+        GradientDescentRegressor().fit(X * [1, 1, unit], y, WEIGHTS * weight)

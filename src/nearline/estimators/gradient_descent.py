@@ -182,8 +182,10 @@ class GradientDescentRegressor(PlaneRegressor):
                 self._epochs(objective, start, np.sqrt(own.weight / seen.weight), len(losses)), epochs
             ):
                 losses.append(float(state.loss * units.unit * units.unit))
-                if objective.slope(state.gradient) <= tol:
+                if is_converged := objective.is_flat(state.w, state.gradient, tol):
                     break
+            if self.tol is None:
+                is_converged = objective.is_flat(state.w, state.gradient, _TOLERANCE)
         w = state.w * units.unit
         if not np.isfinite(w).all():
             raise ValueError("gradient descent overflowed; scale X and y down")
@@ -194,7 +196,7 @@ class GradientDescentRegressor(PlaneRegressor):
         conversion = self._conversion()
         self._keep_plane(plane, rounded(conversion.apply(user) if conversion else user)[None])
         self._seen, self.loss_curve_, self.n_iter_ = seen, losses, len(losses)
-        self.converged_ = objective.slope(state.gradient) <= (_TOLERANCE if self.tol is None else tol)
+        self.converged_ = is_converged
 
     def _epochs(
         self, objective: descent.Objective, start: Array, damping: float, done: int

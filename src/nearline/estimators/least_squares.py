@@ -21,6 +21,8 @@ from nearline.runtime.saved import Fields, saved_array
 
 def solve_each(solver: Solver, alphas: Array, samples: Parts[Sample] | None) -> Fit:
     """Solve with one alpha for each target. Only the plane and coefficients hold for all of them."""
+    if (alphas == alphas[0]).all():
+        return solver.solve(alphas[0], samples)
     groups = [np.flatnonzero(alphas == alpha) for alpha in np.unique(alphas)]
     fits, order = (
         [solver.solve(alphas[group[0]], samples, group) for group in groups],
@@ -89,23 +91,37 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
 
     def _iterate(self, sample: Sample, alphas: Array) -> None:
         sample.design.check_finite()
-        problem = sample.design.X, sample.targets, sample.weights_of(slice(None)), alphas
-        plane, iterations, converged = iterative.solve_sparse(
-            *problem, self.fit_intercept, self.positive, getattr(self, "max_iter", None)
+        weights = sample.weights_of(slice(None))
+        fit = iterative.solve_sparse(
+            sample.design.X,
+            sample.targets,
+            weights,
+            alphas,
+            intercept=self.fit_intercept,
+            positive=self.positive,
+            max_iter=getattr(self, "max_iter", None),
         )
-        self._keep_plane(plane, np.column_stack([plane.weights, plane.levels - plane.weights @ plane.origin]))
+        plane = fit.plane
+        with np.errstate(over="ignore", invalid="ignore"):  # keeping the plane names the cause
+            intercepts = plane.levels - plane.weights @ plane.origin
+        self._keep_plane(plane, np.column_stack([plane.weights, intercepts]))
         self._summary = None
-        self._keep_details(None, iterations)
-        if not converged:
-            message = f"the sparse solver stopped after {iterations.max():,} iterations"
+        self._keep_details(None, fit.iterations)
+        if not fit.is_optimal:
             warn(
-                f"{message}; scale the columns, or use Ridge with a larger alpha or max_iter",
+                f"the sparse solver stopped after {fit.iterations.max():,} iterations, short of the best fit; "
+                "use Ridge with a larger alpha or max_iter, drop nearly dependent columns, or pass X.toarray()",
                 ConvergenceWarning,
             )
-        elif not alphas.all() and sample.design.count <= sample.design.width:
+        elif not fit.is_minimum_norm:
             warn(
-                "rank deficient: with more columns than rows, the coefficients are those of minimum norm; use a penalty"
+                "rank deficient: the fit is the best, but the dependent columns differ so much in scale that the "
+                "coefficients are not those of minimum norm; scale the columns, use Ridge with a larger alpha, or "
+                "pass X.toarray()"
             )
+        elif not alphas.all() and np.count_nonzero(weights) - self.fit_intercept < sample.design.width:
+            which = "one choice of many that fit as well" if self.positive else "those of minimum norm"
+            warn(f"rank deficient: with more columns than rows, the coefficients are {which}; use a penalty")
 
     def _state(self) -> Fields:
         return super()._state() | {"summary": self._summary and self._summary._asdict()}
@@ -193,7 +209,7 @@ class Ridge(_Direct):
     fit_intercept, positive : bool
         As in `LinearRegression`. The intercept is not penalised.
     max_iter : int, optional
-        For sparse input that is too wide for a summary.
+        The most iterations in each stage of the solver for sparse input that is too wide for a summary.
     copy_X, tol, solver, random_state
         Accepted as in scikit-learn. They change nothing.
 

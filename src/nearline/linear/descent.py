@@ -60,9 +60,13 @@ def _survey(sample: Sample) -> tuple[int, Moments]:
             origin = values[np.argmax(weights)].copy()
             values -= origin
             offset = weights / weight @ values
-            total = total.merge(
-                Moments(weight, origin + offset, norms((values - offset) * np.sqrt(weights)[:, None]))
-            )
+            spreads = norms((values - offset) * np.sqrt(weights / weight)[:, None])
+            lengths = spreads * np.sqrt(weight)
+            if not np.isfinite(lengths).all() or (spreads[lengths == 0] > 0).any():
+                raise ValueError(
+                    "the weighted data is beyond the range of float64; scale X, y or sample_weight"
+                )
+            total = total.merge(Moments(weight, origin + offset, lengths))
     return sample.design.count, total
 
 
@@ -131,26 +135,39 @@ class Objective:
         sizes[sizes <= 2 * ROUNDOFF * np.abs(seen.means)] = 0
         self.means, self.sizes = seen.means * intercept, sizes
         self.inverse_sizes = np.divide(1, sizes[:-1], out=np.zeros(len(sizes) - 1), where=sizes[:-1] > 0)
-        self.units = Units(np.zeros(len(sizes) - 1), np.ones(len(sizes) - 1), float(intercept))
-        if standardise:
-            self.units = Units(
-                self.means[:-1], self.inverse_sizes, float(intercept), self.means[-1], sizes[-1] or 1.0
-            )
+        self.standard = Units(
+            self.means[:-1], self.inverse_sizes, float(intercept), self.means[-1], sizes[-1] or 1.0
+        )
+        as_given = Units(np.zeros(len(sizes) - 1), np.ones(len(sizes) - 1), float(intercept))
+        self.units = self.standard if standardise else as_given
 
     def evaluate(self, w: Array, with_targets: bool = True) -> tuple[float, Array]:
         """J and ∇J. Without the targets they are ½ wᵀHw and Hw, for the Hessian H."""
         sums = self.samples.fold(partial(self.units.sums, w, with_targets), np.add)
         return sums[-1], sums[:-1]
 
-    def slope(self, gradient: Array) -> float:
-        """The length of the gradient in standard units, where that of a model that knows nothing is about 1."""
-        origin, scales, _, _, unit = self.units
-        moved = (origin - self.means[:-1]) * gradient[-1]
-        raw = np.divide(gradient[:-1], scales, out=np.zeros(len(moved)), where=scales > 0) + moved
-        standard = np.append(raw * self.inverse_sizes, gradient[-1]) * (
-            unit / (self.sizes[-1] or abs(self.means[-1]) or 1)
-        )
-        return float(np.linalg.norm(standard) / self.weight)
+    def is_flat(self, w: Array, gradient: Array, tol: float) -> bool:
+        """Whether the gradient at `w` is no longer than `tol` in standard units.
+
+        In other units it may have underflowed or cancelled, so one that seems short enough is computed again.
+        """
+        if not self._slope(gradient, self.units) <= tol:
+            return False
+        if self.units is self.standard:
+            return True
+        level = w[-1] + w[:-1] @ self.standard.origin - self.standard.level
+        standard_w = np.append(w[:-1] * self.sizes[:-1], level) / self.standard.unit
+        sums = self.samples.fold(partial(self.standard.sums, standard_w, True), np.add)
+        return self._slope(sums[:-1], self.standard) <= tol
+
+    def _slope(self, gradient: Array, units: Units) -> float:
+        """The length of a gradient in standard units, where that of a model that knows nothing is about 1."""
+        mean_gradient = gradient / self.weight
+        by_feature = mean_gradient[:-1]
+        if units is not self.standard:
+            by_feature = (by_feature - self.means[:-1] * mean_gradient[-1]) * self.inverse_sizes
+        target_size = self.sizes[-1] or abs(self.means[-1]) or 1
+        return float(np.hypot.reduce(by_feature, initial=abs(mean_gradient[-1])) * units.unit / target_size)
 
     def curvatures(self, batch_size: int) -> tuple[float, float]:
         """The Hessian's largest eigenvalue by power iteration, and a bound on that of any batch."""
@@ -238,14 +255,18 @@ def textbook(
 
 def conjugate(objective: Objective, w: Array, damping: float = 1.0) -> Iterator[Epoch]:
     """Exact steps along conjugate directions (Polak and Ribière)."""
-    gradient = objective.evaluate(w)[1]
-    direction = -gradient
+    # Slopes are for a unit of weight, so that their products neither overflow nor underflow.
+    slopes: Array = objective.evaluate(w)[1] / objective.weight
+    direction = -slopes
     while True:
-        if (curvature := 2 * objective.evaluate(direction, with_targets=False)[0]) > 0:
-            w = w - damping * (gradient @ direction) / curvature * direction
-        before, (loss, gradient) = gradient, objective.evaluate(w)
-        momentum = max(0.0, gradient @ (gradient - before) / (before @ before)) if before.any() else 0.0
-        direction = momentum * direction - gradient
+        curvature = 2 * objective.evaluate(direction, with_targets=False)[0] / objective.weight
+        if curvature > 0:
+            w = w - damping * (slopes @ direction) / curvature * direction
+        loss, gradient = objective.evaluate(w)
+        before = slopes
+        slopes = gradient / objective.weight
+        momentum = max(0.0, float(slopes @ (slopes - before) / (before @ before))) if before.any() else 0.0
+        direction = momentum * direction - slopes
         yield Epoch(w, loss, gradient)
 
 

@@ -1,11 +1,13 @@
 """The design matrix, which is never formed: the user's rows, and the basis to expand them in, chunk by chunk."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearline.linear.expansions import BLOCK, LANES, Expansion, Plain, Workspace
+from nearline.linear.sparse_projection import sparse_projections
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.runtime.compile import kernel
@@ -13,6 +15,10 @@ from nearline.runtime.simd import fill, load, multiply_add, store
 
 # Rows are converted to float64 about this many values (2 MB) at a time.
 _CHUNK_VALUES = 1 << 18
+# Results are held this many values (16 MB) at a time, which is several chunks, so that threads can share a batch.
+_BATCH_VALUES = 1 << 21
+# However many outputs there are, a chunk has enough rows to fill a few vectors.
+_LEAST_ROWS = 4 * LANES
 
 
 class TooFar(ValueError):
@@ -34,6 +40,9 @@ class Design:
 
     def chunks(self, least: int = 0, expanded: bool = False) -> list[slice]:
         """Runs of rows that are small as given or, if so asked, once `expanded`; but not much below `least`."""
+        return pool.spans(self.count, max(self._chunk_rows(expanded), least))
+
+    def _chunk_rows(self, expanded: bool) -> int:
         size = _CHUNK_VALUES // max(self.width if expanded else self.width // 8, self.X.shape[1])
         if (
             not expanded
@@ -42,7 +51,7 @@ class Design:
             and self.X.flags.c_contiguous
         ):
             size *= 4  # no copy is made
-        return pool.spans(self.count, max(size, least, 1))
+        return max(size, 1)
 
     def rows(self, which: slice | Array) -> Array:
         """Some rows as given, as float64."""
@@ -69,24 +78,49 @@ class Design:
 
         Subtracting first keeps the digits that a large offset would cancel.
         """
-        if sparse.issparse(self.X) and isinstance(self.expansion, Plain):
-            result = self.X @ weights.T + (levels - weights @ origin)
-        else:
-            result = np.empty((self.count, len(weights)))
-            origin, weights, levels = (frozen(array, np.float64) for array in (origin, weights, levels))
-
-            def work(span: slice) -> None:
-                space = Workspace.of(self.expansion, 1)
-                _project(self.expansion, self.rows(span), origin, weights, levels, space, result[span])
-
-            pool.run(work, self.chunks(), self.threads)
-        if not np.isfinite(result).all() or (
-            sparse.issparse(self.X) or not isinstance(self.expansion, Plain)
-        ):
-            self.check_finite()
-            if not np.isfinite(result).all():
-                raise TooFar(int(np.argmin(np.isfinite(result).all(axis=1))))
+        (result,) = self.projections(origin, weights, levels, [slice(0, self.count)])
         return result
+
+    def projections(
+        self, origin: Array, weights: Array, levels: Array, batches: list[slice]
+    ) -> Iterator[Array]:
+        """As `project`, for one batch of rows at a time. Errors count rows from the start of `X`."""
+        is_plain = isinstance(self.expansion, Plain)
+        is_sparse = sparse.issparse(self.X)
+        if is_sparse or not is_plain:
+            self.check_finite()  # otherwise a bad cell shows in the result, at no cost
+        origin, weights, levels = (frozen(array, np.float64) for array in (origin, weights, levels))
+        if is_sparse and is_plain:
+            results = sparse_projections(self.X, origin, weights, levels, batches)
+        else:
+            results = (self._project_batch(origin, weights, levels, batch) for batch in batches)
+        for batch, result in zip(batches, results, strict=True):
+            self.check_result(result, batch)
+            yield result
+
+    def check_result(self, result: Array, batch: slice) -> None:
+        """Refuse a result for a batch of rows, (rows, outputs), that is not finite, and name the cause."""
+        if not np.isfinite(result).all():
+            self.check_finite()
+            raise TooFar(batch.start + int(np.argmin(np.isfinite(result).all(axis=1))))
+
+    def _project_batch(self, origin: Array, weights: Array, levels: Array, batch: slice) -> Array:
+        result = np.empty((batch.stop - batch.start, len(weights)))
+
+        def work(span: slice) -> None:
+            rows = self.rows(slice(batch.start + span.start, batch.start + span.stop))
+            _project(
+                self.expansion, rows, origin, weights, levels, Workspace.of(self.expansion, 1), result[span]
+            )
+
+        size = min(self._chunk_rows(expanded=False), max(_LEAST_ROWS, _CHUNK_VALUES // max(len(weights), 1)))
+        pool.run(work, pool.spans(len(result), size), self.threads)
+        return result
+
+
+def batches_of_rows(count: int, outputs: int) -> list[slice]:
+    """Runs of rows whose results, of `outputs` values each, fit in a bounded memory."""
+    return pool.spans(count, _BATCH_VALUES // outputs)
 
 
 @kernel
