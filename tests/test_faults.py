@@ -79,3 +79,23 @@ def test_four_processes_can_start_on_an_empty_kernel_cache(tmp_path):
     processes = [start(code, NEARLINE_CACHE_DIR=tmp_path / "cache") for _ in range(4)]
     assert [*map(finish, processes), python(code, NEARLINE_CACHE_DIR=tmp_path / "cache")] == ["[0 2 3]"] * 5
     assert len(list((tmp_path / "cache").glob("*/*"))) == 1
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_full_temporary_folder_is_named_with_the_remedy(name, tmp_path):
+    Path("scratch").mkdir()
+    code = f"""
+        import os, resource, signal
+        from nearline.cli import main
+        reading, writing = os.pipe()
+        os.write(writing, b"a,b\\n" * 2000)
+        os.close(writing)
+        os.dup2(reading, 0)
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        main(["neighbors", "{name}"])
+    """
+    error = start(code, TMPDIR=tmp_path / "scratch", PYTHONDONTWRITEBYTECODE=1).communicate()[1]
+    assert error.startswith(f"error: {tmp_path / 'scratch'}: the temporary folder has no room")
+    assert "set TMPDIR" in error
+    assert not any(Path("scratch").iterdir())

@@ -1,7 +1,9 @@
 import os
 import signal
+import time
 
 import dask.array as da
+import distributed
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
@@ -44,3 +46,31 @@ def test_killing_a_worker_between_queries_changes_no_bit(client):
     assert len(holdings[fullest]) >= 3
     os.kill(client.run(os.getpid)[fullest], signal.SIGKILL)
     assert_array_equal(model.kneighbors(X), expected)
+
+
+def test_rows_that_are_lost_for_good_are_named_as_the_cause(client):
+    keeper, pid = next(iter(client.run(os.getpid).items()))
+    scattered = client.scatter(X, workers=[keeper])
+    rows = da.from_delayed(scattered, X.shape, X.dtype)
+    model = nl.KNeighborsRegressor().fit(rows, Y)
+    made_before = model.predict(da.from_array(X, (100, 4))).sum()
+    os.kill(pid, signal.SIGKILL)
+    while not scattered.cancelled():
+        time.sleep(0.01)
+    client.submit(int, pure=False).result()  # by its end, the scheduler has told of all that is lost
+    for use in (
+        made_before.compute,
+        lambda: model.predict(X),
+        lambda: model.kneighbors(),
+        lambda: nl.LinearRegression().fit(rows, Y),
+    ):
+        with pytest.raises(ValueError, match=r"lost with a worker.*again"):
+            use()
+
+
+def test_a_lazy_result_says_that_its_client_has_closed(cluster):
+    with distributed.Client(cluster):
+        rows = da.from_array(X, (100, 4))
+        distances, _ = nl.NearestNeighbors().fit(rows).kneighbors(rows)
+    with pytest.raises(ValueError, match="client has closed"):
+        distances.compute()

@@ -144,3 +144,10 @@ def test_a_row_of_numbers_is_a_header_only_if_it_looks_like_one():
     with pytest.raises(ValueError, match="--no-header"):
         cells_of("T,2,8,1,5\nI,5,12,3,7\n", wanted=["1"])
     assert list(cells_of("2019,2020,2021,kind\n5,1,3,a\n").table.columns) == ["2019", "2020", "2021", "kind"]
+
+
+@pytest.mark.parametrize("rows", [2, 50_000], ids=["early", "late"])
+def test_a_nul_is_named_with_its_line(rows):
+    Path("t.csv").write_bytes(b'a,b\n1,"two\nlines"\n' + (b"1," + b"x" * 99 + b"\r\n") * rows + b"2,x\0y\n")
+    with pytest.raises(ValueError, match=rf"t.csv, line {rows + 3}: there is a NUL"):
+        read_table("t.csv", ["a"], Reading())

@@ -7,12 +7,11 @@ from itertools import accumulate, pairwise
 from operator import getitem
 from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from nearline.cluster.partitions import Partitions, as_task, literal, task
+from nearline.cluster.partitions import Partitions, as_task, computed, literal, task
 from nearline.runtime.parts import is_dask
 
 
@@ -41,7 +40,7 @@ class Split(NamedTuple):
         """With all lengths known, at the cost of a pass if they are not."""
         if not any(map(math.isnan, self.lengths)):
             return self
-        return self._replace(lengths=dask.compute(*(task(_length, part) for part in self.delayed)))
+        return self._replace(lengths=tuple(computed([task(_length, part) for part in self.delayed])))
 
     def spans(self) -> list[tuple[int, int]]:
         return list(pairwise(accumulate(map(int, self.lengths), initial=0)))

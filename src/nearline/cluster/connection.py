@@ -1,10 +1,15 @@
 """Starting a cluster on this machine, or joining the user's own."""
 
+import json
 import logging
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 import distributed
 
 from nearline.runtime.text import quoted
@@ -12,37 +17,63 @@ from nearline.runtime.threads import thread_count
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60
+_SETTINGS_FOR_WORKERS = ("distributed", "temporary-directory")
 
 
 @contextmanager
-def connected(cluster: Any) -> Iterator[None]:
-    """Send Dask's work to "local", a scheduler's address, or a `distributed.Client`, until the block ends."""
+def connected(cluster: Any) -> Iterator[distributed.Client]:
+    """Yield a client for "local", a scheduler's address, or a `distributed.Client`. Dask's default stays as it is."""
     with ExitStack() as stack:
-        client = cluster
-        if cluster == "local":
-            client = stack.enter_context(
-                distributed.Client(
-                    stack.enter_context(local_cluster(thread_count(None))), set_as_default=False
-                )
-            )
-        elif not isinstance(cluster, distributed.Client):
-            try:
-                client = stack.enter_context(
-                    distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-                )
-                client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
-            except (OSError, ValueError, TypeError) as error:
-                raise ValueError(
-                    f'there is no Dask cluster with a worker at {quoted(cluster)}: {error}; give "local", '
-                    "or the address that `dask scheduler` prints"
-                ) from error
-        with client.as_current():
-            try:
-                yield
-            except distributed.KilledWorker as error:
-                raise ValueError(
-                    "workers keep dying on one partition, most likely for lack of memory; lower --memory"
-                ) from error
+        if isinstance(cluster, distributed.Client):
+            client = cluster
+        else:
+            address = stack.enter_context(_hosted_cluster()) if cluster == "local" else cluster
+            client = _joined(address, stack)
+        try:
+            yield client
+        except distributed.KilledWorker as error:
+            raise ValueError(
+                "workers keep dying on one partition, most likely for lack of memory; lower --memory"
+            ) from error
+
+
+def _joined(address: Any, stack: ExitStack) -> distributed.Client:
+    try:
+        client = stack.enter_context(
+            distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        )
+        client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
+    except (OSError, ValueError, TypeError) as error:
+        raise ValueError(
+            f'there is no Dask cluster with a worker at {quoted(address)}: {error}; give "local", '
+            "or the address that `dask scheduler` prints"
+        ) from error
+    return client
+
+
+@contextmanager
+def _hosted_cluster() -> Iterator[str]:
+    """Yield the address of a local cluster that runs in another process; see `host`."""
+    settings = {name: dask.config.get(name, None) for name in _SETTINGS_FOR_WORKERS}
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "nearline.cluster.host", str(thread_count(None))],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        text=True,
+        start_new_session=True,  # Ctrl-C is for the caller, who then ends it
+    ) as host:
+        assert host.stdin is not None and host.stdout is not None
+        try:
+            print(json.dumps(settings, default=str), file=host.stdin, flush=True)
+            reply = json.loads(host.stdout.readline() or '{"error": "its process ended"}')
+            if "error" in reply:
+                raise ValueError(f"the local cluster did not start: {reply['error']}")
+            yield reply["address"]
+        finally:
+            # After Ctrl-C nobody waits: the host ends by itself, as its input is closed.
+            if not isinstance(sys.exception(), KeyboardInterrupt):
+                host.communicate("stop\n")
 
 
 def local_cluster(workers: int) -> Any:

@@ -5,6 +5,7 @@ are random, so that no result is remembered from before a file changed.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -45,8 +46,20 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def as_task(function: Callable[..., Any], *arguments: Any) -> Any:
-    with threads.alone(), threads.serial_blas(), alerts.sent_to(distributed.warn):
+    with threads.alone(), alerts.sent_to(distributed.warn):
         return function(*arguments)
+
+
+def computed(tasks: Sequence[Any], client: distributed.Client | None = None) -> list[Any]:
+    """The values of delayed calls, from the `client`'s cluster or else from the scheduler in use."""
+    try:
+        return list(dask.compute(*tasks, scheduler=client))
+    except CancelledError as error:
+        raise ValueError(
+            f"the cluster gave up the work ({getattr(error, 'reason', 'cancelled')}): rows were lost with a worker "
+            "or cancelled, and Dask cannot make them again, as it cannot scattered data; load them again, and fit "
+            "again any model that kept them on the workers"
+        ) from error
 
 
 @contextmanager
@@ -87,8 +100,17 @@ class Partitions(Parts[T]):
 
     is_local = False
 
-    def __init__(self, delayed: Sequence[Any], names_partitions: bool = False, changes: Any = ()) -> None:
-        self._delayed, self._names_partitions, self._changes = delayed, names_partitions, changes
+    def __init__(
+        self,
+        delayed: Sequence[Any],
+        names_partitions: bool = False,
+        changes: Any = (),
+        client: distributed.Client | None = None,
+    ) -> None:
+        self._delayed = delayed
+        self._names_partitions = names_partitions
+        self._changes = changes
+        self._client = client
 
     def _job(self, work: Callable[..., Any]) -> Any:
         return literal(_Job(self._changes, work, self._names_partitions))
@@ -99,35 +121,36 @@ class Partitions(Parts[T]):
         return [task(_visit, job, number, part) for number, part in enumerate(self._delayed)]
 
     def through(self, change: Callable[..., R], *extras: Sequence[Any]) -> "Partitions[R]":
-        return Partitions(self._delayed, self._names_partitions, (*self._changes, (change, extras)))
+        changes = (*self._changes, (change, extras))
+        return Partitions(self._delayed, self._names_partitions, changes, self._client)
 
     def each(self, work: Callable[[T], R]) -> list[R | None]:
-        return with_rows(list(dask.compute(*self.tasks(work))))
+        return with_rows(computed(self.tasks(work), self._client))
 
     def fold(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
-        return with_rows([merged_tasks(self.tasks(work), merge).compute()])[0]
+        return with_rows(computed([merged_tasks(self.tasks(work), merge)], self._client))[0]
 
     def chain(self, step: Callable[[T, R], R], state: R) -> R:
         for window in threads.spans(len(self._delayed), _WINDOW):
             job, handed = self._job(step), literal(state)
             for number in range(window.start, window.stop):
                 handed = task(_visit, job, number, self._delayed[number], handed)
-            state = handed.compute()
+            (state,) = computed([handed], self._client)
         return state
 
     def stream(self, work: Callable[[T], Iterable[R]]) -> Iterator[R]:
         tasks = self.tasks(partial(_listed, work))
-        for window in threads.spans(len(tasks), max(_WINDOW, 2 * worker_threads())):
-            for results in dask.compute(*tasks[window]):
+        for window in threads.spans(len(tasks), max(_WINDOW, 2 * worker_threads(self._client))):
+            for results in computed(tasks[window], self._client):
                 yield from results or ()
 
     def whole(self, need: str = "this") -> T:
         raise ValueError(f"{need} needs all the rows in memory, so it does not go with Dask input")
 
 
-def spread(values: Sequence[T]) -> Partitions[T]:
+def spread(values: Sequence[T], client: distributed.Client) -> Partitions[T]:
     """Parts that say where their rows are, for a task to read."""
-    return Partitions(list(map(literal, values)))
+    return Partitions(list(map(literal, values)), client=client)
 
 
 def merged_tasks(results: Sequence[Any], merge: Callable[[R, R], R]) -> Any:
@@ -141,9 +164,9 @@ def with_rows(results: list[Any]) -> list[Any]:
     return results
 
 
-def worker_threads() -> int:
-    """How many tasks the cluster in use runs at once."""
+def worker_threads(client: distributed.Client | None) -> int:
+    """How many tasks the `client`'s cluster, or else the scheduler in use, runs at once."""
     try:
-        return sum(distributed.get_client().nthreads().values())
+        return sum((client or distributed.get_client()).nthreads().values())
     except ValueError:  # there is no client, and Dask uses threads
         return threads.thread_count(None)

@@ -11,7 +11,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted
 from nearline.tables.layout import Layout, find_layout
 from nearline.tables.reading import Reading
-from nearline.tables.records import Records, TextSource, read_records
+from nearline.tables.records import Records, TextSource, read_records, refuse_nul
 from nearline.tables.table import Table, column_names, fold
 
 _HEAD_CHARACTERS = 1 << 22
@@ -22,8 +22,7 @@ def read_delimited(source: TextSource, wanted: Sequence[str], reading: Reading, 
     """Read text in which the columns `wanted` are expected. The last block has the notes."""
     with source.open() as stream:
         head = stream.read(_HEAD_CHARACTERS).replace("\ufeff", "")
-    if "\0" in head:
-        raise UnicodeError
+    refuse_nul(source, head)
     layout = find_layout(source.name, head, wanted, reading)
     names, count, held = column_names(source.name, layout.names), 0, None
     nameless = tuple(name for name, given in zip(names, layout.names, strict=True) if not given)

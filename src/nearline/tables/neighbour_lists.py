@@ -66,8 +66,8 @@ def neighbour_list(
             from nearline.cluster.connection import connected
             from nearline.cluster.partitions import spread, worker_threads
 
-            stack.enter_context(connected(cluster))
-            blocks = spread(data.blocks(min(size, -(-count // worker_threads()))))
+            client = stack.enter_context(connected(cluster))
+            blocks = spread(data.blocks(min(size, -(-count // worker_threads(client)))), client)
         elif count <= size:  # one index serves all queries
             model.fit(space(data.values[:]))
             at_once = min(at_once, max(1, 16 * _WRITTEN_AT_ONCE // k))

@@ -5,6 +5,7 @@ Types are never left to the parser, which would turn the labels `01` and `NA` in
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -20,6 +21,7 @@ from nearline.tables.layout import Layout, first_records, with_tabs
 LONGEST_ROW = 1 << 24
 # A row that is put after each block. If it does not come back, the block has ended inside quotes.
 _END = "\0end"
+_QUOTED_CELL = re.compile(r'(?<![^,;|\s])(?:"[^"]*")+')
 
 
 class TextSource(NamedTuple):
@@ -57,6 +59,7 @@ def read_records(source: TextSource, layout: Layout, size: int) -> Iterator[tupl
     with source.open() as stream:
         text = _whole_lines(source.name, stream, size)
         while text:
+            refuse_nul(source, text, done)
             following = _whole_lines(source.name, stream, max(size, len(text) - size))
             block = with_tabs(text) if is_blank_separated else text
             records = _parsed(source.name, block, layout, done)
@@ -68,6 +71,18 @@ def read_records(source: TextSource, layout: Layout, size: int) -> Iterator[tupl
             assert records is not None
             yield records._replace(cells=list(map(_trimmed, records.cells))), not following
             text, done = following, done + len(records.lines)
+
+
+def refuse_nul(source: TextSource, text: str, done: int = 0) -> None:
+    """Refuse `text` if it holds a NUL, which no table of text does. `done` lines came before it."""
+    if (place := text.find("\0")) < 0:
+        return
+    outside_quotes = _QUOTED_CELL.sub("", text[:place])
+    line = done + 1 + len(re.findall(r"\r\n?|\n", outside_quotes))
+    raise ValueError(
+        f"{source.name}, line {line}: there is a NUL character (a zero byte); if the file is {source.encoding} "
+        "text, it is damaged, so remove the NULs; if not, name its encoding with --encoding, such as utf-16-le"
+    )
 
 
 def _whole_lines(name: str, stream: IO[str], size: int) -> str:

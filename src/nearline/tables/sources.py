@@ -1,5 +1,6 @@
 """Opening whatever stands for a table: files, standard input, a data frame, or a bundled example."""
 
+import errno
 import os
 import shutil
 import sys
@@ -22,6 +23,7 @@ from nearline.tables.stacking import stacked
 from nearline.tables.table import Table, from_arrow
 
 _EXAMPLES = ("breast-cancer", "diabetes", "digits", "iris", "wine")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Source(NamedTuple):
@@ -49,14 +51,23 @@ class Source(NamedTuple):
 def opened(source: Any, wanted: Sequence[str], reading: Reading, cluster: Any = None) -> Iterator[Source]:
     """A table in which the columns `wanted` are expected, to be read here or on a `cluster`."""
     with ExitStack() as stack:
-        found = _of_dask(source) if is_dask(source) else _found(source, wanted, reading, stack)
-        if cluster is not None:
-            from nearline.cluster.connection import connected
+        if is_dask(source):
+            yield _of_dask(source, _client(cluster, stack))
+            return
+        found = _found(source, wanted, reading, stack)
+        if (client := _client(cluster, stack)) is not None:
             from nearline.cluster.partitions import spread
 
-            stack.enter_context(connected(cluster))
-            found = found._replace(parts=spread(found.pieces)) if found.pieces else found
+            found = found._replace(parts=spread(found.pieces, client))
         yield found
+
+
+def _client(cluster: Any, stack: ExitStack) -> Any:
+    if cluster is None:
+        return None
+    from nearline.cluster.connection import connected
+
+    return stack.enter_context(connected(cluster))
 
 
 def read_table(source: Any, wanted: Sequence[str], reading: Reading) -> Table:
@@ -87,12 +98,20 @@ def _found(source: Any, wanted: Sequence[str], reading: Reading, stack: ExitStac
 
 def _spooled(name: str, stack: ExitStack) -> str:
     """A pipe can be read only once, so it is copied to a file."""
-    path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
-    with (
-        path.open("wb") as copy,
-        nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as pipe,
-    ):
-        shutil.copyfileobj(pipe, copy)
+    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as pipe:
+        try:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
+            with path.open("wb") as copy:
+                shutil.copyfileobj(pipe, copy)
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise OSError(
+                error.errno,
+                f"the temporary folder has no room for a copy of {'standard input' if name == '-' else name} "
+                f"({error.strerror}); set TMPDIR to a folder that has, or give the table as a file",
+                tempfile.gettempdir(),
+            ) from error
     return str(path)
 
 
@@ -110,12 +129,12 @@ def _of_frame(name: str, frame: Any) -> Table:
     return from_arrow(name, table)
 
 
-def _of_dask(frame: Any) -> Source:
+def _of_dask(frame: Any, client: Any) -> Source:
     from nearline.cluster.collections import Split
     from nearline.cluster.partitions import Partitions
 
     delayed = Split.of(frame, "the table").delayed
-    parts = Partitions(delayed).through(
+    parts = Partitions(delayed, client=client).through(
         lambda part, n: piece_in_memory(_of_frame(f"partition {n}", part), n), range(len(delayed))
     )
     return Source("the table", parts, [])

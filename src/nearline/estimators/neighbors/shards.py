@@ -5,27 +5,32 @@ it asks for and returns. Then each shard answers that question for each partitio
 are merged. Last, the method runs on a stand-in that is given them in place of a search.
 """
 
-import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import partial
 from itertools import accumulate
 from typing import Any
 
-import dask
-import distributed
 import numpy as np
 from scipy import sparse
 
 from nearline.cluster.collections import Split, example_row, lazy, side_by_side
-from nearline.cluster.partitions import literal, merged_tasks, naming_partition, task, with_rows
+from nearline.cluster.kept import Kept
+from nearline.cluster.partitions import computed, literal, merged_tasks, naming_partition, task, with_rows
 from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.rows import Block, TargetReader, checked_rows
+from nearline.runtime import alerts
 from nearline.runtime.arrays import check_finite
 from nearline.runtime.parts import is_dask
 from nearline.search.candidates import Candidates
 
 Call = Callable[[NeighborsBase, Any], Any]  # a method, with all arguments but the model and X
+
+_LOST = (
+    "some of the model's rows were lost with a worker or cancelled, and Dask cannot make them again, as it cannot "
+    "scattered data; load the rows again, and fit the model again"
+)
+_CLOSED = "the model's rows were on a cluster whose client has closed; fit it again"
 
 
 class _Shard:
@@ -50,14 +55,15 @@ class Shards:
         if model.metric == "precomputed":
             raise ValueError('metric="precomputed" does not go with a fit on Dask input')
         rows: Any = checked_rows(model, X, y, sample_weight, read)
-        self._shards = dask.persist(*rows.tasks(partial(_Shard, model._blank())))
-        facts = with_rows(list(dask.compute(*(task(_facts, shard) for shard in self._shards))))
+        self._kept = Kept(rows.tasks(partial(_Shard, model._blank())), _LOST, _CLOSED)
+        self._shards = self._kept.values
+        facts = with_rows(computed([task(_facts, shard) for shard in self._shards]))
         self._counts = [0 if own is None else own["rows"] for own in facts]
         self._firsts = list(accumulate(self._counts, initial=0))
         model._adopt_shards([own for own in facts if own is not None])
 
     def __getstate__(self) -> Any:
-        if distributed.futures_of(self._shards):
+        if self._kept.is_on_workers:
             raise TypeError(
                 "cannot pickle or copy a model whose rows are on Dask's workers; fit it on X.compute()"
             )
@@ -65,8 +71,7 @@ class Shards:
 
     def answer(self, model: NeighborsBase, call: Call, X: Any) -> Any:
         """Lazy, unless `X` is in memory. None stands for the training rows."""
-        if any(future.client.status != "running" for future in distributed.futures_of(self._shards)):
-            raise ValueError("the model's rows were on a cluster whose client has closed; fit it again")
+        self._kept.check()
         blank, stand_in = model._blank(), copy(model)
         stand_in._shards = None
         if X is None:
@@ -95,7 +100,7 @@ class Shards:
             results.append(
                 task(_finish, finish, number if is_dask(X) else None, part, merged_tasks(candidates, merge))
             )
-        return lazy(results, lengths, example) if X is None or is_dask(X) else results[0].compute()
+        return lazy(results, lengths, example) if X is None or is_dask(X) else computed(results)[0]
 
 
 def _facts(shard: _Shard | None) -> Any:
@@ -121,7 +126,7 @@ def _rehearsed(stand_in: NeighborsBase, call: Call, row: Any, are_own: bool) -> 
         return stand_in._made_up(question)
 
     stand_in._relay = pretend
-    with warnings.catch_warnings(action="ignore"):
+    with alerts.sent_to(lambda message, category: None), np.errstate(all="ignore"):  # the answer is made up
         example = call(stand_in, row)
     (question,) = questions
     if are_own and question.is_vote:
