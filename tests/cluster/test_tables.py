@@ -106,3 +106,40 @@ def test_answers_for_a_large_text_file_are_not_held_in_one_task(run, cluster, pa
     nl.save(fitted(parts, model="linear"), "model")
     _, err = run("evaluate", "model", parts, "--memory", "20KB", "--cluster", cluster.scheduler_address)
     assert "the cluster was not used" in err
+
+
+def test_wide_answers_are_not_held_in_one_task(run, cluster):
+    x = np.arange(2000) % 50 + np.arange(2000) % 7 / 9
+    pd.DataFrame({"x": x, "y": [f"class {int(each)}" for each in x]}).to_parquet("t.parquet")
+    run("fit", "t.parquet", "--target", "y", "--model", "fisher", "--shrinkage", 0, "-o", "model")
+    _, err = run("predict", "model", "t.parquet", "--memory", SMALL, "--cluster", cluster.scheduler_address)
+    assert "the output for one file is larger than --memory" in err
+
+
+def test_a_local_cluster_leaves_the_process_as_it_is(parts):
+    printed = python("""
+        import copy, logging, os, psutil
+        import nearline
+
+        loggers = [logging.getLogger(name) for name in ("", "tornado", "bokeh", "distributed")]
+        loggers[1].setLevel(logging.DEBUG)
+
+        def state():
+            logs = [(each.level, each.propagate, [(h, h.level) for h in each.handlers]) for each in loggers]
+            return logs, dict(os.environ)
+
+        model = nearline.TableModel("price", model="linear", drop=["band"])
+        before = state()
+        import nearline.cluster, dask
+        settings = copy.deepcopy(dask.config.config)
+
+        def check(step):
+            assert state() == before, step
+            assert dask.config.config == settings, step
+
+        model.fit("parts", cluster="local", progress=check)
+        check("afterwards")
+        assert not psutil.Process().children()
+        print(model.notes_[-1])
+    """)
+    assert "streamed on the cluster" in printed

@@ -1,3 +1,5 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +7,7 @@ import pandas as pd
 import pytest
 
 from nearline import NearlineWarning, TableModel, load, save
+from nearline.runtime import alerts
 
 
 @pytest.fixture
@@ -114,3 +117,20 @@ def test_contributions_add_up_to_the_lead_over_the_runner_up():
         odds = row[f"probability_{row['prediction']}"] / row[f"probability_{row['runner_up']}"]
         parts = (value for name, value in row.items() if name.startswith("contribution_"))
         assert row["base"] + sum(parts) == pytest.approx(np.log(odds))
+
+
+def test_fits_on_several_threads_each_keep_their_own_warnings():
+    def warnings_of(name):
+        x = np.arange(30.0) ** 1.5
+        model = TableModel("y", model="linear")
+        with alerts.sent_to(lambda message, category: None):
+            return model.fit({"x": x, name: 2 * x, "y": x + np.sin(x)}).warnings_
+
+    names = [f"double{number}" for number in range(8)]
+    filters = warnings.filters
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(warnings_of, names))
+    assert warnings.filters is filters
+    for name, own in zip(names, found, strict=True):
+        (dependence,) = (warning for warning in own if "rank deficient" in warning)
+        assert f'"x", "{name}"' in dependence

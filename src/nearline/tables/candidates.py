@@ -7,6 +7,7 @@ import numpy as np
 
 from nearline.estimators.bases import GaussianBasis, PolynomialBasis
 from nearline.estimators.basis_regression import BasisRegression, BasisRegressionCV
+from nearline.estimators.classifiers import Discriminant
 from nearline.estimators.fisher import LinearDiscriminantAnalysis
 from nearline.estimators.gradient_descent import GradientDescentRegressor
 from nearline.estimators.least_squares import LinearRegression, Ridge
@@ -18,6 +19,7 @@ from nearline.linear.powers import term_count
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
+from nearline.runtime.threads import spans
 from nearline.tables.folds import assign_folds
 from nearline.tables.scores import score
 
@@ -28,10 +30,12 @@ _SHRINKAGES = (0.0, 0.01, 0.1, 0.4, 0.8)
 # Powers of a 0/1 column are all alike, so a basis on a table always has some penalty. Columns are in standard units.
 _ALPHAS = (1e-6, 1e-4, 1e-2, 1, 100, 1e4)
 _CENTERS = (4, 12, 40, 160)
-_MOST_TERMS = 400
+MOST_CHOSEN_TERMS = 400  # of a polynomial whose degree is not fixed
 # What a comparison can afford: pairs of coordinates for k-NN, which a tree spares in few columns, and for the
 # direct solvers the columns, and rows × columns².
 _MOST_PAIRS, _FEW_COLUMNS, _MOST_COLUMNS, _MOST_PRODUCTS = 2e13, 8, 4000, 5e11
+# Scores of classes held at a time: 2 MB, which is enough to hide the cost of a call.
+_SCORES_AT_ONCE = 1 << 18
 
 
 class Sample(NamedTuple):
@@ -67,6 +71,17 @@ class Candidate(NamedTuple):
     choose: Callable[[Sample, Fields], Fields]
     make: Callable[[Sample, Fields], Any]
     is_linear: bool = True  # then each text column leaves out one category, which the intercept stands for
+
+
+def row_spans(estimator: Any, rows: int) -> list[slice]:
+    """Runs of rows for which a fitted estimator's scores, one for each row and class, take little memory."""
+    has_scores = isinstance(estimator, Discriminant)
+    return spans(rows, _SCORES_AT_ONCE // len(estimator.classes_) if has_scores else rows)
+
+
+def predicted(estimator: Any, X: Array) -> Array:
+    """`estimator.predict(X)`, in memory that does not grow with rows × classes."""
+    return np.concatenate([estimator.predict(X[span]) for span in row_spans(estimator, len(X))])
 
 
 def _options(fixed: Mapping[str, Any], name: str, usual: Any) -> list[Any]:
@@ -131,7 +146,7 @@ def _choose_fisher(sample: Sample, fixed: Fields) -> Fields:
     for train, test in splits:
         for own, shrinkage in zip(predictions, options, strict=True):
             model = _make_fisher(few._replace(y=few.y[train]), {"shrinkage": shrinkage})
-            own[test] = model.fit(features[train], few.y[train]).predict(features[test])
+            own[test] = predicted(model.fit(features[train], few.y[train]), features[test])
     rows = np.concatenate([test for _, test in splits])
     return fixed | {
         "shrinkage": options[np.argmax([score(few.scoring, few.y[rows], p[rows]).value for p in predictions])]
@@ -164,7 +179,7 @@ def _choose_on_basis(sample: Sample, fixed: Fields, basis: Any, **grids: Any) ->
 
 
 def _choose_polynomial(sample: Sample, fixed: Fields) -> Fields:
-    most = min(_MOST_TERMS, len(sample.y) / 2)
+    most = min(MOST_CHOSEN_TERMS, len(sample.y) / 2)
     degrees = [
         degree
         for degree in range(1, 11)
@@ -259,10 +274,10 @@ def reason_against(name: str, fixed: Fields, rows: int, width: int) -> str | Non
         is_slow = width > _FEW_COLUMNS and rows * rows * (width + 20) > _MOST_PAIRS
         return f"{rows:,} rows of {width:,} columns would take too long to search" if is_slow else None
     terms = terms_of(name, fixed, width)
-    if name == "polynomial" and "degree" not in fixed and terms > min(_MOST_TERMS, rows * 0.4):
+    if name == "polynomial" and "degree" not in fixed and terms > min(MOST_CHOSEN_TERMS, rows * 0.4):
         return (
             f"degree 2 already has {terms:,} terms, too many for {rows:,} rows"
-            if terms <= _MOST_TERMS
+            if terms <= MOST_CHOSEN_TERMS
             else f"degree 2 already has {terms:,} terms"
         )
     if name in ("linear", "polynomial", "fisher") and (

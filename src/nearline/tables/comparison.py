@@ -1,17 +1,19 @@
 """Cross-validation in which nothing is learnt from a row before it is predicted: no encoding, and no setting."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
-from nearline.tables.candidates import CHOOSING_ROWS, Candidate, reason_against
+from nearline.tables.budget import Budget
+from nearline.tables.candidates import CHOOSING_ROWS, Candidate, predicted, reason_against
 from nearline.tables.encoding import Encoding
-from nearline.tables.features import take
+from nearline.tables.features import Column, take
 from nearline.tables.folds import assign_folds
+from nearline.tables.footprints import Footprints
 from nearline.tables.learner import Learner, Training, fit_learner
 from nearline.tables.scores import Score, score, trivial_guess
 from nearline.tables.tallies import tallied
@@ -33,11 +35,18 @@ def ranked(results: Iterable[Result]) -> list[Result]:
 
 
 class Comparison:
-    """Folds on which candidates are scored. `copies` is from `find_copies`, and `progress` is told of each step."""
+    """Folds on which candidates are scored. `copies` is from `find_copies`, and `progress` is told of each step.
+
+    A candidate that would take more memory than `limit` is left out.
+    """
 
     keeps_copies_together = True
+    _is_streamed = False
 
-    def __init__(self, rows: Training, copies: Array, seed: int, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, rows: Training, copies: Array, seed: int, progress: Callable[[str], None], limit: Budget
+    ) -> None:
+        self._limit = limit
         self.rows, self.copies, self._progress = rows, copies, progress
         if rows.groups.max() == 0:
             raise ValueError("all rows are in one group, so none can be held out; choose another --group")
@@ -58,16 +67,18 @@ class Comparison:
             columns=columns, y=self.rows.y[positions], groups=self.rows.groups[positions]
         )
 
-    def _held_out(
-        self, task: str, fit: Callable[[Training], Learner]
-    ) -> Iterator[tuple[Array, Learner, Array]]:
+    def _held_out(self, task: str, answer: Callable[[Training, dict[str, Column]], Array]) -> Array:
+        """A value for each row, which `answer` gives from the rows of the other folds and the columns of its own."""
+        answers = []
         for fold in range(self.n_folds):
             self._progress(f"{task}, fold {fold + 1} of {self.n_folds}")
-            learner, test = (
-                fit(self._some(self.order[self.folds[self.order] != fold])),
-                np.flatnonzero(self.folds == fold),
-            )
-            yield test, learner, learner.encoding.matrix(self._some(test).columns)
+            train = self.order[self.folds[self.order] != fold]
+            test = np.flatnonzero(self.folds == fold)
+            answers.append(answer(self._some(train), self._some(test).columns))
+        by_fold = np.concatenate(answers)
+        by_row = np.empty_like(by_fold)
+        by_row[np.argsort(self.folds, kind="stable")] = by_fold
+        return by_row
 
     def _scored(self, predictions: Array) -> Score:
         return score(self.rows.scoring, self.rows.y, predictions, self.rows.groups)
@@ -80,9 +91,12 @@ class Comparison:
         return self._scored(np.array(guesses)[self.folds])
 
     def result(self, name: str, candidate: Candidate, fixed: Fields) -> Result:
-        start, predictions = time.perf_counter(), np.empty_like(self.rows.y)
-        for test, learner, X in self._held_out(name, lambda rows: fit_learner(candidate, rows, fixed)[0]):
-            predictions[test] = learner.estimator.predict(X)
+        def predict(rows: Training, columns: dict[str, Column]) -> Array:
+            learner, _ = fit_learner(candidate, rows, fixed)
+            return predicted(learner.estimator, learner.encoding.matrix(columns))
+
+        start = time.perf_counter()
+        predictions = self._held_out(name, predict)
         return Result(name, self._scored(predictions), time.perf_counter() - start, predictions)
 
     def ranking(self, entrants: Entrants) -> tuple[list[Result], dict[str, str]]:
@@ -91,8 +105,14 @@ class Comparison:
         return ranked(results.values()), skipped
 
     def _reason_against(self, name: str, fixed: Fields, is_alone: bool) -> str | None:
-        """A lone candidate is run whatever it costs."""
-        return None if is_alone else reason_against(name, fixed, self.n_rows, self.width)
+        """Why a candidate is too slow or too large. A lone one is run however long it takes."""
+        if not is_alone and (reason := reason_against(name, fixed, self._judged_rows(), self.width)):
+            return reason
+        footprints = Footprints(self.n_rows, self.width, len(self.class_counts), self._limit)
+        return footprints.reason_against(name, fixed, self._is_streamed)
+
+    def _judged_rows(self) -> int:
+        return self.n_rows
 
     def _tried(
         self, entrants: Entrants, run: Callable[[str, Candidate, Fields], R]
@@ -128,10 +148,9 @@ class Comparison:
         if "n_neighbors" in settings:
             room = len(self.folds) - np.bincount(self.folds).max()
             settings = settings | {"n_neighbors": int(min(settings["n_neighbors"], room))}
-        folds = self._held_out(
-            "calibrating", lambda rows: fit_learner(candidate, rows, settings, choose=False)[0]
-        )
-        confidences = np.empty(len(self.folds))
-        for test, learner, X in folds:
-            confidences[test] = learner.answers(X).confidence
-        return confidences
+
+        def confidence(rows: Training, columns: dict[str, Column]) -> Array:
+            learner, _ = fit_learner(candidate, rows, settings, choose=False)
+            return learner.answers(learner.encoding.matrix(columns)).confidence
+
+        return self._held_out("calibrating", confidence)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -20,9 +21,8 @@ def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
     model = learner.estimator
     if not hasattr(model, "coef_"):
         return []
-    rows = zip(
-        outputs, np.atleast_2d(model.coef_).tolist(), np.atleast_1d(model.intercept_).tolist(), strict=True
-    )
+    coefficients = (row.tolist() for row in np.atleast_2d(model.coef_))
+    rows = zip(outputs, coefficients, np.atleast_1d(model.intercept_).tolist(), strict=True)
     if isinstance(model._basis, GaussianBasis):
         return [
             {"of": of, "intercept": b, "terms": {f"bump {i}": c for i, c in enumerate(w, 1)}}
@@ -37,24 +37,26 @@ def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
     for j, (mean, deviation) in enumerate(units):
         if len(terms) > len(names) and abs(mean) > _FAR_FROM_ZERO * deviation:
             names[j], units[j] = f"({names[j]} {'-' if mean > 0 else '+'} {abs(mean)!r})", (0.0, deviation)
+    expansions = [list(_expanded(term, names, units)) for term in terms]
     found = []
     for of, weights, intercept in rows:
-        expanded: dict[str, float] = defaultdict(float, {"": intercept})
-        for term, weight in zip(terms, weights, strict=True):
-            for kept in product(*(range(power, -1, -1) for _, power in term)):  # the binomial theorem
-                factors = list(zip(term, kept, strict=True))
-                key = " * ".join(names[j] + f"^{k}" * (k > 1) for (j, _), k in factors if k)
-                expanded[key] += weight * math.prod(
-                    math.comb(power, k)
-                    * (-units[j][0] / units[j][1]) ** (power - k)
-                    * np.float64(units[j][1]) ** -k
-                    for (j, power), k in factors
-                )
-        found.append(
-            {
-                "of": of,
-                "intercept": float(expanded.pop("")),
-                "terms": {k: float(c) for k, c in expanded.items()},
-            }
-        )
+        sums: dict[str, float] = defaultdict(float, {"": intercept})
+        for expansion, weight in zip(expansions, weights, strict=True):
+            for name, factor in expansion:
+                sums[name] += weight * factor
+        found.append({"of": of, "intercept": sums.pop(""), "terms": dict(sums)})
     return found
+
+
+def _expanded(
+    term: Sequence[tuple[int, int]], names: list[str], units: list[tuple[float, float]]
+) -> Iterator[tuple[str, float]]:
+    """A product of powers of scaled columns, as named terms in their own units, by the binomial theorem."""
+    for kept in product(*(range(power, -1, -1) for _, power in term)):
+        factors = list(zip(term, kept, strict=True))
+        name = " * ".join(names[j] + (f"^{k}" if k > 1 else "") for (j, _), k in factors if k)
+        factor = math.prod(
+            math.comb(power, k) * (-units[j][0] / units[j][1]) ** (power - k) * np.float64(units[j][1]) ** -k
+            for (j, power), k in factors
+        )
+        yield name, float(factor)

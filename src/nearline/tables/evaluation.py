@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
@@ -17,7 +18,11 @@ from nearline.tables.target import check_class_count
 def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, guess: float) -> Fields:
     """`guess` is the baseline's prediction."""
     known = [] if predictor.classes is None else predictor.classes.tolist()
-    labels, matrix, count, skipped = list(known), np.zeros((0, 0), np.int64), 0, 0
+    labels = list(known)
+    matrix = sparse.csr_array(
+        (len(known), len(known)), dtype=np.int64
+    )  # with many classes, most cells stay 0
+    count = skipped = 0
     totals: list[Sums] = []
     for answer in answers:
         target, blank, source = answer.target, answer.blank, answer.source
@@ -31,7 +36,8 @@ def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, gues
             labels, places = _with_new_labels(labels, target.classes.tolist())
             check_class_count(source, predictor.target, len(labels))
             y = places[y]
-            matrix = np.pad(matrix, (0, len(labels) - len(matrix))) + confusion(y, predictions, len(labels))
+            matrix.resize(len(labels), len(labels))
+            matrix += sparse.csr_array((np.ones(len(y), np.int64), (y, predictions)), matrix.shape)
         own = [
             Sums.of(scoring, y, p, count + np.arange(len(y))) for p in (predictions, np.full_like(y, guess))
         ]
@@ -45,7 +51,7 @@ def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, gues
     scores = {name: totals[0].score(name) for name in SCORINGS[predictor.task]}
     return (
         {"task": predictor.task, "target": predictor.target, "n_rows": count, "scoring": scoring}
-        | ({"classes": labels, "confusion": matrix.tolist()} if known else {})
+        | ({"classes": labels, "confusion": _as_lists(matrix)} if known else {})
         | {
             "score": scores[scoring].value,
             "stderr": scores[scoring].stderr,
@@ -53,6 +59,10 @@ def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, gues
         }
         | {"scores": {name: score.value for name, score in scores.items()}}
     )
+
+
+def _as_lists(matrix: sparse.csr_array) -> list[list[int]]:
+    return [matrix[row : row + 1].toarray()[0].tolist() for row in range(matrix.shape[0])]
 
 
 def confusion(y: Array, predictions: Array, classes: int) -> Array:

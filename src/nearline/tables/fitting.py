@@ -14,6 +14,7 @@ from nearline.tables.comparison import Comparison, Entrants, Result
 from nearline.tables.encoding import Encoding
 from nearline.tables.features import Text
 from nearline.tables.folds import find_copies, joined_groups
+from nearline.tables.footprints import Footprints
 from nearline.tables.learner import Learner, Training
 from nearline.tables.problem import Problem, Roles, read_problem
 from nearline.tables.reading import Reading
@@ -47,13 +48,15 @@ class Setup(NamedTuple):
     scoring: str | None
     seed: int
     budget: Budget
+    limit: Budget  # on a candidate's memory. It is the budget if the user gave one
+    entrants: Callable[[str, int], Entrants]  # for a task and a number of rows
     wants_all_rows: bool  # as k-NN does
     progress: Callable[[str], None]
 
 
 def prepare(source: Source, setup: Setup) -> tuple[Problem, Comparison]:
     """In memory if the table fits, and else as a stream. A cluster is passed over only for the sake of k-NN."""
-    roles, reading, scoring, seed, budget, wants_all_rows, progress = setup
+    roles, reading, scoring, seed, budget, limit, _, wants_all_rows, progress = setup
     if (source.parts.is_local or wants_all_rows) and (problem := _in_memory(source, setup)):
         y, scoring = problem.target.values, checked_scoring(scoring, problem.target.task)
         copies = find_copies(problem.columns, y)
@@ -63,10 +66,10 @@ def prepare(source: Source, setup: Setup) -> tuple[Problem, Comparison]:
                 "the cluster was not used: the table fits in memory, where k-NN can be fitted"
             )
         rows = Training(problem.columns, y, groups, scoring, problem.target.classes is not None)
-        return problem, Comparison(rows, copies, seed, progress)
+        return problem, Comparison(rows, copies, seed, progress, limit)
     stream = open_stream(source, roles, reading, budget, seed, progress)
     scoring = checked_scoring(scoring, stream.sample.target.task)
-    return stream.sample, StreamedComparison(stream, scoring, budget, seed, progress)
+    return stream.sample, StreamedComparison(stream, scoring, budget, seed, progress, limit)
 
 
 def _in_memory(source: Source, setup: Setup) -> Problem | None:
@@ -75,7 +78,17 @@ def _in_memory(source: Source, setup: Setup) -> Problem | None:
         return None
     problem = read_problem(table, setup.roles, setup.reading)
     width = Encoding.of(tallied(problem.columns), False).width
-    return problem if setup.budget.holds_values(len(problem.rows) * width) else None
+    rows = len(problem.rows)
+    if not setup.budget.holds_values(rows * width):
+        return None
+    classes = problem.target.classes
+    footprints = Footprints(rows, width, 0 if classes is None else len(classes), setup.limit)
+    entrants = setup.entrants(problem.target.task, rows)
+    return (
+        problem
+        if any(footprints.fits_in_memory(name, fixed) for name, (_, fixed) in entrants.items())
+        else None
+    )
 
 
 def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Outcome:

@@ -1,7 +1,6 @@
 """A candidate fitted to the columns of a table: its encoding, its estimator, and how sure it is of a row."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,10 +9,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from nearline.estimators.neighbors.voting import Voting
+from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.search import votes
-from nearline.tables.candidates import Candidate, Sample
+from nearline.tables.candidates import Candidate, Sample, row_spans
 from nearline.tables.encoding import Encoding
 from nearline.tables.features import Column
 from nearline.tables.tallies import tallied
@@ -33,8 +33,14 @@ class Learner(NamedTuple):
     estimator: Any
     settings: Fields
 
+    @property
+    def row_values(self) -> int:
+        """How many numbers it takes to answer for one row: its encoding, its classes' scores, its neighbours."""
+        classes = len(getattr(self.estimator, "classes_", ()))
+        return self.encoding.width + classes + getattr(self.estimator, "n_neighbors", 0)
+
     def answers(self, X: Array) -> Answers:
-        """For encoded rows."""
+        """Predict encoded rows, and say how sure each prediction is."""
         model, untied = self.estimator, np.zeros(len(X), bool)
         if isinstance(model, Voting):
             predictions, confidence, tied = model._poll(X, self._count).T
@@ -43,6 +49,11 @@ class Learner(NamedTuple):
             return Answers(predictions, confidence, tied > 0)
         if not is_classifier(model):  # a fit is surest in the middle of the data
             return Answers(model.predict(X), -np.hypot.reduce(X, axis=1, initial=0), untied)
+        parts = [self._by_scores(X[span]) for span in row_spans(model, len(X))]
+        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _by_scores(self, X: Array) -> Answers:
+        model = self.estimator
         scores = model._relative_scores(X)
         gaps = np.abs(scores) if scores.ndim == 1 else np.diff(np.partition(scores, -2)[:, -2:])[:, 0]
         # The perceptron's scores have no unit, and Fisher's are logarithms of odds.
@@ -89,13 +100,17 @@ def fit_learner(
 
 @contextmanager
 def doubts_about(encoding: Encoding) -> Iterator[list[Warning]]:
-    """Holds back the warnings of a fit. At the end the list has them, in terms of the table's columns."""
+    """Hold back this thread's warnings from a fit, and yield their list, in terms of the table's columns."""
     doubts: list[Warning] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+
+    def hold(message: str, category: type[Warning]) -> None:
+        names = encoding.names()
+        doubts.append(category(re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], message)))
+
+    def hold_numpys(fault: str, flags: int) -> None:
+        message = f"{fault} encountered in the fit"
+        if message not in map(str, doubts):
+            doubts.append(RuntimeWarning(message))
+
+    with alerts.sent_to(hold), np.errstate(all="call", under="ignore", call=hold_numpys):
         yield doubts
-    names = encoding.names() if caught else []
-    for each in caught:
-        doubts.append(
-            each.category(re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], str(each.message)))
-        )

@@ -15,10 +15,10 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields
-from nearline.runtime.threads import serial_blas
 from nearline.tables.answer_tables import as_one_table, as_tables
 from nearline.tables.budget import Budget
 from nearline.tables.candidates import NAMES, entrants, sole_task
+from nearline.tables.comparison import Entrants
 from nearline.tables.encoding import OneHot
 from nearline.tables.equations import equations
 from nearline.tables.evaluation import evaluate
@@ -172,20 +172,21 @@ class TableModel(BaseEstimator):
             self.scoring,
             seed,
             Budget.of(memory, has_knn),
+            Budget.of(memory, wants_all_rows=True),
+            self._entrants,
             has_knn,
             progress or (lambda step: None),
         )
-        # Hundreds of small fits would spend their time waking the threads of BLAS.
-        with opened(table, [str(self.target)], how, cluster) as source, serial_blas():
+        with opened(table, [str(self.target)], how, cluster) as source:
             problem, comparison = prepare(source, setup)
-            chosen = entrants(
-                self.model, problem.target.task, self.basis, dict(self.settings or {}), comparison.n_rows
-            )
-            outcome = fit_best(problem, comparison, chosen)
+            outcome = fit_best(problem, comparison, self._entrants(problem.target.task, comparison.n_rows))
         self._keep(outcome, problem.header if how.header is False else [])
         for message in outcome.warnings:
             warn(message)
         return self
+
+    def _entrants(self, task: str, rows: int) -> Entrants:
+        return entrants(self.model, task, self.basis, dict(self.settings or {}), rows)
 
     def _keep(self, outcome: Outcome, positions: list[str]) -> None:
         problem, learner, best = outcome.problem, outcome.learner, outcome.results[0]
@@ -315,9 +316,15 @@ class TableModel(BaseEstimator):
 
     def summary(self) -> Fields:
         """The comparison, settings, columns and equations: the object of `nearline inspect --json`."""
-        check_is_fitted(self)
-        learner, labels = self._predictor.learner, None if self.classes_ is None else self.classes_.tolist()
+        summary = self._summary_without_equations()
+        labels = summary["classes"]
         outputs = [self.target_] if labels is None else labels[len(labels) == 2 :]
+        return summary | {"equations": equations(self._predictor.learner, outputs)}
+
+    def _summary_without_equations(self) -> Fields:
+        check_is_fitted(self)
+        learner = self._predictor.learner
+        labels = None if self.classes_ is None else self.classes_.tolist()
         columns = {
             name: {"kind": self._predictor.kinds[name]}
             | ({"categories": c.known()} if isinstance(c, OneHot) else c.described())
@@ -331,7 +338,6 @@ class TableModel(BaseEstimator):
         } | {
             **{name: getattr(self, f"{name}_") for name in _SUMMARY},
             "columns": columns,
-            "equations": equations(learner, outputs),
         }
 
     def __getstate__(self) -> Fields:

@@ -13,6 +13,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
 from nearline.runtime.threads import spans
+from nearline.tables.candidates import predicted
 from nearline.tables.encoding import Encoding
 from nearline.tables.features import take
 from nearline.tables.scores import Sums
@@ -84,7 +85,7 @@ def fold_summaries(dealer: Dealer, plans: dict[str, Plan], rows: Rows) -> Timed:
 def held_out_predictions(dealer: Dealer, plan: Plan, rows: Rows) -> Array:
     predictions = np.empty_like(rows.y)
     for fold, members, X in dealer.by_fold(rows, plan.encoding):
-        predictions[members] = plan.models[fold].predict(X)
+        predictions[members] = predicted(plan.models[fold], X)
     return predictions
 
 

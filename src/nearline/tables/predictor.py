@@ -32,6 +32,8 @@ from nearline.tables.sources import opened
 from nearline.tables.table import Table, fold
 from nearline.tables.target import Target, read_target
 
+_USUAL_OUTPUTS = 2  # the prediction and the flags
+
 
 class Wishes(NamedTuple):
     """What is wanted beside the prediction and the flags."""
@@ -45,7 +47,7 @@ class Wishes(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """For one block of a table."""
+    """The outputs for a run of a table's rows."""
 
     source: str
     outputs: dict[str, Array]
@@ -62,8 +64,13 @@ class _Job(NamedTuple):
     wishes: Wishes
     na: Sequence[str]
     reading: Reading
-    block: int
+    budget: Budget
     source: str
+
+    @property
+    def values(self) -> int:
+        """The numbers to hold at a time, as outputs and again as the work behind them."""
+        return self.budget.values // 2
 
 
 def _check_read_alike(answer: Answer, habits: dict[str, tuple[str, str]]) -> None:
@@ -108,13 +115,11 @@ class Predictor(NamedTuple):
         habits: dict[str, tuple[str, str]] = {}
         with opened(table, list(self.kinds), reading, cluster) as source:
             notes = dict.fromkeys(f"{source.name}: {note}" for note in source.notes)
-            job = _Job(wishes, na, reading, budget.block, source.name)
+            job = _Job(wishes, na, reading, budget, source.name)
             parts = source.parts
-            if not parts.is_local and any(piece.text_size > budget.size for piece in source.pieces):
-                parts = Parts(*source.pieces)  # a task would have to return all its answers at once
-                notes[
-                    "the cluster was not used: a text file is larger than --memory; split it, or use Parquet"
-                ] = None
+            if not parts.is_local and (reason := self._reason_against_tasks(source.pieces, job)):
+                parts = Parts(*source.pieces)
+                notes[f"the cluster was not used: {reason}"] = None
             for answer in parts.stream(partial(self._of_piece, job)):
                 _check_read_alike(answer, habits)
                 notes |= dict.fromkeys(answer.notes)
@@ -125,12 +130,32 @@ class Predictor(NamedTuple):
         for message in (*notes, *(count.in_words(*key) for key, count in flags.items())):
             warn(message)
 
+    def _reason_against_tasks(self, pieces: list[Piece], job: _Job) -> str | None:
+        """Why a task, which returns all the answers for its piece at once, would overrun the budget."""
+        if any(piece.text_size > job.budget.size for piece in pieces):
+            return "a text file is larger than --memory; split it, or use Parquet"
+        growth = self._output_values(job.wishes) / len(self.kinds)
+        largest = max((piece.text_size or 8 * piece.cells for piece in pieces), default=0)
+        if growth > 1 and growth * largest > job.budget.size:
+            return "the output for one file is larger than --memory; split the file, or raise --memory"
+        return None
+
+    def _output_values(self, wishes: Wishes) -> int:
+        """About how many numbers a row's answer holds."""
+        count = _USUAL_OUTPUTS
+        model = self.learner.estimator
+        if self.classes is not None and wishes.probabilities and hasattr(model, "predict_proba"):
+            count += len(self.classes)
+        if wishes.explain:
+            count += 2 * model.n_neighbors if isinstance(model, Voting) else len(self.kinds)
+        return count
+
     def _of_piece(self, job: _Job, piece: Piece) -> Iterator[Answer]:
         settled: dict[str, str] = {}
-        for table in piece.blocks(job.block):
+        for table in piece.blocks(job.budget.block):
             if job.reading.header is False and table.lines is not None:
                 table = self._by_position(table)
-            yield self._answer(Cells(table, job.na, job.reading, self.habits, settled), job)
+            yield from self._of_block(Cells(table, job.na, job.reading, self.habits, settled), job)
 
     def _by_position(self, table: Table) -> Table:
         """Without names, only the number of columns can tell whether the target is among them."""
@@ -145,46 +170,58 @@ class Predictor(NamedTuple):
             )
         return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
-    def _answer(self, cells: Cells, job: _Job) -> Answer:
-        table, count, wishes, target = cells.table, len(cells.table), job.wishes, None
+    def _of_block(self, cells: Cells, job: _Job) -> Iterator[Answer]:
+        """At least one answer. With many classes, the outputs for a whole block would be far larger than it is."""
+        table = cells.table
+        wishes = job.wishes
         threshold = -np.inf if wishes.reject is None else self.calibration.threshold(wishes.reject)
         kept = {name: table.columns[name] for name in table.require_all(wishes.keep)}
+        target = None
         if wishes.target:
             labels = [] if self.classes is None else list(map(str, self.classes.tolist()))
             target = read_target(cells, table.require(self.target), self.task, known=labels)
         columns = {name: read_column(cells, table.require(name), kind) for name, kind in self.kinds.items()}
-        parts = [
-            self._part(table, columns, span, wishes)
-            for span in spans(count, max(job.block // 4, 1 << 16) // len(self.average))
-        ]
-        parts = parts or [
-            {name: values[:0] for name, values in self._outputs(self.average[None], wishes).items()}
-        ]
-        outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        rejected = outputs.pop("confidence") < threshold
-        flags = [
-            *column_flags(self.learner.encoding, columns),
-            Flag("tied vote", outputs.pop("tied")),
-            Flag("rejected", rejected),
-        ]
-        used = ~cells.bad if target is None else ~cells.bad & np.isin(np.arange(count), target.positions)
-        flags = [
-            *(flag._replace(rows=flag.rows & used) for flag in flags),
-            Flag("skipped as bad", cells.bad),
-        ]
-        flags = [flag for flag in flags if flag.rows.any()]
+        used = ~cells.bad
+        if target is not None:
+            used &= np.isin(np.arange(len(table)), target.positions)
+        of_columns = [flag for flag in column_flags(self.learner.encoding, columns) if flag.rows.any()]
         file = None if table.source == job.source else table.source
-        return Answer(
-            table.source,
-            outputs | {"flags": flag_cells(flags, count)},
-            rejected | cells.bad,
-            cells.bad,
-            kept,
-            target,
-            {(flag.what, flag.column): FlagCount.of(flag, table.rows, file) for flag in flags},
-            [f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
-            dict(cells.settled),
-        )
+        # A target's positions count from the start of the block, and the outputs beside it are few.
+        rows_at_once = len(table) if wishes.target else job.values // self._output_values(wishes)
+        for run in spans(len(table), rows_at_once) or [slice(0, 0)]:
+            outputs = self._of_run(table, columns, run, job)
+            rejected = outputs.pop("confidence") < threshold
+            bad = cells.bad[run]
+            flags = [
+                *(flag._replace(rows=flag.rows[run] & used[run]) for flag in of_columns),
+                Flag("tied vote", outputs.pop("tied") & used[run]),
+                Flag("rejected", rejected & used[run]),
+                Flag("skipped as bad", bad),
+            ]
+            flags = [flag for flag in flags if flag.rows.any()]
+            yield Answer(
+                table.source,
+                outputs | {"flags": flag_cells(flags, len(bad))},
+                rejected | bad,
+                bad,
+                {name: column[run] for name, column in kept.items()},
+                target,
+                {(flag.what, flag.column): FlagCount.of(flag, table.rows[run], file) for flag in flags},
+                [f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
+                dict(cells.settled),
+            )
+
+    def _of_run(self, table: Table, columns: dict[str, Column], run: slice, job: _Job) -> dict[str, Array]:
+        """The outputs for a run of rows, which are encoded and scored a few at a time."""
+        if run.start == run.stop:
+            return {
+                name: values[:0] for name, values in self._outputs(self.average[None], job.wishes).items()
+            }
+        parts = [
+            self._part(table, columns, slice(run.start + span.start, run.start + span.stop), job.wishes)
+            for span in spans(run.stop - run.start, job.values // self.learner.row_values)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _part(
         self, table: Table, columns: dict[str, Column], span: slice, wishes: Wishes

@@ -16,11 +16,12 @@ from nearline.linear.summary import Summary
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
-from nearline.tables.budget import Budget, in_words, needed_for
-from nearline.tables.candidates import CHOOSING_ROWS, Candidate, Sample, reason_against, terms_of
+from nearline.tables.budget import Budget, needed_for
+from nearline.tables.candidates import CHOOSING_ROWS, Candidate, Sample
 from nearline.tables.comparison import Comparison, Entrants, Result, ranked
 from nearline.tables.encoding import Encoding
 from nearline.tables.folds import find_copies
+from nearline.tables.footprints import FEWEST_CHOOSING_ROWS
 from nearline.tables.learner import Learner, Training, doubts_about
 from nearline.tables.passes import (
     Dealer,
@@ -38,22 +39,31 @@ _EPOCHS = 5
 # A model is too slow for a stream if it would be too slow for this many rows: its cost beside that of reading them
 # does not depend on their number.
 _JUDGED_ROWS = 10**6
-_SUMMARIES_HELD, _ALWAYS_ALLOWED = 24, 1 << 27
+# In bytes, at the peak of choosing settings. Placing Gaussians takes the most: about ten copies of the rows.
+_PER_CHOOSING_VALUE = 96
 
 
 class StreamedComparison(Comparison):
     """`rows`, `folds` and the predictions of a result are those of the sample. Scores and models are of all rows."""
 
+    _is_streamed = True
+
     def __init__(
-        self, stream: Stream, scoring: str, budget: Budget, seed: int, progress: Callable[[str], None]
+        self,
+        stream: Stream,
+        scoring: str,
+        budget: Budget,
+        seed: int,
+        progress: Callable[[str], None],
+        limit: Budget,
     ) -> None:
         sample, census = stream.sample, stream.census
         keys, firsts, groups = np.unique(stream.keys, return_index=True, return_inverse=True)
         are_classes = sample.target.classes is not None
         rows = Training(sample.columns, sample.target.values, groups, scoring, are_classes)
-        super().__init__(rows, find_copies(rows.columns, rows.y), seed, progress)
+        super().__init__(rows, find_copies(rows.columns, rows.y), seed, progress, limit)
         self._stream, self._budget, self._plans = stream, budget, dict[str, Plan]()
-        self._dealer = Dealer(keys, self.folds[firsts], self.n_folds, max(budget.block // 4, 1 << 16))
+        self._dealer = Dealer(keys, self.folds[firsts], self.n_folds, budget.values)
         self._doubts: dict[str, list[Warning]] = {}
         self.keeps_copies_together = stream.reader.keeps_copies_together
         self.n_rows, self.tallies = census.rows, census.columns
@@ -70,19 +80,10 @@ class StreamedComparison(Comparison):
         if name == "knn":
             needed = needed_for(self.n_rows * self.width)
             return f"it needs all rows in the memory of one machine, which takes about --memory {needed}"
-        if (
-            reason := None
-            if is_alone
-            else reason_against(name, fixed, min(self.n_rows, _JUDGED_ROWS), self.width)
-        ):
-            return reason
-        size = _SUMMARIES_HELD * 8 * terms_of(name, fixed, self.width) ** 2
-        is_large = name != "perceptron" and size > max(self._budget.size, _ALWAYS_ALLOWED)
-        return (
-            f"its summaries do not fit in memory; they take about --memory {in_words(size)}"
-            if is_large
-            else None
-        )
+        return super()._reason_against(name, fixed, is_alone)
+
+    def _judged_rows(self) -> int:
+        return min(self.n_rows, _JUDGED_ROWS)
 
     def ranking(self, entrants: Entrants) -> tuple[list[Result], dict[str, str]]:
         seconds: dict[str, float] = {}
@@ -127,7 +128,10 @@ class StreamedComparison(Comparison):
         is_first[np.unique(self.rows.y, return_index=True)[1]] = (
             self.rows.are_classes
         )  # no class may be missing
-        size = max(CHOOSING_ROWS // 5, min(CHOOSING_ROWS, self._budget.size // 64 // encoding.width))
+        size = max(
+            FEWEST_CHOOSING_ROWS,
+            min(CHOOSING_ROWS, self._budget.size // _PER_CHOOSING_VALUE // encoding.width),
+        )
         some = self.order[is_first[self.order] | (np.arange(len(self.order)) < size)]
         rows = self._some(some)
         sample = Sample(encoding.matrix(rows.columns), *rows[1:], self.n_rows)
