@@ -5,45 +5,72 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NoReturn
 
 import typer
 
 from nearline.cli.commands import app
 from nearline.cli.output import tell
+from nearline.runtime import alerts
 
+# As a shell reports a death by SIGINT and by SIGPIPE.
 _INTERRUPTED = 130
+_CLOSED_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run a command, and turn any bad input into one line on standard error."""
-    is_own_process, arguments = arguments is None, sys.argv[1:] if arguments is None else arguments
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            status = app(list(arguments) or ["--help"], prog_name="nearline", standalone_mode=False)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python's last flush would complain
-        status = 141
-    except SystemExit as end:  # typer has met the closed pipe first
-        status = 141 if isinstance(end.__context__, BrokenPipeError) else end.code
-    except (KeyboardInterrupt, typer.Abort):
-        status = _INTERRUPTED
-    except typer.TyperException as error:
-        status = _fail(getattr(error, "format_message", error.__str__)(), 2)
-    except OSError as error:
-        status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
-        status = _fail("there is not enough memory for this table")
-    except (ValueError, ImportError) as error:
-        status = _fail(str(error))
-    if status == _INTERRUPTED and is_own_process:
+    """Run a command, and turn any bad input into one line on standard error.
+
+    Without `arguments` the command is the process's own, from `sys.argv`. With them it is a guest in another
+    program, whose streams, hooks and warning settings it leaves alone.
+    """
+    if arguments is None:
+        _run_as_process()
+    show_once = cache(_show_warning)  # as Python shows a warning
+    with alerts.sent_to(lambda message, category: show_once(message)):
+        sys.exit(_status_of(arguments))
+
+
+def _run_as_process() -> NoReturn:
+    warnings.showwarning = _show_warning  # other libraries' warnings too
+    status = _status_of(sys.argv[1:])
+    if status == _CLOSED_PIPE:  # or Python's last flush would complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if status == _INTERRUPTED:
         gc.collect()  # closes whatever a suspended generator has open
         os._exit(status)  # without waiting for work that was left on other threads
-    sys.exit(status or 0)
+    sys.exit(status)
+
+
+def _status_of(arguments: Sequence[str]) -> int:
+    try:
+        status = _invoke(list(arguments) or ["--help"])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return _CLOSED_PIPE
+    except (KeyboardInterrupt, typer.Abort):
+        return _INTERRUPTED
+    except typer.TyperException as error:
+        return _fail(getattr(error, "format_message", error.__str__)(), 2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        return _fail("there is not enough memory for this table")
+    except (ValueError, ImportError) as error:
+        return _fail(str(error))
+    return status
+
+
+def _invoke(arguments: list[str]) -> int:
+    """Parse and run a command. Calling `app` would replace `sys.excepthook`, and on a closed pipe `sys.stdout`."""
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("nearline", arguments) as context:
+            command.invoke(context)
+    except typer.Exit as end:  # after --help or --version
+        return end.exit_code
+    return 0
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -1,5 +1,6 @@
 """The commands."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,6 +8,7 @@ import typer
 
 import nearline
 from nearline.cli import descriptions
+from nearline.cli.csv_output import check_csv_output, write_csv
 from nearline.cli.options import (
     AsJson,
     Categorical,
@@ -23,16 +25,10 @@ from nearline.cli.options import (
     with_reading,
     with_settings,
 )
-from nearline.cli.output import (
-    check_csv_output,
-    check_outputs,
-    progress_line,
-    say,
-    tell,
-    write_csv,
-    write_json,
-)
+from nearline.cli.output import check_outputs, keeping_clear_of, progress_line, say, tell, write_json
 from nearline.cli.verdicts import describe_verdicts
+
+_CELLS_WRITTEN_AT_ONCE = 1 << 16  # as Python's objects and then as text, they take some 6 MB
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -112,11 +108,12 @@ def fit(
         nearline.save(fitted, output)
     if report:
         nearline.write_report(fitted, report)
-    if as_json:
-        write_json(fitted.summary())
-    else:
-        descriptions.describe_fit(fitted.summary())
-        say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
+    with keeping_clear_of([output, report]):
+        if as_json:
+            write_json(fitted.summary())
+        else:
+            descriptions.describe_fit(fitted._summary_without_equations())
+            say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
 
 
 def _load(path: Path) -> "nearline.TableModel":
@@ -160,12 +157,15 @@ def predict(
     check_csv_output(output, [model, *table])
     wishes = Wishes(True, interval, reject, explain, keep or ())
     blocks = _load(model)._predicted_blocks(table, wishes, na=na, memory=memory, cluster=cluster, **reading)
-    size = 1 << 14  # as Python's objects, rows take ten times the room
-    write_csv(
-        (b.slice(start, size).to_pydict() for b in blocks for start in range(0, len(b) + 1, size)),
-        output,
-        raw,
-    )
+    write_csv(_as_lists(blocks), output, raw)
+
+
+def _as_lists(blocks: Iterable[Any]) -> Iterator[dict[str, list[Any]]]:
+    """The columns of Arrow tables, a few rows at a time. A table without rows still gives its names."""
+    for block in blocks:
+        rows = max(1, _CELLS_WRITTEN_AT_ONCE // block.num_columns)
+        for start in range(0, max(len(block), 1), rows):
+            yield block.slice(start, rows).to_pydict()
 
 
 @app.command()

@@ -1,41 +1,43 @@
 """Writing to terminals and files, so that a user's text stays text."""
 
-import csv
-import io
 import json
 import math
-import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
-from nearline.runtime.atomic import replacing
+from nearline.runtime.atomic import descriptor_of
 from nearline.runtime.text import columns_of, printable
 from nearline.tables.files import find_files
 
-_OTHER_FORMATS = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".parquet",
-    ".feather",
-    ".npy",
-    ".npz",
-    ".json",
-    ".html",
-    ".gz",
-    ".zip",
-)
-_NUMBER = re.compile(r"[-+][$€£¥]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
+STANDARD_OUTPUT = 1  # its descriptor
+_is_standard_output_taken = ContextVar("is_standard_output_taken", default=False)
+
+
+@contextmanager
+def keeping_clear_of(outputs: Sequence[Path | None]) -> Iterator[None]:
+    """Print results on standard error if one of the `outputs` is standard output, so that they do not spoil it."""
+    is_taken = any(output and descriptor_of(output) == STANDARD_OUTPUT for output in outputs)
+    token = _is_standard_output_taken.set(is_taken)
+    try:
+        yield
+    finally:
+        _is_standard_output_taken.reset(token)
+
+
+def _result_stream() -> TextIO:
+    return sys.stderr if _is_standard_output_taken.get() else sys.stdout
 
 
 def say(line: str = "") -> None:
-    """A line of the result."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+    """Print a line of the result."""
+    stream = _result_stream()
+    encoding = stream.encoding or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def tell(line: str) -> None:
@@ -43,17 +45,28 @@ def tell(line: str) -> None:
     print("\x1b[K" * sys.stderr.isatty() + printable(line), file=sys.stderr)
 
 
-def write_json(fields: Mapping[str, Any]) -> None:
-    """One object of strict JSON, which has no NaN or infinity: they become null."""
+def write_json(fields: dict[str, Any]) -> None:
+    """Print one object of strict JSON, which has no NaN or infinity: they become null."""
+    stream = _result_stream()
+    json.dump(_strict(fields), stream, indent=2, default=str)
+    print(file=stream)
 
-    def strict(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: strict(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [strict(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    print(json.dumps(strict(fields), indent=2, default=str))
+def _strict(value: Any) -> Any:
+    """`value` with None for each number that is not finite. Only what holds such a number is copied."""
+    if _is_strict(value):
+        return value
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    return list(map(_strict, value)) if isinstance(value, list | tuple) else None
+
+
+def _is_strict(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_strict, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_strict, value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def say_table(cells: Sequence[Sequence[str]], align: str = "<") -> None:
@@ -82,6 +95,8 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) 
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError(f"{paths[0]} is named for two outputs")
     for output in paths:
+        if descriptor_of(output) is not None and not output.exists():
+            raise ValueError(f"cannot write {output}: that descriptor is not open")
         if output.is_dir() or not output.absolute().parent.is_dir():
             raise ValueError(
                 f"cannot write {output}: "
@@ -90,49 +105,3 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) 
         files = (Path(file.name) for file in find_files(list(map(str, inputs)))[0]) if output.exists() else ()
         if any(file.exists() and output.samefile(file) for file in files):
             raise ValueError(f"{output} is also an input; choose another output")
-
-
-def check_csv_output(output: Path | None, inputs: Sequence[str | Path]) -> None:
-    """The same, and a name that promises another format."""
-    check_outputs([output], inputs)
-    if output and output.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"cannot write {output}: the output is CSV, so name it {output.with_suffix('.csv')}")
-
-
-def write_csv(parts: Iterable[Mapping[str, Any]], output: Path | None, raw: bool) -> None:
-    """Write parts with the same columns, which are lists, as UTF-8 CSV. Unless `raw`, no cell opens as a formula."""
-    on_terminal = output is None and sys.stdout.isatty()
-    is_tsv = output is not None and output.suffix.lower() == ".tsv"
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        if (
-            not raw
-            and value.startswith(tuple("=+-@\t\r"))
-            and len(value) > 1
-            and not _NUMBER.fullmatch(value)
-        ):
-            value = "'" + value
-        return printable(value) if on_terminal else value
-
-    with _text_stream(output) as stream:
-        writer = csv.writer(stream, delimiter="\t" if is_tsv else ",", lineterminator="\n")
-        for number, columns in enumerate(parts):
-            if number == 0:
-                writer.writerow(map(cell, columns))
-            cells = (map(cell, c) if str in set(map(type, c)) else c for c in columns.values())
-            writer.writerows(zip(*cells, strict=True))
-
-
-@contextmanager
-def _text_stream(output: Path | None) -> Iterator[IO[str]]:
-    if output is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
-        yield sys.stdout
-        return
-    with replacing(output) as binary:
-        stream = io.TextIOWrapper(binary, "utf-8", newline="")
-        yield stream
-        stream.detach()
