@@ -1,5 +1,6 @@
 """`LinearDiscriminantAnalysis`."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -169,7 +170,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             summary = shrinkage.estimated(samples.whole(), summary, self._estimated_covariance)
         if self.shrinkage == "auto":
             return shrinkage.ledoit_wolf(samples, summary)
-        return shrinkage.fixed(summary, float(self.shrinkage or 0))
+        if not self.shrinkage:
+            return summary, np.zeros(summary.width)
+        return shrinkage.fixed(summary, float(self.shrinkage))
 
     def _estimated_covariance(self, rows: Array) -> Array:
         estimator = clone(self.covariance_estimator, safe=False)
@@ -252,19 +255,12 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
                 "coefficients are those of minimum norm; drop columns or use shrinkage"
             )
 
-    def _relative_scores(self, X: Any) -> Array:
+    def _score_batches(self, X: Any) -> Iterator[Array]:
         check_is_fitted(self)
-        plane, scalings, centers, _ = self._found
+        centers = self._found.centers
         if len(centers) == 2 or np.abs(centers).max(initial=0) < _FAR_APART:
-            return self.decision_function(X)
-        places = self._design(self._fitted_input(X)).project(
-            plane.origin, scalings.T, np.zeros(centers.shape[1])
-        )
-        # Scores are taken from the nearest class's: along a perfect direction, classes that share a mean cancel.
-        nearest = np.argmin([((places - center) ** 2).sum(axis=1) for center in centers], axis=0)
-        offsets, steps = places - centers[nearest], (center - centers[nearest] for center in centers)
-        scores = np.column_stack([(step * (offsets - step / 2)).sum(axis=1) for step in steps])
-        return scores + fisher.log_priors(self.priors_)
+            return super()._score_batches(X)
+        return fisher.scores_by_distance(self._design(self._fitted_input(X)), self._found, self.priors_)
 
     @by_partition
     def predict_log_proba(self, X: Any) -> Array:

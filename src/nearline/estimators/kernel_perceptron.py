@@ -1,15 +1,17 @@
 """`KernelPerceptron`."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from nearline.estimators.base import by_partition
-from nearline.estimators.classifiers import Discriminant
+from nearline.estimators.classifiers import Discriminant, squeezed
 from nearline.estimators.mistake_driven import MistakeDriven
 from nearline.estimators.targets import class_targets, number_classes
 from nearline.linear import perceptron_rows
-from nearline.linear.design import Design
+from nearline.linear.design import Design, batches_of_rows
 from nearline.linear.perceptron import Truth
 from nearline.linear.perceptron_rows import Kernel, by_column, dual_scores
 from nearline.linear.perceptron_training import Dual, Progress, Training
@@ -143,7 +145,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             np.flatnonzero(counts.any(axis=0)),
         )
         self.support_vectors_, self.intercept_ = vectors.astype(np.float64), intercepts.copy()
-        self._products: Array | None = None  # w·w between the discriminants, once needed
+        self._cache: dict[str, Array] = {}  # a new one for each fit, so that no query fills it for another
         self.dual_coef_ = coefficients.copy()
 
     @property
@@ -152,44 +154,55 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             raise AttributeError("coef_ needs a fit with the linear kernel")
         return self.dual_coef_ @ self.support_vectors_
 
-    def _sums(self, X: Array) -> Array:
-        """The scores without the intercept, (rows, discriminants)."""
-        design, support = Design(X), frozen(by_column(self.support_vectors_))
+    def _sums(self, X: Array, batches: list[slice]) -> Iterator[Array]:
+        """The scores without the intercept, (rows, discriminants), for each batch of rows."""
+        design = Design(X)
         design.check_finite()
-        coefficients, sums = frozen(by_column(self.dual_coef_.T)), np.empty((len(X), len(self.dual_coef_)))
+        support = frozen(by_column(self.support_vectors_))
+        coefficients = frozen(by_column(self.dual_coef_.T))
         if X.shape[1] != len(support) or coefficients.shape[1] != support.shape[1]:
             raise ValueError("support_vectors_ and dual_coef_ do not fit each other")
+        rows_per_call = _WORK_PER_CALL // max(support.size + coefficients.size, 64)
 
-        def work(span: slice) -> None:
-            dual_scores(
-                self._function,
-                support,
-                coefficients,
-                design.rows(span),
-                np.empty(support.shape[1]),
-                sums[span],
-            )
+        def work(first: int, sums: Array, span: slice) -> None:
+            rows = design.rows(slice(first + span.start, first + span.stop))
+            dual_scores(self._function, support, coefficients, rows, np.empty(support.shape[1]), sums[span])
 
-        pool.run(
-            work, pool.spans(len(X), _WORK_PER_CALL // max(support.size, 64)), pool.thread_count(self.n_jobs)
-        )
-        if not np.isfinite(sums).all():
-            raise ValueError("the kernel overflowed on these rows; scale X down")
+        for batch in batches:
+            sums = np.empty((batch.stop - batch.start, len(self.dual_coef_)))
+            spans = pool.spans(len(sums), rows_per_call)
+            pool.run(partial(work, batch.start, sums), spans, pool.thread_count(self.n_jobs))
+            if not np.isfinite(sums).all():
+                raise ValueError("the kernel overflowed on these rows; scale X down")
+            yield sums
+
+    def _all_sums(self, X: Array) -> Array:
+        (sums,) = self._sums(X, [slice(0, len(X))])
         return sums
 
     @by_partition
     def decision_function(self, X: Any) -> Array:
         """g(x), of shape (n_samples,) for two classes, where positive is `classes_[1]`, or (n_samples, n_classes)."""
-        scores = self._sums(self._fitted_input(X)) + self.intercept_
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return squeezed(self._all_sums(self._fitted_input(X)) + self.intercept_)
 
-    def _lengths(self, minus: int | None = None) -> Array:
-        if self._products is None:
-            self._products = self.dual_coef_ @ self._sums(self.support_vectors_)
-        squares = self._products.diagonal()
-        return np.sqrt(
-            (squares if minus is None else squares + squares[minus] - 2 * self._products[minus]).clip(0)
-        )
+    def _score_batches(self, X: Any) -> Iterator[Array]:
+        X = self._fitted_input(X)
+        for sums in self._sums(X, batches_of_rows(len(X), len(self.dual_coef_))):
+            yield sums + self.intercept_
+
+    def _inner_products(self) -> Array:
+        """w·v for each pair of discriminants."""
+        cache = self._cache
+        if "products" not in cache:
+            cache["products"] = self.dual_coef_ @ self._all_sums(self.support_vectors_)
+        return cache["products"]
+
+    def _lengths(self) -> Array:
+        return np.sqrt(self._inner_products().diagonal().clip(0))
+
+    def _lengths_between(self, one: int, others: Array) -> Array:
+        products = self._inner_products()
+        return np.sqrt((products[others, others] + products[one, one] - 2 * products[one, others]).clip(0))
 
     def _state(self) -> Fields:
         model = {"kernel": self._kernel, "classes": self.classes_, "counts": np.atleast_2d(self.dual_counts_)}

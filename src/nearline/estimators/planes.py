@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, by_partition
@@ -90,7 +91,13 @@ class LinearModel(Estimator):
 
     def _project(self, X: Any) -> Array:
         """The plane's value at each row, (rows, outputs)."""
-        design, plane = self._design(self._fitted_input(X)), self._plane
+        design, plane = self._design_and_plane(X)
+        return design.project(*plane)
+
+    def _design_and_plane(self, X: Any) -> tuple[Design, Plane]:
+        """The checked rows of a query, and the plane that is in the same features."""
+        design = self._design(self._fitted_input(X))
+        plane = self._plane
         coefficients = np.reshape(self.coef_, (-1, design.width))
         if not (
             np.array_equal(coefficients, self._user[:, :-1]) and np.all(self.intercept_ == self._user[:, -1])
@@ -102,7 +109,7 @@ class LinearModel(Estimator):
             plane = Plane(
                 np.zeros(design.width), coefficients, np.broadcast_to(self.intercept_, len(coefficients))
             )
-        return design.project(*plane)
+        return design, plane
 
     def _state(self) -> Fields:
         fields = {"basis": self._basis, "plane": self._plane._asdict(), "coefficients": self._user}
@@ -127,7 +134,7 @@ class PlaneRegressor(Regressor, LinearModel):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, first: bool = True) -> Parts[Block]:
         """The rows, with their targets as (rows, targets)."""
-        several = self.__sklearn_tags__().target_tags.multi_output
+        several = isinstance(self, MultiOutputMixin)  # as in the tags, which are slow to build
         rows = checked_rows(self, X, y, sample_weight, partial(numeric_targets, several=several), first)
         if first:
             self._is_vector = np.ndim(rows.whole().y if rows.is_local else y) == 1 or not several

@@ -5,17 +5,20 @@ nothing, and gets the weight of minimum norm. One with no spread inside the clas
 is *perfect*: its criterion is infinite, and it decides before any other.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nearline.linear import dense
+from nearline.linear.design import Design, batches_of_rows
 from nearline.linear.extended import norms
 from nearline.linear.least_squares import Plane
 from nearline.linear.powers import ROUNDING_FLOOR, Conversion
 from nearline.linear.rank import independent_columns, smallest_coefficients
 from nearline.linear.summary import Summary, triangular
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.compile import kernel
 
 # A perfect direction is given this spread, as a share of that between the classes, so that scores stay finite.
 _LEAST_SPREAD = 1e-6
@@ -42,9 +45,10 @@ def class_gaps(summary: Summary, shares: Array) -> tuple[Array, Array, Array]:
     """The mean of the class means, as a rounded value and the rest, and each class's gap from it."""
     first = summary.origin[np.argmax(summary.weights)]
     rounded = first + shares @ ((summary.origin - first) + summary.offset)
-    gaps = np.where(summary.weights[:, None] > 0, (summary.origin - rounded) + summary.offset, 0)
+    has_rows = summary.weights[:, None] > 0
+    gaps = np.where(has_rows, (summary.origin - rounded) + summary.offset, 0.0)
     rest = shares @ gaps
-    return rounded, rest, np.where(summary.weights[:, None] > 0, gaps - rest, 0)
+    return rounded, rest, np.where(has_rows, gaps - rest, 0.0)
 
 
 def whiten(summary: Summary, conversion: Conversion | None = None) -> Whitening:
@@ -54,16 +58,17 @@ def whiten(summary: Summary, conversion: Conversion | None = None) -> Whitening:
     overall = summary._replace(factor=triangular(np.vstack([summary.factor, between]), 0)[0])
     columns = independent_columns(overall, floor)
     kept, is_full = columns.basis, len(columns.basis) == summary.width
-    within = independent_columns(
-        summary._replace(
+    if not is_full:
+        summary = summary._replace(
             origin=summary.origin[:, kept], offset=summary.offset[:, kept], factor=summary.factor[:, kept]
-        ),
-        floor,
-    )
-    regular, perfect = np.zeros((len(kept), len(within.basis))), np.zeros((len(kept), len(within.others)))
+        )
+    within = independent_columns(summary, floor)
+    regular = np.zeros((len(kept), len(within.basis)))
     regular[within.basis] = within.coordinates(np.eye(len(within.basis))) * np.sqrt(total)
-    perfect[within.basis], perfect[within.others] = -within.ties, np.eye(len(within.others))
+    perfect = np.zeros((len(kept), len(within.others)))
     if perfect.size:
+        perfect[within.basis] = -within.ties
+        perfect[within.others] = np.eye(len(within.others))
         # Adding a perfect direction to another changes no spread within the classes, so they can be made
         # orthogonal between them too.
         between = between[:, kept] / np.sqrt(total)
@@ -128,6 +133,51 @@ def _signs(centers: Array) -> Array:
     clear = np.abs(centers) >= 1e-6 * np.abs(centers).max(axis=0)
     last = len(centers) - 1 - np.argmax(clear[::-1], axis=0)
     return np.where(centers[last, np.arange(len(last))] < 0, -1.0, 1.0)
+
+
+def scores_by_distance(design: Design, found: Discriminants, priors: Array) -> Iterator[Array]:
+    """The log posteriors, less a constant in each row, for one batch of rows at a time: (rows, classes).
+
+    They are measured from the nearest class's, since along a perfect direction, classes that share a mean cancel.
+    """
+    centers = frozen(found.centers.T, np.float64)
+    odds = log_priors(priors)
+    batches = batches_of_rows(design.count, len(priors))
+    projections = design.projections(found.plane.origin, found.scalings.T, np.zeros(len(centers)), batches)
+    for batch, places in zip(batches, projections, strict=True):
+        scores = np.empty((len(places), centers.shape[1]))
+        _score_from_nearest(frozen(places), centers, scores)
+        scores += odds
+        design.check_result(scores, batch)
+        yield scores
+
+
+@kernel
+def _score_from_nearest(places: Array, centers: Array, scores: Array) -> None:
+    """(‖x − nearest‖² − ‖x − center‖²) / 2 for each row x of `places` and each column of `centers`."""
+    directions, classes = centers.shape
+    for i in range(len(places)):
+        row = scores[i]  # it holds the squared distances first
+        for c in range(classes):
+            row[c] = 0.0
+        for j in range(directions):
+            place = places[i, j]
+            for c in range(classes):
+                gap = place - centers[j, c]
+                row[c] += gap * gap
+        nearest = 0
+        least = row[0]
+        for c in range(classes):
+            if row[c] < least:
+                nearest = c
+                least = row[c]
+            row[c] = 0.0
+        for j in range(directions):
+            start = centers[j, nearest]
+            offset = places[i, j] - start
+            for c in range(classes):
+                step = centers[j, c] - start
+                row[c] += step * (offset - step / 2)
 
 
 def least_error_cut(scores: Array, is_positive: Array, weights: Array | None) -> float:

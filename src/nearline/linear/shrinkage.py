@@ -26,13 +26,19 @@ def ledoit_wolf(samples: Parts[Sample], summary: Summary) -> tuple[Summary, Arra
         lambda sample: {c: summarise(rows) for c, rows in _classes(sample)}, _merge_classes
     )
     moments = samples.fold(partial(_fourth_moments, classes), np.add)
-    factor, ridge = summary.factor[:0], np.zeros(summary.width)
+    stack = [summary.factor[:0]]
+    new_rows = 0
+    ridge = np.zeros(summary.width)
     for group, own in sorted(classes.items()):
         spreads = norms(own.factor)
         share = _share(own, spreads, moments[group])
-        factor = triangular(np.vstack([factor, np.sqrt(1 - share) * own.factor]), 0)[0]
         ridge = np.hypot(ridge, np.sqrt(share * np.mean(spreads > 0)) * spreads)
-    return summary._replace(factor=factor), ridge
+        stack.append(np.sqrt(1 - share) * own.factor)
+        new_rows += len(own.factor)
+        if new_rows >= summary.width:  # for fewer, factorising again would cost more than the rows do
+            stack = [triangular(np.vstack(stack), 0)[0]]
+            new_rows = 0
+    return summary._replace(factor=triangular(np.vstack(stack), 0)[0]), ridge
 
 
 def _merge_classes(left: dict[int, Summary], right: dict[int, Summary]) -> dict[int, Summary]:
@@ -74,9 +80,7 @@ def estimated(sample: Sample, summary: Summary, covariance_of: Callable[[Array],
 
 
 def _classes(sample: Sample) -> Iterator[tuple[int, Sample]]:
-    for group in range(sample.group_count):
-        rows = np.flatnonzero(
-            (sample.groups == group) & (True if sample.weights is None else sample.weights > 0)
-        )
+    for group, members in enumerate(sample.members()):
+        rows = members if sample.weights is None else members[sample.weights[members] > 0]
         if len(rows):
             yield group, sample.take(rows)

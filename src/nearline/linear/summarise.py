@@ -40,6 +40,10 @@ _SAFE_SQUARES = (1e-280, 1e280)
 _SAMPLE_ROWS = 63
 _TILE_LEFT, _TILE_RIGHT, _TILE_LANES = 3, 4, 8 if REGISTER_BITS == 512 else 4
 _PRODUCTS_PER_CALL = 1 << 30
+# Cross-products cost each group some calls from Python and a whole block of rows. That shows only with many groups,
+# and reflections are then quicker if the groups fill less than half a block.
+_FEW_GROUPS = 32
+_SMALL_GROUP = BLOCK // 2
 
 
 class Sample(NamedTuple):
@@ -57,6 +61,13 @@ class Sample(NamedTuple):
     def values(self, which: slice | Array) -> Array:
         return np.hstack([self.design.features(which), self.targets[which]])
 
+    def members(self) -> list[Array]:
+        """The numbers of the rows in each group, rising."""
+        assert self.groups is not None
+        small = self.groups.astype(np.min_scalar_type(self.group_count))  # narrow keys sort by radix
+        ends = np.bincount(small, minlength=self.group_count).cumsum()
+        return np.split(np.argsort(small, kind="stable"), ends[:-1])
+
     def take(self, rows: Array) -> "Sample":
         """Some rows, as one group."""
         design = Design(self.design.X[rows], self.design.expansion, self.design.threads)
@@ -72,9 +83,7 @@ def summarise(sample: Sample, will_refine: bool = False) -> Summary:
             f"min(rows, columns) × columns ≤ {MOST_VALUES:,}; use fewer columns or gradient descent"
         )
     with np.errstate(all="ignore"):
-        if design.count > design.width + sample.group_count and (
-            summary := _by_cross_products(sample, will_refine)
-        ):
+        if _suits_cross_products(sample) and (summary := _by_cross_products(sample, will_refine)):
             return summary
         design.check_finite()
         summary = _by_reflections(sample)
@@ -90,6 +99,13 @@ def summarise_all(samples: Parts[Sample], will_refine: bool = False) -> Summary:
     return samples.fold(partial(summarise, will_refine=will_refine and samples.is_local), Summary.merge)
 
 
+def _suits_cross_products(sample: Sample) -> bool:
+    """Whether there are rows enough for full rank, and for the fixed cost of each group to pay."""
+    rows = sample.design.count
+    has_small_groups = sample.group_count > _FEW_GROUPS and rows < _SMALL_GROUP * sample.group_count
+    return rows > sample.design.width + sample.group_count and not has_small_groups
+
+
 def _by_reflections(sample: Sample) -> Summary:
     def work(span: slice) -> Summary:
         values = sample.values(span)
@@ -98,7 +114,9 @@ def _by_reflections(sample: Sample) -> Summary:
             values, sample.targets.shape[1], sample.weights_of(span), groups, sample.group_count
         )
 
-    return pool.fold(work, sample.design.chunks(8 * sample.design.width, expanded=True), Summary.merge, 1, 1)
+    # A merge costs as much as a row for each column and each group, so a chunk must have more rows than that.
+    chunks = sample.design.chunks(8 * sample.design.width + 2 * sample.group_count, expanded=True)
+    return pool.fold(work, chunks, Summary.merge, 1, 1)
 
 
 class _Products(NamedTuple):
@@ -166,12 +184,8 @@ def _parts_of_groups(sample: Sample) -> list[list[slice | Array]]:
     largest = max(BLOCK, _PRODUCTS_PER_CALL // (design.width + sample.targets.shape[1]) ** 2)
     if sample.groups is None:
         return [list(pool.spans(design.count, min(largest, design.chunks(BLOCK)[0].stop + 1)))]
-    small = sample.groups.astype(np.min_scalar_type(sample.group_count))  # narrow keys sort by radix
-    members = np.split(
-        np.argsort(small, kind="stable"), np.bincount(small, minlength=sample.group_count).cumsum()[:-1]
-    )
     size = min(largest, design.chunks(BLOCK, expanded=True)[0].stop + 1)
-    return [[rows[span] for span in pool.spans(len(rows), size)] for rows in members]
+    return [[rows[span] for span in pool.spans(len(rows), size)] for rows in sample.members()]
 
 
 def _typical_row(sample: Sample, parts: list[slice | Array]) -> Array:
