@@ -1,11 +1,15 @@
 """`Perceptron`."""
 
+from copy import copy
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import sklearn
+from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.bases import Basis
 from nearline.estimators.classifiers import PlaneClassifier
@@ -71,6 +75,9 @@ class Perceptron(PlaneClassifier, MistakeDriven):
     """
 
     basis_: Basis | None = None
+    # The names that scikit-learn's perceptron has for this rule, as a case of stochastic gradient descent.
+    loss = "perceptron"
+    learning_rate = "constant"
     _is_conditioned = False
 
     def __init__(
@@ -155,12 +162,36 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         self.classes_, rows = with_known_classes(rows, classes, None if first else self.classes_)
         if first:
             self._fit_basis(self.basis, rows)
-        if first or not np.array_equal(current := np.column_stack([self.coef_, self.intercept_]), self._user):
-            start = self._start(None, None) if first else Progress.starting_at(current)
-        else:
-            start = self._progress
-        self._train(rows, start, whole=False)
+        self._train(rows, self._start(None, None) if first else self._resumed(), whole=False)
         return self
+
+    def sparsify(self) -> Self:
+        """Turn `coef_` into a CSR matrix. No answer changes, and more training makes it dense again."""
+        check_is_fitted(self)
+        wants_array = sklearn.get_config().get("sparse_interface") == "sparray"
+        self.coef_ = sparse.csr_array(self.coef_) if wants_array else sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Turn a sparse `coef_` back into an array."""
+        check_is_fitted(self)
+        self.coef_ = _dense(self.coef_)
+        return self
+
+    def _densified(self) -> Self:
+        """This model, or a copy of it if `coef_` is sparse, for the methods that need an array."""
+        return copy(self).densify() if sparse.issparse(getattr(self, "coef_", None)) else self
+
+    def _project(self, X: Any) -> Array:
+        return super(Perceptron, self._densified())._project(X)
+
+    def _lengths(self, minus: int | None = None) -> Array:
+        return super(Perceptron, self._densified())._lengths(minus)
+
+    def _resumed(self) -> Progress:
+        """Where training goes on from: where it stopped, unless the user has set the coefficients since."""
+        current = np.column_stack([_dense(self.coef_), self.intercept_])
+        return self._progress if np.array_equal(current, self._user) else Progress.starting_at(current)
 
     def _start(self, coef_init: Any, intercept_init: Any) -> Progress:
         planes = np.zeros((len(self._learner_labels()), self._width() + 1))
@@ -169,7 +200,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             ("intercept_init", intercept_init, planes[:, -1]),
         ):
             if value is not None:
-                given = real_array(value, name)
+                given = real_array(_dense(value), name)
                 if given.shape != part.shape and not (len(part) == 1 and given.size == part.size):
                     raise ValueError(
                         f"Provided {name} does not match the data: its shape must be {part.shape}"
@@ -263,7 +294,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
 
     def _state(self) -> Fields:
         progress = {"progress": self._progress._asdict(), "trace": getattr(self, "trace_", None)}
-        return super()._state() | self._history() | progress
+        return super(Perceptron, self._densified())._state() | self._history() | progress
 
     def _restore(self, state: Fields) -> None:
         super()._restore(state)
@@ -279,6 +310,10 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         )
         if state["trace"] is not None:
             self.trace_ = dict(state["trace"])
+
+
+def _dense(values: Any) -> Any:
+    return values.toarray() if sparse.issparse(values) else values
 
 
 def _count_and_totals(classes: int, block: Block) -> Array:
