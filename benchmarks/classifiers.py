@@ -2,37 +2,15 @@
 
 import warnings
 from functools import partial
+from importlib import import_module
 
 import numpy as np
-from scipy import optimize
-from sklearn import discriminant_analysis, linear_model
 
-import nearline
+from benchmarks.contestant import Work
 from benchmarks.data import fashion_mnist
-from benchmarks.harness import THREADS, Row
-
-
-def _five_epochs(name, target, X, y):
-    """Rows in order are scikit-learn's fastest setting, and make the two paths comparable."""
-
-    def fit(make):
-        with warnings.catch_warnings(action="ignore"):
-            return make(max_iter=5, tol=None, shuffle=False, n_jobs=THREADS).fit(X, y)
-
-    def compare(ours, theirs):
-        same = np.mean(ours.predict(X) == theirs.predict(X))
-        assert same > 0.99, same
-        return (
-            f"{same:.1%} same predictions; accuracy {ours.score(X, y):.3f} against {theirs.score(X, y):.3f}"
-        )
-
-    return Row(
-        name,
-        target,
-        lambda: fit(nearline.Perceptron),
-        {"scikit-learn": lambda: fit(linear_model.Perceptron)},
-        compare,
-    )
+from benchmarks.harness import Entry, Row
+from benchmarks.libraries import SCIPY, SKLEARN
+from benchmarks.timing import THREADS
 
 
 def _two_classes(rows, columns, noise):
@@ -41,51 +19,87 @@ def _two_classes(rows, columns, noise):
     return X, (X @ rng.standard_normal(columns) + noise * rng.standard_normal(rows) > 0).astype(int)
 
 
+def _five_epochs(module, X, y):
+    """Train a perceptron on the rows in order, which is scikit-learn's fastest setting and makes the two alike."""
+    kind = import_module(module).Perceptron
+
+    def run():
+        with warnings.catch_warnings(action="ignore"):
+            return kind(max_iter=5, tol=None, shuffle=False, n_jobs=THREADS).fit(X, y)
+
+    return Work(run, lambda model: model.predict(X))
+
+
+def _perceptron_row(name, target, X, y):
+    def compare(ours, theirs):
+        same = np.mean(ours == theirs)
+        assert same > 0.99, same
+        accuracies = f"{np.mean(ours == y):.3f} against {np.mean(theirs == y):.3f}"
+        return f"{same:.1%} same predictions; accuracy {accuracies}"
+
+    peers = {SKLEARN: Entry(SKLEARN, partial(_five_epochs, "sklearn.linear_model"))}
+    return Row(name, target, {"X": X, "y": y}, partial(_five_epochs, "nearline"), peers, compare)
+
+
 def perceptron():
-    yield _five_epochs("Perceptron, 5 epochs, 1,000,000 × 50", 3, *_two_classes(1_000_000, 50, 2))
+    yield _perceptron_row("Perceptron, 5 epochs, 1,000,000 × 50", 3, *_two_classes(1_000_000, 50, 2))
     if fashion := fashion_mnist():
-        yield _five_epochs("Perceptron, 5 epochs, Fashion-MNIST float32", 5, *fashion[:2])
+        images, labels, _ = fashion
+        yield _perceptron_row("Perceptron, 5 epochs, Fashion-MNIST float32", 5, images, labels)
+
+
+def _discriminant(module, X, y, **settings):
+    model = import_module(module).LinearDiscriminantAnalysis(**settings)
+    return Work(partial(model.fit, X, y), lambda fitted: fitted.coef_)
+
+
+def _same_coefficients(ours, theirs):
+    np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+    return "same coefficients"
 
 
 def fisher():
-    def compare(ours, theirs):
-        np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=1e-8)
-        return "same coefficients"
-
     X, y = _two_classes(1_000_000, 50, 2)
+    theirs = partial(_discriminant, "sklearn.discriminant_analysis")
     peers = {
-        f"scikit-learn, {solver}": partial(discriminant_analysis.LinearDiscriminantAnalysis(solver).fit, X, y)
+        f"{SKLEARN}, {solver}": Entry(SKLEARN, partial(theirs, solver=solver))
         for solver in ("svd", "lsqr", "eigen")
     }
-    yield Row(
-        "LDA fit, 1,000,000 × 50", 6, partial(nearline.LinearDiscriminantAnalysis().fit, X, y), peers, compare
-    )
+    ours = partial(_discriminant, "nearline")
+    yield Row("LDA fit, 1,000,000 × 50", 6, {"X": X, "y": y}, ours, peers, _same_coefficients)
 
 
-def _is_feasible(X, y, method):
-    rows = np.column_stack([X, np.ones(len(X))]) * (1 - 2 * y)[:, None]
-    result = optimize.linprog(
-        np.zeros(rows.shape[1]), rows, -np.ones(len(X)), bounds=(None, None), method=method
-    )
-    return {0: True, 2: False}[result.status]
+def _our_verdict(X, y):
+    from nearline import check_separability
+
+    return Work(partial(check_separability, X, y), lambda result: result.separable)
+
+
+def _feasibility(X, y, method):
+    from scipy.optimize import linprog
+
+    def run():
+        rows = np.column_stack([X, np.ones(len(X))]) * (1 - 2 * y)[:, None]
+        result = linprog(np.zeros(rows.shape[1]), rows, -np.ones(len(X)), bounds=(None, None), method=method)
+        return {0: True, 2: False}[result.status]
+
+    return Work(run)
+
+
+def _same_verdict(ours, theirs):
+    assert ours is not None
+    return "same verdict" if ours is theirs else "the peer contradicts our proof"
 
 
 def separability():
-    def compare(ours, theirs):
-        assert ours.separable is not None
-        return "same verdict" if ours.separable is theirs else "the peer contradicts our proof"
-
+    peers = {
+        f"linprog, {method}": Entry(SCIPY, partial(_feasibility, method=method))
+        for method in ("highs-ds", "highs-ipm")
+    }
     for name, noise in (("separable", 0), ("not separable", 0.1)):
         X, y = _two_classes(200_000, 20, noise)
-        peers = {
-            f"linprog, {method}": partial(_is_feasible, X, y, method) for method in ("highs-ds", "highs-ipm")
-        }
         yield Row(
-            f"Separability, 200,000 × 20, {name}",
-            5,
-            partial(nearline.check_separability, X, y),
-            peers,
-            compare,
+            f"Separability, 200,000 × 20, {name}", 5, {"X": X, "y": y}, _our_verdict, peers, _same_verdict
         )
 
 

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-from pyarrow import csv
 
 
 def shared(name):
@@ -33,6 +32,8 @@ def bunny():
 
 def cities():
     """Latitude and longitude, in radians, of the cities in GeoNames with over 5,000 people."""
+    from pyarrow import csv  # not at the top, or every contestant's process would load it
+
     if path := shared("world_cities_5000.csv"):
         table = csv.read_csv(path)
         return np.radians(np.column_stack([table["lat"], table["lng"]]))

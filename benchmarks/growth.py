@@ -12,7 +12,7 @@ from pyarrow import csv
 from sklearn.base import clone, is_classifier
 
 import nearline as nl
-from benchmarks.harness import timed
+from benchmarks.timing import timed
 from nearline.tables.problem import Roles, read_problem
 from nearline.tables.reading import Reading
 from nearline.tables.sources import read_table

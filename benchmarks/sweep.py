@@ -11,6 +11,8 @@ import numpy as np
 
 import nearline
 from benchmarks import peers
+from benchmarks.libraries import search_module
+from benchmarks.timing import check_threads
 
 KINDS = {
     "uniform": lambda rng, n, d: rng.random((n, d)),
@@ -44,6 +46,7 @@ def draw(rng):
 
 
 def seconds(action):
+    check_threads()
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
@@ -79,13 +82,16 @@ def run(kind, dtype, n, d, k, count, with_peers=True):
         best_time(partial(ours, algorithm=name), data, queries, k, auto) for name in ("kd_tree", "brute")
     )
     times = {"none": np.inf}
-    for name, build in (
+    for name, search in (
         (peers.scans() | (peers.trees([16]) if d < 128 else {})) if with_peers else {}
     ).items():
         if (
             kind != "duplicates" or "tree" not in name or n <= 10_000
         ):  # scikit-learn's trees are quadratic there
-            times[name] = best_time(build, data, queries, k, max(auto / 2, min(*times.values(), 3 * auto)))
+            search_module(search.library)  # so that no timing includes the import
+            times[name] = best_time(
+                search.build, data, queries, k, max(auto / 2, min(*times.values(), 3 * auto))
+            )
     peer = min(times, key=times.get)
     flags = ["slower"] * (0.01 < times[peer] < auto) + ["chooser"] * (
         times[peer] > 0.01 and auto > 1.3 * min(tree, scan) + 1e-3
