@@ -56,7 +56,7 @@ lint: $(VENV)/with-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# `make bench ONLY=tree` runs the rows whose name contains a word.
+# `make bench ONLY=tree` runs the groups whose name contains a word, and `ONLY=--avx2` holds everyone to AVX2.
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 

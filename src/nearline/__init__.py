@@ -79,7 +79,11 @@ else:
             return _import_module("nearline.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'nearline' has no attribute {name!r}")
-        globals()[name] = getattr(_import_module(f"nearline.{_HOMES[name]}"), name)
+        try:
+            home = _import_module(f"nearline.{_HOMES[name]}")
+        except AttributeError as error:  # Python would report only "cannot import name"
+            raise ImportError(f"nearline.{name} cannot be loaded: {error}") from error
+        globals()[name] = getattr(home, name)
         return globals()[name]
 
 

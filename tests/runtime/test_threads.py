@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nearline import KDTree
-from nearline.runtime import threads
+from nearline.runtime import machine, threads
 from tests.processes import python
 from tests.test_interrupts import interrupted
 
@@ -25,8 +25,7 @@ from tests.test_interrupts import interrupted
     ],
 )
 def test_the_thread_count_obeys_every_limit(n_jobs, omp, expected, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr(threads, "_container_quota", lambda: 16)
+    monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", omp)
     assert threads.thread_count(n_jobs) == expected
 
@@ -73,8 +72,8 @@ def test_the_pool_survives_a_fork():
 
 def test_a_helper_that_was_queued_without_a_new_thread_is_waited_for(monkeypatch):
     class FullPool:
-        def submit(self, serve):
-            threading.Thread(target=serve).start()
+        def submit(self, serve, *arguments):
+            threading.Thread(target=serve, args=arguments).start()
             raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threads, "_pool", FullPool)

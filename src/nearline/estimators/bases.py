@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from nearline.estimators.base import Estimator, by_partition
 from nearline.estimators.rows import Survey, checked_rows
@@ -13,12 +12,13 @@ from nearline.linear import centers, powers
 from nearline.linear.design import Design
 from nearline.linear.expansions import Expansion, Gaussians, Polynomials
 from nearline.runtime import arguments
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import query, refit
 
 _MOST_VALUES = 1 << 31  # of a transform: 16 GB
 _KMEANS_ROWS = 20_000
-_KMEANS_STEPS = 40  # centres need only be well spread
 
 
 class Basis(TransformerMixin, Estimator):
@@ -41,6 +41,7 @@ class Basis(TransformerMixin, Estimator):
     def _names(self, columns: list[str]) -> list[str]:
         raise NotImplementedError
 
+    @refit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adapt to `X`, of shape (n_samples, n_features). `y` is ignored."""
         self._forget()
@@ -64,6 +65,7 @@ class Basis(TransformerMixin, Estimator):
             raise ValueError("the powers of X are beyond the range of float64; scale X or lower the degree")
         return features
 
+    @query
     def _saved(self) -> tuple[Fields, Fields]:
         return (
             super()._saved() if self.__sklearn_is_fitted__() else (self.get_params(), {})
@@ -73,6 +75,7 @@ class Basis(TransformerMixin, Estimator):
     def _restored(cls, settings: Fields, state: Fields) -> Self:
         return super()._restored(settings, state) if state else cls(**settings)
 
+    @query
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A name for each feature."""
         check_is_fitted(self)
@@ -147,6 +150,7 @@ class PolynomialBasis(Basis):
         self.n_output_features_ = len(self._terms)
 
     @property
+    @query
     def powers_(self) -> Array:
         table = np.zeros((self.n_output_features_, self.n_features_in_), np.intp)
         for row, term in zip(table, self._terms, strict=True):
@@ -241,7 +245,7 @@ class GaussianBasis(Basis):
 
     def _kmeans(self, survey: Survey, rows: int, count: int) -> Array:
         """On the different rows, each with its total weight, so that neither order nor repetition matters."""
-        from sklearn.cluster import KMeans
+        from sklearn.cluster import kmeans_plusplus
 
         most = max(_KMEANS_ROWS, 10 * count)
         numbers = (
@@ -253,10 +257,10 @@ class GaussianBasis(Basis):
             return points
         masses = np.bincount(copies.ravel(), weights)
         unit = np.abs(points - points[0]).max()
-        model = KMeans(count, n_init=1, max_iter=_KMEANS_STEPS, random_state=self.random_state)
-        with threadpool_limits(1, "openmp"):  # its sums would depend on the number of threads
-            model.fit((points - points[0]) / unit, sample_weight=masses)
-        return np.unique(model.cluster_centers_, axis=0) * unit + points[0]
+        scaled = (points - points[0]) / unit
+        with sparing_filters():
+            start, _ = kmeans_plusplus(scaled, count, sample_weight=masses, random_state=self.random_state)
+        return np.unique(centers.lloyd(scaled, masses, start), axis=0) * unit + points[0]
 
     def _keep(self, points: Array, width: float) -> None:
         self.centers_, self.width_ = points, arguments.number("width", width, 1e-300, ends="()")

@@ -3,10 +3,16 @@
 import itertools
 
 import numpy as np
+from scipy import sparse
 
 from nearline.runtime.arrays import Array
 from nearline.search.index import Index
 from nearline.search.metrics import Euclidean
+
+# Centres need only be well spread, so Lloyd's algorithm stops after this many steps, or once the centres' squared
+# moves add up to this share of a column's variance, as in scikit-learn.
+_MOST_STEPS = 40
+_SETTLED = 1e-4
 
 
 def grid(low: Array, high: Array, count: int) -> Array:
@@ -22,6 +28,26 @@ def grid(low: Array, high: Array, count: int) -> Array:
         for a, b in zip(low, high, strict=True)
     ]
     return np.array(list(itertools.product(*axes)))
+
+
+def lloyd(points: Array, weights: Array, centers: Array) -> Array:
+    """k-means from these centres: each moves to the weighted mean of the points nearest to it, again and again.
+
+    scikit-learn's would set the thread limits of the whole process, and its sums depend on the number of threads.
+    """
+    settled = _SETTLED * points.var(axis=0).mean()
+    for _ in range(_MOST_STEPS):
+        _, nearest = Index(centers, Euclidean(), "scan").nearest(points, 1, Euclidean(), 1)
+        members = sparse.csc_array(
+            (weights, nearest[:, 0], np.arange(len(points) + 1)), (len(centers), len(points))
+        )
+        totals = members.sum(axis=1)[:, None]
+        means = np.divide(members @ points, totals, out=centers.copy(), where=totals > 0)
+        moves = np.sum((means - centers) ** 2)
+        centers = means
+        if moves <= settled:
+            break
+    return centers
 
 
 def default_width(centers: Array, low: Array, high: Array) -> float:

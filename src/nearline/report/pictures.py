@@ -1,26 +1,25 @@
 """The pictures that fit a table and its best model, as images that need no other file."""
 
 import base64
-import io
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator, clone
 
 from nearline import plots
 from nearline.estimators.fisher import LinearDiscriminantAnalysis
 from nearline.plots.lettering import short
+from nearline.report.svg import SvgCanvas
+from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array
 from nearline.tables.candidates import CHOOSING_ROWS, Sample, knn_chooser
 from nearline.tables.features import take
 from nearline.tables.fitting import Outcome
 from nearline.tables.learner import has_intervals
 
+_INCHES = (6.4, 4.0)
 _MOST_PROJECTED_COLUMNS = 1000
 Drawing = tuple[
     str, Callable[..., Any], dict[str, str]
@@ -54,21 +53,16 @@ class _InUserUnits(BaseEstimator):
 def pictures(outcome: Outcome) -> list[tuple[str, str]]:
     """Each one's caption and `data:` address. Their text stays text, so the browser's own fonts draw it."""
     images = []
-    with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-        mpl.rc_context({"svg.fonttype": "none"}),
-    ):
+    with silenced():  # the page has the warnings of the fit itself
         for caption, draw, labels in (*_of_the_best(outcome), *_of_the_others(outcome)):
-            ax, image = draw(ax=Figure((6.4, 4), layout="constrained").subplots()), io.BytesIO()
+            canvas = SvgCanvas(_INCHES)
+            ax = draw(ax=canvas.figure.subplots())
             for axis, words in labels.items():
                 getattr(ax, axis).label.set_text(short(words, 50))
             for dots in ax.collections:
                 dots.set_rasterized(True)
-            ax.figure.savefig(
-                image, format="svg", dpi=144, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            )
-            drawing = image.getvalue()[image.getvalue().index(b"<svg") :]
-            images.append((caption, "data:image/svg+xml;base64," + base64.b64encode(drawing).decode()))
+            encoded = base64.b64encode(canvas.svg().encode("utf-8", "replace")).decode()
+            images.append((caption, f"data:image/svg+xml;base64,{encoded}"))
     return images
 
 

@@ -1,12 +1,33 @@
-"""The warning that says an answer should not be trusted as it stands."""
+"""The warning that says an answer should not be trusted as it stands, and the care of the user's warning filters.
+
+`warnings.catch_warnings` swaps the filters of the whole process and then swaps them back. If two threads overlap in it,
+the last to leave puts back the other's, for good. So we never use it: `sent_to` collects our own warnings, and
+`sparing_filters` goes around every call to a library that does.
+"""
 
 import inspect
+import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
+from nearline.runtime.threads import holding
+
 _outlet: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar("outlet", default=None)
+_filters_lock = threading.RLock()
+# The helper threads of a call inherit this, or they would wait for a lock whose holder waits for them.
+_holds_filters_lock = ContextVar("holds_filters_lock", default=False)
+
+
+def _renew_filters_lock() -> None:
+    global _filters_lock
+    _filters_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # a child inherits the lock, but not the thread that would release it
+    os.register_at_fork(after_in_child=_renew_filters_lock)
 
 
 class NearlineWarning(UserWarning):
@@ -34,9 +55,32 @@ def warn(message: str, category: type[Warning] = NearlineWarning) -> None:
 
 @contextmanager
 def sent_to(outlet: Callable[[str, type[Warning]], None]) -> Iterator[None]:
-    """Hand this thread's warnings to `outlet`. Unlike `warnings.catch_warnings`, it is safe among threads."""
+    """Hand our warnings, from this thread and its helpers, to `outlet`."""
     token = _outlet.set(outlet)
     try:
         yield
     finally:
         _outlet.reset(token)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Drop our warnings from this thread and its helpers."""
+    return sent_to(lambda message, category: None)
+
+
+@contextmanager
+def sparing_filters() -> Iterator[None]:
+    """Take turns with other threads at a library that uses `warnings.catch_warnings`.
+
+    scikit-learn's checks of input do, as do pandas and Numba's compiler. The user's own code must not be called inside:
+    it might wait for another thread that calls us.
+    """
+    if _holds_filters_lock.get():
+        yield
+        return
+    with holding(_filters_lock):
+        token = _holds_filters_lock.set(True)
+        try:
+            yield
+        finally:
+            _holds_filters_lock.reset(token)

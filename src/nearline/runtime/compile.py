@@ -15,8 +15,10 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload_method
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, overload_method
 
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.cache import KernelCache
 from nearline.runtime.threads import aside
 
@@ -26,6 +28,10 @@ C = TypeVar("C", bound=type)
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True}
 _parameters: dict[str, list[str]] = {}  # of each method name
+_classes_with_methods: set[type] = set()
+
+if numba.config.DISABLE_JIT:
+    raise ImportError("nearline's kernels must be compiled, but NUMBA_DISABLE_JIT is set; unset it")
 
 # A child forked while another thread compiles would inherit a lock that nobody releases.
 if hasattr(os, "register_at_fork"):
@@ -44,7 +50,10 @@ def kernel(function: F) -> F:
     def compile_aside(signature: Any) -> Any:
         """LLVM calls back into Python, where a Ctrl-C on the caller's thread would be printed and then lost."""
         work = functools.partial(compile_here, signature)
-        return work() if global_compiler_lock.is_locked() else aside(work)
+        if global_compiler_lock.is_locked():  # this is the compiling thread already
+            return work()
+        with sparing_filters():
+            return aside(work)
 
     dispatcher.compile = compile_aside
     return cast(F, dispatcher)
@@ -64,9 +73,10 @@ def methods(cls: C) -> C:
     """Let kernels call the methods of a `NamedTuple`.
 
     The call is resolved by class at compile time and inlined, so one traversal serves every metric at no
-    cost. Methods that share a name must share their parameter names, whatever their class, and no tuple
-    may have a field of that name. Numba cannot call a method of a tuple that has no fields.
+    cost. Methods that share a name must share their parameter names, whatever their class. Numba cannot
+    call a method of a tuple that has no fields.
     """
+    _classes_with_methods.add(cls)
     for name, function in vars(cls).items():
         if inspect.isfunction(function) and not name.startswith("_"):
             own = list(inspect.signature(function).parameters)
@@ -84,4 +94,22 @@ def _register(name: str, example: Callable[..., Any]) -> None:
         return method if inspect.isfunction(method) else None
 
     options = {**_INNER, "forceinline": True}
-    overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(resolve)
+    overload_method(types.BaseNamedTuple, _registered_name(name), jit_options=options, strict=False)(resolve)
+
+
+def _registered_name(name: str) -> str:
+    """Numba registers a method for all named tuples at once, so ours get names that no program can spell."""
+    return f"nearline.{name}"
+
+
+@infer_getattr
+class _OwnMethods(AttributeTemplate):
+    """Leads from a method's plain name to its registered one, for our classes only."""
+
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, tuple_type: Any, name: str) -> Any:
+        cls = tuple_type.instance_class
+        if cls in _classes_with_methods and name in _parameters and name not in cls._fields:
+            return self.context.resolve_getattr(tuple_type, _registered_name(name))
+        return None

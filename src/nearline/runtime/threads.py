@@ -4,35 +4,27 @@ Numba's `prange` is avoided: its OpenMP layer kills forked children, and its wor
 threads call it at once.
 """
 
-import math
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from nearline.runtime import machine
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _SECONDS_TO_STOP = 0.4  # longer than a step, but a helper may be waiting for its kernel to be compiled
+# On Windows before Python 3.14, Ctrl-C cannot end a wait, so no wait lasts longer than this at a time.
+_SECONDS_TO_WAIT = 0.2
 
 _is_alone = ContextVar("is_alone", default=False)
-
-
-@cache
-def _container_quota() -> float:
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    except (OSError, ValueError):  # no container, or "max"
-        return math.inf
 
 
 def thread_count(n_jobs: int | None, name: str = "n_jobs") -> int:
@@ -41,8 +33,7 @@ def thread_count(n_jobs: int | None, name: str = "n_jobs") -> int:
         raise ValueError(f"{name} must be a number of threads, or -1 for all cores; got {n_jobs!r}")
     if _is_alone.get():
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return _limited(cores, n_jobs, os.environ.get("OMP_NUM_THREADS", ""))
+    return _limited(machine.cores(), n_jobs, os.environ.get("OMP_NUM_THREADS", ""))
 
 
 @contextmanager
@@ -57,7 +48,7 @@ def alone() -> Iterator[None]:
 
 @cache
 def _limited(cores: int, n_jobs: int | None, setting: str) -> int:
-    count = cores = int(min(cores, _container_quota()))
+    count = cores
     if n_jobs is not None:
         count = min(cores, n_jobs) if n_jobs > 0 else cores + 1 + n_jobs
     limit = setting.partition(",")[0].strip()
@@ -119,11 +110,14 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
     try:
         with suppress(RuntimeError):  # no thread to be had: the caller does more itself
             for _ in range(min(threads, len(parts)) - 1):
-                _pool().submit(serve)
+                _pool().submit(copy_context().run, serve)
         serve()
         is_interrupted = any(isinstance(error, KeyboardInterrupt) for error in errors)
         with changed:  # a helper that starts only later finds nothing left to do
-            changed.wait_for(lambda: not busy, _SECONDS_TO_STOP if is_interrupted else None)
+            if is_interrupted:
+                changed.wait_for(lambda: not busy, _SECONDS_TO_STOP)
+            while busy and not is_interrupted:
+                changed.wait(_SECONDS_TO_WAIT)
     finally:
         stop.set()
     if errors:
@@ -147,7 +141,20 @@ def aside(work: Callable[[], R]) -> R:
         threading.Thread(target=copy_context().run, args=[serve], name="nearline", daemon=True).start()
     except RuntimeError:  # no thread to be had
         return work()
+    while not outcome.done():
+        wait([outcome], _SECONDS_TO_WAIT)
     return outcome.result()
+
+
+@contextmanager
+def holding(lock: "threading.RLock") -> Iterator[None]:
+    """Hold a lock, as `with lock` does, but hear Ctrl-C while waiting for it."""
+    while not lock.acquire(timeout=_SECONDS_TO_WAIT):
+        pass
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def fold(
@@ -167,35 +174,3 @@ def fold(
         for number in range(max(1, wave.start), wave.stop):
             results[0] = merge(results[0], results.pop(number))
     return results[0]
-
-
-@cache
-def _blas(has_scipy: bool) -> Any:
-    """SciPy brings a BLAS of its own, so they are looked up again once it is loaded."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_serial_lock, _serial_users = threading.Lock(), []  # type: ignore[var-annotated]
-
-if hasattr(os, "register_at_fork"):  # or a child might inherit the lock from a thread that it does not have
-    os.register_at_fork(
-        before=_serial_lock.acquire, after_in_parent=_serial_lock.release, after_in_child=_serial_lock.release
-    )
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS to the thread that calls it. Its own threads would spin on beside ours long after their work."""
-    with _serial_lock:
-        _serial_users.append(
-            _serial_users[0] if _serial_users else _blas("scipy.linalg" in sys.modules).limit(limits=1)
-        )
-    try:
-        yield
-    finally:
-        with _serial_lock:
-            limiter = _serial_users.pop()
-            if not _serial_users:
-                limiter.restore_original_limits()

@@ -28,6 +28,7 @@ from nearline.runtime.simd import (
     store,
     to_float,
     where,
+    without_first_bit,
 )
 from nearline.search.metrics import Lp, Point
 from nearline.search.nearest import NO_ROW, Nearest
@@ -227,7 +228,8 @@ def _search_leaf(
             hits &= ~(1 << i)
         hits &= bits(load(totals, 0, LEAF_SIZE) <= metric.reach(found.worst()))
     while hits:
-        i, hits = first_bit(hits), hits & (hits - 1)
+        i = first_bit(hits)
+        hits = without_first_bit(hits)
         _offer(tree, metric, query, leaf, i, totals[i], found)
     return metric.reach(found.worst())
 

@@ -24,6 +24,7 @@ from nearline.runtime.simd import (
     minimum,
     store,
     where,
+    without_first_bit,
 )
 from nearline.search.filters import Filter, Workspace, encode, limit_of, next_hit
 from nearline.search.nearest import limits_of
@@ -109,7 +110,8 @@ def _sweep(
                 store(lists.chosen, len(lists.chosen) - GROUP, listed)
                 while hits:
                     lane = np.uint64(first_bit(hits))
-                    query, hits = np.uint64(panel * lanes) + lane, hits & (hits - 1)
+                    query = np.uint64(panel * lanes) + lane
+                    hits = without_first_bit(hits)
                     if _shortlist(lists, query, space, lane) >= lists.due[query]:
                         verified += _settle(problem, filter, space, lists, np.int64(query), room // 2)
                         lists.due[query] = min(2 * lists.lengths[query] + fresh, room)

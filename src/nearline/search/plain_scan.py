@@ -6,7 +6,17 @@ import numpy as np
 
 from nearline.runtime.arrays import Array, aligned
 from nearline.runtime.compile import inline, kernel, methods
-from nearline.runtime.simd import Vector, bits, fill, first_bit, load, lowest_of_rows, store, unstacked
+from nearline.runtime.simd import (
+    Vector,
+    bits,
+    fill,
+    first_bit,
+    load,
+    lowest_of_rows,
+    store,
+    unstacked,
+    without_first_bit,
+)
 from nearline.search.metrics import Lp, Point
 from nearline.search.nearest import Nearest
 from nearline.search.tiles import PANEL_BYTES, TILE_ROWS, block_rows, in_panels, score_tile
@@ -70,7 +80,8 @@ def _sweep(
                     store(tile, 0, totals)
                 while hits:
                     lane = first_bit(hits)
-                    query, hits = panel * _LANES + lane, hits & (hits - 1)
+                    query = panel * _LANES + lane
+                    hits = without_first_bit(hits)
                     for i in range(min(TILE_ROWS, len(rows) - top)):
                         if tile[i, lane] <= limits[query]:
                             distance = metric.finish(
@@ -121,7 +132,8 @@ def _mark(
                     hits = bits(totals[i] <= load(limits, panel * _LANES, _LANES))
                     while hits:
                         pairs[0, count], pairs[1, count] = panel * _LANES + first_bit(hits), rows[top + i]
-                        count, hits = count + 1, hits & (hits - 1)
+                        count += 1
+                        hits = without_first_bit(hits)
     return count
 
 

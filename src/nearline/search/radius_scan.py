@@ -7,7 +7,7 @@ import numpy as np
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.compile import kernel
-from nearline.runtime.simd import first_bit
+from nearline.runtime.simd import first_bit, without_first_bit
 from nearline.search.filters import Filter, Workspace, encode, next_hit
 from nearline.search.ladder import Rung
 from nearline.search.metrics import Cosine, Metric
@@ -70,7 +70,8 @@ def _mark(filter: Filter, space: Workspace, numbers: Array, pairs: Array) -> int
             while top < len(rows):
                 top, hits = next_hit(filter.rule, space, panel, top, len(rows))
                 while hits:
-                    lane, hits = first_bit(hits), hits & (hits - 1)
+                    lane = first_bit(hits)
+                    hits = without_first_bit(hits)
                     for i in range(top, top + TILE_ROWS):
                         if space.tile[i - top, lane] <= space.limits[panel * lanes + lane]:
                             pairs[0, count], pairs[1, count], count = panel * lanes + lane, rows[i], count + 1

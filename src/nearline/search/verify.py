@@ -20,6 +20,7 @@ from nearline.runtime.simd import (
     to_float,
     transposed,
     unstacked,
+    without_first_bit,
 )
 from nearline.search.metrics import Cosine, Lp, Metric, Point
 from nearline.search.nearest import Nearest
@@ -58,7 +59,8 @@ class _LpSums(NamedTuple):
         hits = bits(sums <= self.metric.reach(found.worst())) & ((1 << len(rows)) - 1)
         store(problem.totals, 0, sums)
         while hits:
-            i, hits = first_bit(hits), hits & (hits - 1)
+            i = first_bit(hits)
+            hits = without_first_bit(hits)
             found.offer(
                 self.metric.finish(problem.totals[i], Point(problem.data[rows[i]], 0, 1), query), rows[i]
             )

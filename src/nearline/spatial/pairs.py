@@ -1,8 +1,6 @@
 """Pairs of points within a distance: counted, or in SciPy's containers."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -38,18 +36,6 @@ def count_pairs(
     return bins
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python's collector would walk the finished part of a container again and again."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
 def _pairs(found: Neighbourhoods) -> Iterator[tuple[slice, Iterator[tuple[int, int]]]]:
     """(query, row) for one span of the entries after another."""
     owners = found.owners()
@@ -59,17 +45,15 @@ def _pairs(found: Neighbourhoods) -> Iterator[tuple[slice, Iterator[tuple[int, i
 
 def pair_set(found: Neighbourhoods) -> set[tuple[int, int]]:
     result: set[tuple[int, int]] = set()
-    with _without_collection():
-        for _, pairs in _pairs(found):
-            result.update(pairs)
+    for _, pairs in _pairs(found):
+        result.update(pairs)
     return result
 
 
 def _pair_dict(found: Neighbourhoods) -> dict[tuple[int, int], float]:
     result: dict[tuple[int, int], float] = {}
-    with _without_collection():
-        for span, pairs in _pairs(found):
-            result.update(zip(pairs, found.distances[span].tolist(), strict=True))
+    for span, pairs in _pairs(found):
+        result.update(zip(pairs, found.distances[span].tolist(), strict=True))
     return result
 
 
@@ -77,10 +61,11 @@ def row_lists(found: Neighbourhoods, points: int) -> Array:
     """An object array with a Python list of rows for each query. Making these costs more than the search."""
     # Where rows recur, each is made a Python int only once.
     rows = np.arange(points).astype(object).take(found.rows) if len(found.rows) > 8 * points else found.rows
-    with _without_collection():
-        return np.fromiter(
-            (rows[a:b].tolist() for a, b in pairwise(found.starts.tolist())), object, len(found.starts) - 1
-        )
+    # New lists set off Python's collector, which walks all that they hold. So all are made before any is filled.
+    lists: list[list[int]] = [[] for _ in range(len(found.starts) - 1)]
+    for own, (start, stop) in zip(lists, pairwise(found.starts.tolist()), strict=True):
+        own.extend(rows[start:stop].tolist())
+    return np.fromiter(lists, object, len(lists))
 
 
 def distance_matrix(found: Neighbourhoods, columns: int, output_type: str) -> Any:

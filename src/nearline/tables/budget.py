@@ -1,11 +1,10 @@
 """How much memory the data may take, and what follows from that."""
 
-import os
+import math
 import re
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
+from nearline.runtime import machine
 from nearline.runtime.arguments import ArgumentError
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -24,9 +23,13 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, memory: int | str | None, wants_all_rows: bool = False) -> "Budget":
-        """From bytes, or text such as "500MB". By default 1 GB, or half the machine's for work that wants all rows."""
+        """From bytes, or text such as "500MB".
+
+        The default is half the machine's memory, and no more than 1 GB unless the work wants all rows.
+        """
         if memory is None:
-            return cls(max(_USUAL, _installed() // 2) if wants_all_rows else _USUAL)
+            half = machine.memory_bytes() / 2
+            return cls(int(half if wants_all_rows and half < math.inf else min(half, _USUAL)))
         match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", str(memory).strip().lower())
         size = int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""]) if match else 0
         if size < 1000:
@@ -74,11 +77,3 @@ def needed_for(values: int) -> str:
 def in_words(size: float) -> str:
     power = max(power for power in _UNITS.values() if size >= 1000**power or not power)
     return f"{size / 1000**power:.3g}{list(_UNITS)[power].upper()}B"
-
-
-def _installed() -> int:
-    """The memory of the machine, or of the container if that is less. 0 where the system does not say."""
-    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
-    with suppress(OSError, ValueError):  # no container, or "max"
-        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return size

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.threads import spans
 from nearline.tables.delimited import read_delimited
 from nearline.tables.files import File
@@ -120,7 +121,8 @@ def _read_row_groups(
 def frame_as_arrow(frame: Any) -> pa.Table | None:
     """A pandas, Polars or Arrow table, or a dict of columns."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas, whose index is no column
-        columns = [_pandas_column(frame.iloc[:, j]) for j in range(frame.shape[1])]
+        with sparing_filters():
+            columns = [_pandas_column(frame.iloc[:, j]) for j in range(frame.shape[1])]
         return pa.table(columns, [str(name) for name in frame.columns])
     if isinstance(frame, Mapping) and any(map(np.isscalar, frame.values())):
         return None  # a row, whose texts Arrow would cut into letters

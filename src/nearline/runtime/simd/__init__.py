@@ -26,6 +26,7 @@ from nearline.runtime.simd.arithmetic import (
     transposed,
     unstacked,
     where,
+    without_first_bit,
 )
 from nearline.runtime.simd.integers import (
     HAS_BYTE_PRODUCTS,
@@ -84,4 +85,5 @@ __all__ = [
     "transposed",
     "unstacked",
     "where",
+    "without_first_bit",
 ]

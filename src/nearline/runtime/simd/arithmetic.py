@@ -204,6 +204,17 @@ def first_bit(typing: Any, number: Any) -> Any:
 
 
 @operation
+def without_first_bit(typing: Any, number: Any) -> Any:
+    """The number with its lowest set bit cleared. Written as n & (n − 1), it would overflow at bit 63."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (bits,) = values
+        return builder.and_(bits, builder.sub(bits, bits.type(1)))
+
+    return types.int64(types.int64), generate
+
+
+@operation
 def bit_count(typing: Any, number: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
