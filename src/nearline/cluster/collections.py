@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from nearline.cluster.partitions import Partitions, as_task, computed, literal, task
+from nearline.runtime.arrays import refuse_masked
 from nearline.runtime.parts import is_dask
 
 
@@ -66,6 +67,7 @@ def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
     """Partitions of (X, *others), cut as X is. The others may be Dask collections, in memory, numbers or None."""
     rows, columns = Split.of(X), []
     for name, values in others.items():
+        refuse_masked(values, name)
         if not is_dask(values) and np.ndim(values) == 0:
             columns.append([values] * len(rows.delayed))
             continue
@@ -84,12 +86,12 @@ def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
             raise ValueError(
                 f"X and {name} have inconsistent numbers of samples: {sum(rows.lengths)} and {sum(own.lengths)}"
             )
-        columns.append(_cut_like(rows, own, is_dask(values)))
+        columns.append(_cut_like(rows, own, name, is_dask(values)))
     partitions: Partitions[Any] = Partitions(list(zip(rows.delayed, *columns, strict=True)), True)
     return partitions.through(_if_any_rows, [list(others)] * len(rows.delayed))
 
 
-def _cut_like(rows: Split, other: Split, is_delayed: bool) -> list[Any]:
+def _cut_like(rows: Split, other: Split, name: str, is_delayed: bool) -> list[Any]:
     spans, cut = other.spans(), []
     for start, stop in rows.spans():
         pieces = [
@@ -97,11 +99,12 @@ def _cut_like(rows: Split, other: Split, is_delayed: bool) -> list[Any]:
             for part, (first, last) in zip(other.delayed, spans, strict=True)
             if max(first, start) < min(last, stop)
         ]
-        cut.append(task(_joined, pieces) if is_delayed else literal(_joined(pieces)))
+        cut.append(task(_joined, pieces, name) if is_delayed else literal(_joined(pieces, name)))
     return cut
 
 
-def _joined(pieces: list[tuple[Any, slice]]) -> Any:
+def _joined(pieces: list[tuple[Any, slice]], name: str) -> Any:
+    refuse_masked([part for part, _ in pieces], name)
     return np.concatenate([np.asarray(part)[span] for part, span in pieces] or [np.empty(0)])
 
 

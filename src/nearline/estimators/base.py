@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from copy import copy
 from typing import Any, Self, TypeVar, cast
@@ -13,9 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearline.runtime import arguments
-from nearline.runtime.arrays import real_array
+from nearline.runtime.alerts import silenced, sparing_filters
+from nearline.runtime.arrays import is_plain, real_array, refuse_masked
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import query, update
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +32,10 @@ def canonical(X: Any) -> Any:
 
 
 def by_partition(method: F) -> F:
-    """Let a method that treats each row of `X` by itself take a Dask collection, and answer lazily."""
+    """Let a method that treats each row of `X` by itself take a Dask collection, and answer lazily.
+
+    It also makes the method a `query`.
+    """
 
     @functools.wraps(method)
     def dispatch(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
@@ -52,7 +56,7 @@ def by_partition(method: F) -> F:
 
         return self._lazily(call, X) if self._shards is None else self._shards.answer(self, call, X)
 
-    return cast(F, dispatch)
+    return cast(F, query(dispatch))
 
 
 def refuse_dask(X: Any, user: str) -> None:
@@ -76,6 +80,12 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
+    @update
+    def set_params(self, **params: Any) -> Self:
+        """Change the constructor's arguments, as in scikit-learn."""
+        super().set_params(**params)
+        return self
+
     def _keep_arguments(self, given: Fields) -> None:
         """Store a constructor's `locals()` as they are, which is all that scikit-learn lets it do."""
         self.__dict__.update({name: value for name, value in given.items() if name != "self"})
@@ -84,18 +94,20 @@ class Estimator(BaseEstimator):
         """`X` as a 2-D array or CSR, with the columns seen in `fit`. The caller checks that it is finite."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and len(X) > 0
-        if is_plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
-            return X  # scikit-learn's own checks cost more than the prediction of a row
         return self._input(X, reset=False)
 
     def _input(self, X: Any, reset: bool) -> Any:
+        if is_plain(X, dimensions=2) and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == self.n_features_in_:
+                return X
         refuse_dask(X, f"this method of {type(self).__name__}")
-        if np.ma.isMaskedArray(X):
-            X = real_array(X, "X")
-        X = validate_data(
-            self, X, reset=reset, ensure_all_finite=False, accept_sparse=self._takes_sparse and "csr"
-        )
+        refuse_masked(X, "X")
+        with sparing_filters():
+            X = validate_data(
+                self, X, reset=reset, ensure_all_finite=False, accept_sparse=self._takes_sparse and "csr"
+            )
         return canonical(X) if sparse.issparse(X) else real_array(X, "X")
 
     def _blank(self) -> Self:
@@ -112,7 +124,7 @@ class Estimator(BaseEstimator):
         from nearline.cluster.collections import example_row, map_rows
 
         self._input(example_row(X), reset=False)
-        with warnings.catch_warnings(action="ignore"):
+        with silenced():
             example = call(self, self._usual_row())
         return map_rows(functools.partial(call, copy(self)), X, example)
 
@@ -134,6 +146,7 @@ class Estimator(BaseEstimator):
     def _restore(self, state: Fields) -> None:
         raise NotImplementedError
 
+    @query
     def _saved(self) -> tuple[Fields, Fields]:
         check_is_fitted(self)
         columns = {"columns": self.n_features_in_, "column_names": getattr(self, "feature_names_in_", None)}

@@ -12,6 +12,7 @@ from nearline.estimators.bases import Basis, GaussianBasis, PolynomialBasis, fit
 from nearline.estimators.least_squares import penalties
 from nearline.estimators.planes import WithInference, design_of, summary_of
 from nearline.estimators.rows import Block, Survey
+from nearline.estimators.scorers import splits_of
 from nearline.linear import powers
 from nearline.linear.inference import Uncertainty
 from nearline.linear.least_squares import Solver
@@ -23,6 +24,7 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
+from nearline.runtime.sharing import refit
 
 # The default grids. They stop at half as many features as rows, or at _MOST_FEATURES.
 _DEGREES = range(1, 11)
@@ -93,6 +95,7 @@ class BasisRegression(_OnBasis):
         self.alpha = alpha
         self.n_jobs = n_jobs
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `X`, (n_samples, n_features), to `y`, (n_samples,) or (n_samples, n_targets)."""
         self._forget()
@@ -165,6 +168,7 @@ class BasisRegressionCV(_OnBasis):
         self.cv = cv
         self.n_jobs = n_jobs
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose and fit, with arguments as in `BasisRegression.fit`. `groups` goes to the splitter."""
         self._forget()
@@ -176,7 +180,8 @@ class BasisRegressionCV(_OnBasis):
         if count < 3:
             raise ValueError(f"choosing a basis needs at least 3 rows; got {count} sample(s)")
         if self.cv is not None:
-            splits = list(check_cv(self.cv).split(*rows.whole("BasisRegressionCV with cv")[:2], groups))
+            block = rows.whole("BasisRegressionCV with cv")
+            splits = splits_of(check_cv(self.cv), block.X, block.y, groups)
         unit = most - least or 1.0  # keeps the squares in range
         scaled = rows.through(lambda block: block._replace(y=block.y / unit))
         bases, settings = zip(*self._candidates(Survey(rows, self.n_features_in_)), strict=True)

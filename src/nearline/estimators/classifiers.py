@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearline.estimators.base import by_partition
-from nearline.estimators.planes import LinearModel
+from nearline.estimators.planes import LinearModel, dense
 from nearline.estimators.scores import Classifier
 from nearline.linear.design import batches_of_rows
 from nearline.linear.extended import norms
@@ -128,10 +128,10 @@ class PlaneClassifier(Discriminant, LinearModel):
         return design.projections(*plane, batches_of_rows(design.count, len(plane.weights)))
 
     def _lengths(self) -> Array:
-        return norms(self.coef_.T)
+        return norms(dense(self.coef_).T)
 
     def _lengths_between(self, one: int, others: Array) -> Array:
-        return norms((self.coef_[others] - self.coef_[one]).T)
+        return norms((dense(self.coef_[others]) - dense(self.coef_[[one]])).T)
 
     def _state(self) -> Fields:
         return super()._state() | {"classes": self.classes_}

@@ -23,6 +23,7 @@ from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
 from nearline.runtime.parts import Parts
+from nearline.runtime.sharing import refit, update
 from nearline.runtime.text import counted, listed
 
 # With class means this many deviations apart, linear scores lose six digits, and distances are used instead.
@@ -100,6 +101,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self.basis = basis
         self.n_jobs = n_jobs
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to `X`, of shape (n_samples, n_features), and its labels. A weight counts as so many copies."""
         self._forget()
@@ -113,6 +115,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self._solve(summary, samples)
         return self
 
+    @update
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The model is that of one fit to all rows so far. The first call needs `classes`."""
         needs_rows = {

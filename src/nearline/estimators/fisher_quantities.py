@@ -13,6 +13,7 @@ from nearline.linear.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import query
 
 
 class FisherQuantities(PlaneClassifier):
@@ -54,6 +55,7 @@ class FisherQuantities(PlaneClassifier):
         return np.sqrt(self._summary.weights.sum() * self.priors_)[:, None] * gaps
 
     @property
+    @query
     def means_(self) -> Array:
         means, conversion = self._summary.origin + self._summary.offset, self._conversion()
         if conversion is not None:
@@ -61,28 +63,34 @@ class FisherQuantities(PlaneClassifier):
         return np.where(self._summary.weights[:, None] > 0, means, np.nan)
 
     @property
+    @query
     def xbar_(self) -> Array:
         return self.priors_ @ np.nan_to_num(self.means_)
 
     @property
+    @query
     def within_scatter_(self) -> Array:
         return self._scatter(self._summary.factor)
 
     @property
+    @query
     def between_scatter_(self) -> Array:
         return self._scatter(self._between_factor())
 
     @property
+    @query
     def scalings_(self) -> Array:
         scalings, conversion = self._found.scalings, self._conversion()
         return scalings.copy() if conversion is None else (conversion.to_user() @ scalings)[:-1]
 
     @property
+    @query
     def directions_(self) -> Array:
         scalings = self.scalings_
         return (scalings / norms(scalings)).T
 
     @property
+    @query
     def criterion_(self) -> Array:
         between, within = (
             norms(factor @ self._found.scalings) for factor in (self._between_factor(), self._summary.factor)
@@ -91,11 +99,13 @@ class FisherQuantities(PlaneClassifier):
         return np.divide(between, within, out=np.where(between > 0, np.inf, 0), where=within > 0) ** 2
 
     @property
+    @query
     def explained_variance_ratio_(self) -> Array:
         squares = norms(self._between_factor() @ self._found.scalings) ** 2
         return (squares / (squares.sum() or 1))[: self._n_features_out]
 
     @property
+    @query
     def threshold_(self) -> float:
         if len(self.classes_) != 2:
             raise AttributeError("threshold_ is defined for two classes only")

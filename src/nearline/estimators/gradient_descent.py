@@ -22,6 +22,7 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import refit, update
 
 _TOLERANCE = 1e-12
 
@@ -93,6 +94,7 @@ class GradientDescentRegressor(PlaneRegressor):
         tags.input_tags.sparse = self.basis is None
         return tags
 
+    @refit
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None
     ) -> Self:
@@ -111,6 +113,7 @@ class GradientDescentRegressor(PlaneRegressor):
             )
         return self
 
+    @update
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch over these rows. Automatic steps shrink as more rows have been seen."""
         if self.__sklearn_is_fitted__():

@@ -19,6 +19,7 @@ from nearline.runtime import arguments
 from nearline.runtime import threads as pool
 from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.runtime.saved import Fields, saved_array, saved_labels
+from nearline.runtime.sharing import query, refit
 
 _KINDS = {
     "linear": perceptron_rows.LINEAR,
@@ -95,6 +96,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @refit
     def fit(self, X: Any, y: Any) -> Self:
         """Train on `X`, of shape (n_samples, n_features), and its labels."""
         self._forget()
@@ -149,6 +151,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         self.dual_coef_ = coefficients.copy()
 
     @property
+    @query
     def coef_(self) -> Array:
         if not self.__sklearn_is_fitted__() or self._function.kind != perceptron_rows.LINEAR:
             raise AttributeError("coef_ needs a fit with the linear kernel")

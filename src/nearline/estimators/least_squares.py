@@ -17,6 +17,7 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import query, refit, update
 
 
 def solve_each(solver: Solver, alphas: Array, samples: Parts[Sample] | None) -> Fit:
@@ -54,6 +55,7 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
     def _keep_details(self, solved: tuple[Solver, Fit] | None, iterations: Array) -> None:
         raise NotImplementedError
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `X`, (n_samples, n_features), dense or sparse, to `y`, (n_samples,) or (n_samples, n_targets)."""
         self._forget()
@@ -65,6 +67,7 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
             self._solve(summary_of(samples, will_refine=True), samples)
         return self
 
+    @update
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far. The result is that of `fit` on all of them, short of its last refinement."""
         first = not self.__sklearn_is_fitted__()
@@ -184,6 +187,7 @@ class LinearRegression(_Direct, WithInference):
             self.rank_ = solved[0].rank
 
     @property
+    @query
     def singular_(self) -> Array:
         if not hasattr(self, "rank_") or self._summary is None:
             raise AttributeError("singular_ needs a fit from a summary")

@@ -1,6 +1,5 @@
 """`Perceptron`."""
 
-from copy import copy
 from functools import partial
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearline.estimators.bases import Basis
 from nearline.estimators.classifiers import PlaneClassifier
 from nearline.estimators.mistake_driven import MistakeDriven
+from nearline.estimators.planes import dense
 from nearline.estimators.rows import Block, checked_rows, with_class_numbers, with_known_classes
 from nearline.estimators.targets import (
     check_some_weight,
@@ -25,9 +25,11 @@ from nearline.linear.perceptron_relay import Leg, relay
 from nearline.linear.perceptron_training import Outcome, Primal, Progress, Training, grace_epochs
 from nearline.linear.perceptron_watchers import Pocket, Trace, Validation
 from nearline.runtime import arguments
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import refit, update
 
 
 class Perceptron(PlaneClassifier, MistakeDriven):
@@ -130,6 +132,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         tags.input_tags.sparse = self.basis is None
         return tags
 
+    @refit
     def fit(
         self, X: Any, y: Any, coef_init: Any = None, intercept_init: Any = None, sample_weight: Any = None
     ) -> Self:
@@ -151,6 +154,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         )
         return self
 
+    @update
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch over these rows. The first call needs `classes`, all the labels that will ever occur."""
         first = not self.__sklearn_is_fitted__()
@@ -165,6 +169,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         self._train(rows, self._start(None, None) if first else self._resumed(), whole=False)
         return self
 
+    @update
     def sparsify(self) -> Self:
         """Turn `coef_` into a CSR matrix. No answer changes, and more training makes it dense again."""
         check_is_fitted(self)
@@ -172,25 +177,16 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         self.coef_ = sparse.csr_array(self.coef_) if wants_array else sparse.csr_matrix(self.coef_)
         return self
 
+    @update
     def densify(self) -> Self:
         """Turn a sparse `coef_` back into an array."""
         check_is_fitted(self)
-        self.coef_ = _dense(self.coef_)
+        self.coef_ = dense(self.coef_)
         return self
-
-    def _densified(self) -> Self:
-        """This model, or a copy of it if `coef_` is sparse, for the methods that need an array."""
-        return copy(self).densify() if sparse.issparse(getattr(self, "coef_", None)) else self
-
-    def _project(self, X: Any) -> Array:
-        return super(Perceptron, self._densified())._project(X)
-
-    def _lengths(self, minus: int | None = None) -> Array:
-        return super(Perceptron, self._densified())._lengths(minus)
 
     def _resumed(self) -> Progress:
         """Where training goes on from: where it stopped, unless the user has set the coefficients since."""
-        current = np.column_stack([_dense(self.coef_), self.intercept_])
+        current = np.column_stack([dense(self.coef_), self.intercept_])
         return self._progress if np.array_equal(current, self._user) else Progress.starting_at(current)
 
     def _start(self, coef_init: Any, intercept_init: Any) -> Progress:
@@ -200,7 +196,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             ("intercept_init", intercept_init, planes[:, -1]),
         ):
             if value is not None:
-                given = real_array(_dense(value), name)
+                given = real_array(dense(value), name)
                 if given.shape != part.shape and not (len(part) == 1 and given.size == part.size):
                     raise ValueError(
                         f"Provided {name} does not match the data: its shape must be {part.shape}"
@@ -269,9 +265,10 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         design, codes, weights, validation = self._design(block.X), block.y, block.weights, None
         if self.early_stopping:
             fraction = arguments.number("validation_fraction", self.validation_fraction, 0, 1, "()")
-            held_out = train_test_split(
-                np.arange(len(codes)), test_size=fraction, stratify=codes, random_state=seed
-            )[1]
+            with sparing_filters():
+                _, held_out = train_test_split(
+                    np.arange(len(codes)), test_size=fraction, stratify=codes, random_state=seed
+                )
             validation = Validation(
                 design, codes, weights, held_out, rule.tolerance / len(codes), rule.stale_epochs
             )
@@ -294,7 +291,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
 
     def _state(self) -> Fields:
         progress = {"progress": self._progress._asdict(), "trace": getattr(self, "trace_", None)}
-        return super(Perceptron, self._densified())._state() | self._history() | progress
+        return super()._state() | self._history() | progress
 
     def _restore(self, state: Fields) -> None:
         super()._restore(state)
@@ -310,10 +307,6 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         )
         if state["trace"] is not None:
             self.trace_ = dict(state["trace"])
-
-
-def _dense(values: Any) -> Any:
-    return values.toarray() if sparse.issparse(values) else values
 
 
 def _count_and_totals(classes: int, block: Block) -> Array:

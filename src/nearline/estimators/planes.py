@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,12 +26,18 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import query
 from nearline.runtime.text import listed
 from nearline.runtime.threads import thread_count
 
 # Beyond this condition number, rounding in the data alone leaves fewer than four digits of the coefficients.
 _NEARLY_DEPENDENT = 1e12
 _SAME_WEIGHT = 0.01  # changes the width of an interval by half a percent
+
+
+def dense(coefficients: Any) -> Any:
+    """Coefficients as an array, if `sparsify` or the user has made them a sparse matrix."""
+    return coefficients.toarray() if sparse.issparse(coefficients) else coefficients
 
 
 def design_of(X: Any, expansion: Expansion | None, n_jobs: int | None) -> Design:
@@ -98,7 +105,7 @@ class LinearModel(Estimator):
         """The checked rows of a query, and the plane that is in the same features."""
         design = self._design(self._fitted_input(X))
         plane = self._plane
-        coefficients = np.reshape(self.coef_, (-1, design.width))
+        coefficients = np.reshape(dense(self.coef_), (-1, design.width))
         if not (
             np.array_equal(coefficients, self._user[:, :-1]) and np.all(self.intercept_ == self._user[:, -1])
         ):
@@ -113,7 +120,7 @@ class LinearModel(Estimator):
 
     def _state(self) -> Fields:
         fields = {"basis": self._basis, "plane": self._plane._asdict(), "coefficients": self._user}
-        return fields | {"coef": np.asarray(self.coef_, np.float64), "intercept": self.intercept_}
+        return fields | {"coef": np.asarray(dense(self.coef_), np.float64), "intercept": self.intercept_}
 
     def _restore(self, state: Fields) -> None:
         if state["basis"] is not None:
@@ -211,15 +218,18 @@ class WithInference(PlaneRegressor):
         return self._uncertainty
 
     @property
+    @query
     def coef_stderr_(self) -> Array:
         """The standard errors of `coef_`. NaN where the data does not determine a coefficient."""
         return self._squeezed(np.outer(self._known().deviations, self._known().unit_errors[:-1]))
 
     @property
+    @query
     def intercept_stderr_(self) -> Any:
         """The standard error of `intercept_`."""
         return self._squeezed(self._known().deviations * self._known().unit_errors[-1])
 
+    @query
     def summary(self, level: float = 0.95, target: int | None = None) -> RegressionSummary:
         """The coefficients with their errors, tests and confidence intervals, and R² and F.
 

@@ -11,8 +11,8 @@ from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from nearline.estimators.least_squares import Ridge, penalties, solve_each
-from nearline.estimators.neighbors.scoring import UNWEIGHTED, Scorer, is_routing_enabled, rows_of
 from nearline.estimators.planes import PlaneRegressor, summary_of
+from nearline.estimators.scorers import UNWEIGHTED, Scorer, is_routing_enabled, rows_of, splits_of
 from nearline.linear.least_squares import Solver
 from nearline.linear.leave_one_out import left_out_residuals, left_out_squares
 from nearline.linear.summarise import Sample, summarise
@@ -22,6 +22,7 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import Parts
 from nearline.runtime.saved import Fields
+from nearline.runtime.sharing import query, refit
 
 
 class _Echo(RegressorMixin, BaseEstimator):
@@ -107,6 +108,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
         """Choose alpha and fit, with arguments as in `Ridge.fit`. `groups` goes to the splitter.
 
@@ -142,6 +144,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
             self._warn_of_dependence(solver)
         return self
 
+    @query
     def get_metadata_routing(self) -> MetadataRouter:
         """What `fit` passes on to the scorer and the splitter, for scikit-learn's metadata routing."""
         return (
@@ -208,7 +211,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         scorer = Scorer(self._scorer())
         numbers = np.arange(sample.design.count)
         scores = []
-        for train, test in check_cv(self.cv).split(*indexable(X, y), **for_splitter):
+        for train, test in splits_of(check_cv(self.cv), *indexable(X, y), **for_splitter):
             summary = summarise(sample.take(train))
             solver = Solver(summary, self.fit_intercept)
             rows = numbers[test]

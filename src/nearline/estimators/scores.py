@@ -1,38 +1,56 @@
-"""scikit-learn's `score` methods, which would gather Dask input."""
+"""scikit-learn's `score` methods, which would gather Dask input and look behind masks."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
-from nearline.estimators.targets import check_some_weight, class_targets, numeric_targets, row_weights
+from nearline.estimators.targets import (
+    check_some_weight,
+    class_targets,
+    exact_labels,
+    numeric_targets,
+    row_weights,
+)
 from nearline.linear.summary import Summary
-from nearline.runtime.arrays import Array
+from nearline.runtime.alerts import sparing_filters
+from nearline.runtime.arrays import Array, refuse_masked
 from nearline.runtime.parts import is_dask
+from nearline.runtime.sharing import query
 
 
 class Classifier(ClassifierMixin):
+    @query
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict(X)` for the labels `y`."""
         if not is_dask(X):
-            return float(super().score(X, y, sample_weight))
+            return _in_memory(accuracy_score, exact_labels(y, "y"), self.predict(X), sample_weight)
         right, total = _fold(self.predict(X), y, sample_weight, _hits, np.add)
         check_some_weight(total)
         return float(right / total)
 
 
 class Regressor(RegressorMixin):
+    @query
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of `predict(X)` for the targets `y`, averaged over several."""
         if not is_dask(X):
-            return float(super().score(X, y, sample_weight))
+            return _in_memory(r2_score, y, self.predict(X), sample_weight)
         squares, summary = _fold(
             self.predict(X), y, sample_weight, _errors, lambda a, b: (a[0] + b[0], a[1].merge(b[1]))
         )
         check_some_weight(summary.weights[0])
         spread = summary.remainder**2
         return float(np.mean(1 - np.divide(squares, spread, out=(squares > 0) * 1.0, where=spread > 0)))
+
+
+def _in_memory(measure: Callable[..., float], y: Any, predictions: Array, sample_weight: Any) -> float:
+    refuse_masked(y, "y")
+    refuse_masked(sample_weight, "sample_weight")
+    with sparing_filters():
+        return float(measure(y, predictions, sample_weight=sample_weight))
 
 
 def _fold(

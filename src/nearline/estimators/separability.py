@@ -15,7 +15,7 @@ from nearline.linear.hulls import TooHard
 from nearline.linear.summarise import MOST_VALUES
 from nearline.linear.witnesses import Points
 from nearline.runtime import arguments
-from nearline.runtime.alerts import warn
+from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array, check_finite, real_array
 from nearline.runtime.threads import thread_count
 
@@ -86,7 +86,8 @@ def check_separability(X: Any, y: Any, *, max_margin: bool = False, n_jobs: int 
                 f"sparse X is made dense here, and the limit is {MOST_VALUES:,} cells; got {X.shape}"
             )
         X = X.toarray()
-    X = real_array(check_array(real_array(X, "X"), ensure_all_finite=False, input_name="X"), "X")
+    with sparing_filters():
+        X = real_array(check_array(real_array(X, "X"), ensure_all_finite=False, input_name="X"), "X")
     check_finite(X, "X")
     classes, codes = number_classes(class_targets("check_separability", y, len(X)))
     points, labels = Points(Design(X, threads=thread_count(n_jobs))), classes.tolist()

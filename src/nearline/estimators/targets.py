@@ -1,12 +1,22 @@
 """Checks of the targets and weights given to `fit`."""
 
+from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.alerts import sparing_filters
+from nearline.runtime.arrays import (
+    LARGEST_EXACT_INTEGER,
+    Array,
+    check_finite,
+    is_plain,
+    real_array,
+    refuse_masked,
+)
 from nearline.runtime.text import listed
 
 
@@ -14,28 +24,81 @@ def _targets(model: object, y: Any, rows: int, dtype: Any) -> Array:
     if y is None:
         name = model if isinstance(model, str) else type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked cells; drop their rows")
-    targets: Array = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    refuse_masked(y, "y")
+    targets: Array = y
+    if not (is_plain(y, dimensions=1) or is_plain(y, dimensions=2)):
+        with sparing_filters():
+            targets = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
     if len(targets) != rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}")
     return targets
+
+
+def _one_column(targets: Array) -> Array:
+    with sparing_filters():
+        return column_or_1d(targets, warn=True)
+
+
+def exact_labels(labels: Any, name: str) -> Any:
+    """The labels as they are, or as an integer array where they are integers that might be taken for floats.
+
+    That befalls pandas' nullable integers, and lists that mix types. Beyond 2⁵³, two labels could then become one.
+    """
+    refuse_masked(labels, name)
+    is_sequence = isinstance(labels, list | tuple)
+    if not (is_sequence or type(labels).__module__.startswith("pandas")):
+        return labels
+    with sparing_filters():
+        values = np.asarray(labels)
+        if values.dtype.kind in "iu":
+            return values
+        is_large = values.dtype.kind == "f" and (np.abs(values) >= LARGEST_EXACT_INTEGER).any()
+        if not (is_large or values.dtype.kind == "O"):
+            return labels
+        cells = np.asarray(labels, object)
+    if not all(map(_is_whole, cells.flat)) or not any(isinstance(cell, Integral) for cell in cells.flat):
+        return labels
+    integers = [int(cell) for cell in cells.flat]
+    for dtype in (np.int64, np.uint64):
+        with suppress(OverflowError):
+            return np.array(integers, dtype).reshape(cells.shape)
+    raise ValueError(f"{name} holds labels that no one 64-bit integer type can hold; give them as text")
+
+
+def _is_whole(cell: object) -> bool:
+    if isinstance(cell, float):
+        return cell.is_integer()
+    return isinstance(cell, Integral) and not isinstance(cell, bool)
+
+
+def check_comparable(labels: Array, classes: Array) -> None:
+    """Refuse two types of label that NumPy would compare as floats, where that could make two labels one."""
+    if labels.dtype == classes.dtype or labels.dtype.kind not in "iuf" or classes.dtype.kind not in "iuf":
+        return
+    if np.result_type(labels, classes).kind != "f":
+        return
+    for each in (labels, classes):
+        if each.dtype.kind != "f" and max(-int(each.min()), int(each.max())) > LARGEST_EXACT_INTEGER:
+            raise ValueError(
+                f"the labels are {labels.dtype} and the classes {classes.dtype}, and some are too large to be "
+                "compared exactly; give them all one integer type"
+            )
 
 
 def numeric_targets(model: object, y: Any, rows: int, several: bool = True) -> Array:
     """Finite float64 targets, (rows,) or (rows, outputs). It may be `y` itself."""
     targets = real_array(_targets(model, y, rows, "numeric"), "y")
     if targets.ndim == 2 and not several:
-        targets = column_or_1d(targets, warn=True)
+        targets = _one_column(targets)
     check_finite(targets, "y")
     return targets.astype(np.float64, copy=False)
 
 
 def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Array:
     """Class labels, (rows,), or (rows, outputs) where `several` are allowed."""
-    labels = _targets(model, y, rows, None)
+    labels = _targets(model, exact_labels(y, "y"), rows, None)
     if labels.ndim == 2 and (labels.shape[1] == 1 or not several):
-        labels = column_or_1d(labels, warn=True)
+        labels = _one_column(labels)
     if labels.dtype.kind == "f":
         check_finite(labels, "y")
     elif labels.dtype.kind == "O":
@@ -45,7 +108,8 @@ def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Ar
                     f"y has no label (NaN or None) at row {place // labels[:1].size}; drop that row"
                 )
     if labels.dtype.kind not in "biuU":
-        check_classification_targets(labels)
+        with sparing_filters():
+            check_classification_targets(labels)
     return labels
 
 
@@ -70,6 +134,7 @@ def number_classes(labels: Array) -> tuple[Array, Array]:
 
 def continued_classes(classes: Any, known: Array | None) -> Array:
     """For `partial_fit`, whose `classes` must be those `known` from its first call."""
+    classes = exact_labels(classes, "classes")
     if known is None:
         if classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit")
@@ -80,8 +145,10 @@ def continued_classes(classes: Any, known: Array | None) -> Array:
 
 
 def places_among(classes: Array, labels: Array) -> Array:
-    if len(unknown := np.setdiff1d(labels, classes)):
-        raise ValueError(f"y holds labels that are not in classes: {listed(unknown)}")
+    check_comparable(labels, classes)
+    is_known = np.isin(labels, classes)
+    if not is_known.all():
+        raise ValueError(f"y holds labels that are not in classes: {listed(np.unique(labels[~is_known]))}")
     return np.searchsorted(classes, labels)
 
 

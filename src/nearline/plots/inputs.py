@@ -1,6 +1,7 @@
 """Checks of what a picture is given, and questions to a model about points that are not the user's rows."""
 
-import warnings
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from nearline.estimators.targets import exact_labels
 from nearline.linear.summarise import MOST_VALUES
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arguments import ArgumentError
 from nearline.runtime.arrays import Array, check_finite, real_array
 from nearline.runtime.text import counted, listed, quoted
@@ -87,7 +90,7 @@ def read_numbers(y: Any, name: str, count: int | None = None) -> Array:
 
 def read_codes(y: Any, classes: Array, count: int) -> Array:
     """Each label's place among the model's `classes`."""
-    labels = _vector(np.asarray(y), "y", count)
+    labels = _vector(np.asarray(exact_labels(y, "y")), "y", count)
     if (codes := places(labels, classes)).min() < 0:
         row = int(codes.argmin())
         raise ValueError(
@@ -104,15 +107,21 @@ def places(labels: Array, classes: Array) -> Array:
 
 def ask(model: Any, method: str, points: Array, like: Rows, **options: Any) -> Array:
     """A method's answer for `points`, whose columns are those of the user's rows."""
-    if hasattr(model, "feature_names_in_") and like.frame is not None:
-        # A pipeline may pick its columns by name. pandas and Polars take a dict, and Arrow has a method for it.
-        build = getattr(like.frame, "from_pydict", like.frame)
-        return np.asarray(
-            getattr(model, method)(build(dict(zip(like.names, points.T, strict=True))), **options)
-        )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
+    if not hasattr(model, "feature_names_in_"):
         return np.asarray(getattr(model, method)(points, **options))
+    # The model expects its names, and a pipeline may pick its columns by them.
+    frame = like.frame or _usual_frame()
+    build = getattr(
+        frame, "from_pydict", frame
+    )  # pandas and Polars take a dict, and Arrow has a method for it
+    with sparing_filters():
+        table = build(dict(zip(like.names, points.T, strict=True)))
+    return np.asarray(getattr(model, method)(table, **options))
+
+
+def _usual_frame() -> Any:
+    """A class of data frame, for a user who gave none: pandas', which every model takes, if it is installed."""
+    return import_module("pandas").DataFrame if find_spec("pandas") else import_module("pyarrow").Table
 
 
 def within_reach(model: Any, points: Array, like: Rows) -> Array:

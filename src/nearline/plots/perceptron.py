@@ -1,5 +1,6 @@
 """`perceptron_updates`."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def perceptron_updates(model: Any, X: Any, y: Any, *, ax: Axes | None = None) ->
     chosen = np.linspace(0, count - 1, min(count, _MOST_UPDATES)).round().astype(np.intp)
     numbers = chosen + 1 + model.n_updates_ - count  # after `partial_fit`, the trace is that of the last call
     planes = np.column_stack([model.trace_["coef"][chosen], model.trace_["intercept"][chosen]])
-    planes = np.vstack([planes, np.append(model.coef_, model.intercept_)])
+    planes = np.vstack([planes, np.append(copy(model).densify().coef_, model.intercept_)])
 
     ax = axes(ax)
     if model.basis_ is None:

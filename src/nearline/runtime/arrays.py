@@ -1,6 +1,9 @@
 """Checks and conversions that every array passes before a kernel sees it."""
 
 import math
+from collections import deque
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +17,9 @@ Array: TypeAlias = NDArray[Any]
 LINE_BYTES = 64
 # Its multiples, modulo 1, are spread as evenly as any can be, and keep in step with no grid.
 GOLDEN = (math.sqrt(5) - 1) / 2
-_LARGEST_EXACT_INTEGER = 2**53
+LARGEST_EXACT_INTEGER = 2**53  # of float64
+_CONTAINERS = (list, tuple, deque, np.ndarray)
+_MOST_DIMENSIONS = 64  # of a NumPy array
 
 
 def frozen(array: ArrayLike, dtype: Any = None) -> Array:
@@ -36,10 +41,40 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
+def is_plain(values: Any, dimensions: int) -> bool:
+    """Whether `values` is a non-empty NumPy array of real numbers, which needs no conversion.
+
+    scikit-learn's checks would pass it as it is, and cost more than the prediction of a row.
+    """
+    if type(values) is not np.ndarray:
+        return False
+    return values.ndim == dimensions and values.dtype.kind in "biuf" and values.size > 0
+
+
+def refuse_masked(values: object, name: str) -> None:
+    """Refuse a masked cell, also inside lists, where NumPy would take the value that the mask hides."""
+    if type(values) is np.ndarray and values.dtype.kind != "O":
+        return
+    level = [values]
+    for _ in range(_MOST_DIMENSIONS):
+        kinds = set(map(type, level))
+        if not any(issubclass(kind, _CONTAINERS) for kind in kinds):
+            return
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) and any(map(np.ma.is_masked, level)):
+            raise ValueError(f"{name} has masked cells; fill them or drop their rows")
+        level = list(chain.from_iterable(map(_members, level)))
+
+
+def _members(value: Any) -> Iterable[object]:
+    """The Python objects directly inside a container, and none for anything else."""
+    if isinstance(value, np.ndarray):
+        return value.flat if value.dtype.kind == "O" else ()
+    return value if isinstance(value, _CONTAINERS) else ()
+
+
 def real_array(values: ArrayLike, name: str) -> Array:
     """`values` as an array of booleans, integers or floats."""
-    if type(values) is not np.ndarray and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked cells; fill them or drop their rows")
+    refuse_masked(values, name)
     array = np.asarray(values)
     if array.dtype.kind in "biuf":
         return array
@@ -69,7 +104,7 @@ def check_finite(array: Any, name: str, first_row: int = 0) -> None:
         if not is_finite(array):
             cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
             _refuse(array[cell], (first_row + cell[0], *cell[1:]) if cell else cell, name)
-    elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > _LARGEST_EXACT_INTEGER:
+    elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > LARGEST_EXACT_INTEGER:
         with np.errstate(invalid="ignore"):
             rounded = array.astype(np.float64).astype(array.dtype) != array
         if rounded.any():

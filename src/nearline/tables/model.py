@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearline.runtime import arguments
-from nearline.runtime.alerts import warn
+from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields
+from nearline.runtime.sharing import query, update
 from nearline.tables.answer_tables import as_one_table, as_tables
 from nearline.tables.budget import Budget
 from nearline.tables.candidates import NAMES, entrants, sole_task
@@ -141,6 +142,7 @@ class TableModel(BaseEstimator):
         self.na = na
         self.seed = seed
 
+    @update
     def fit(
         self,
         table: Any,
@@ -251,6 +253,7 @@ class TableModel(BaseEstimator):
         na = [*many(self.na), *many(na)]
         return self._predictor.answers(table, wishes, na, reading, Budget.of(memory), cluster)
 
+    @query
     def predict(self, table: Any, **options: Any) -> Array:
         """A prediction for each row, of shape (n_rows,), masked for a bad row that is skipped.
 
@@ -276,6 +279,7 @@ class TableModel(BaseEstimator):
             raise ValueError("a lazy result runs where it is computed, so cluster does not apply")
         return copy(self)  # so that a later fit changes no result that is yet to be computed
 
+    @query
     def predict_table(
         self,
         table: Any,
@@ -300,6 +304,7 @@ class TableModel(BaseEstimator):
             return map_frames(partial(self._for_workers(options)._predicted_frame, wishes, options), table)
         return as_one_table(self._predicted_blocks(table, wishes, **options))
 
+    @query
     def _predicted_blocks(self, table: Any, wishes: Wishes, **options: Any) -> Iterator[pa.Table]:
         return as_tables(self._answers(table, wishes, **options), self.classes_)
 
@@ -307,13 +312,16 @@ class TableModel(BaseEstimator):
         import pandas as pd
 
         table = as_one_table(self._predicted_blocks(frame, wishes, **options))
-        return table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(frame.index)
+        with sparing_filters():
+            return table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(frame.index)
 
+    @query
     def evaluate(self, table: Any, **options: Any) -> Fields:
         """Score the model on a table that has the target. The result is the object of `nearline evaluate --json`."""
         answers = self._answers(table, Wishes(target=True), **options)
         return evaluate(self._predictor, answers, self.scoring_, self._guess)
 
+    @query
     def summary(self) -> Fields:
         """The comparison, settings, columns and equations: the object of `nearline inspect --json`."""
         summary = self._summary_without_equations()
@@ -343,6 +351,7 @@ class TableModel(BaseEstimator):
     def __getstate__(self) -> Fields:
         return {name: value for name, value in super().__getstate__().items() if name != "_outcome"}
 
+    @query
     def _saved(self) -> tuple[Fields, Fields]:
         check_is_fitted(self)
         summary = {name: getattr(self, f"{name}_") for name in _SUMMARY}

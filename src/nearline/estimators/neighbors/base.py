@@ -13,6 +13,7 @@ from nearline.estimators.neighbors.metrics import effective_metric, search_metri
 from nearline.estimators.rows import Block, TargetReader
 from nearline.runtime import arguments
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import snapshot
 from nearline.runtime.threads import thread_count
 from nearline.search.build import build_index
 from nearline.search.candidates import Candidates
@@ -56,9 +57,11 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         return getattr(self, name, None)
 
     def _input(self, X: Any, reset: bool) -> Any:
+        if type(X) is np.ndarray:
+            return super()._input(X, reset)
         if isinstance(X, NeighborsBase):
-            X = X._queries(None)
-        elif hasattr(X, "query_radius") or hasattr(X, "query_ball_point"):  # a tree
+            X = snapshot(X)._queries(None)
+        elif hasattr(type(X), "query_radius") or hasattr(type(X), "query_ball_point"):  # a tree
             X = np.asarray(X.data)
         elif (
             self.metric == "precomputed"

@@ -10,11 +10,12 @@ from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.voting import Holdout, Voting
 from nearline.estimators.rows import Block
 from nearline.estimators.scores import Classifier
-from nearline.estimators.targets import class_targets, row_weights
+from nearline.estimators.targets import check_comparable, class_targets, exact_labels, row_weights
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields, saved_array, saved_labels
+from nearline.runtime.sharing import refit, update
 from nearline.runtime.text import listed
 from nearline.search import votes
 from nearline.search.votes import Ballots
@@ -29,6 +30,7 @@ class ClassVoting(Classifier, Voting):
         tags.classifier_tags.multi_label = True
         return tags
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Remember `X`, (n_samples, n_features), and its labels `y`, (n_samples,) or (n_samples, n_outputs).
 
@@ -214,6 +216,7 @@ class ClassVoting(Classifier, Voting):
 
 
 class GrowingClassVoting(ClassVoting):
+    @update
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, with the same answers as one `fit` on all of them. New labels may come at any time.
 
@@ -245,6 +248,7 @@ class GrowingClassVoting(ClassVoting):
 def _joined_classes(y: Array, announced: Any, known: list[Array] | None = None) -> list[Array]:
     """For each output, the sorted labels of all three."""
     joined = [np.unique(column) for column in y.reshape(len(y), -1).T]
+    announced = exact_labels(announced, "classes") if y.ndim == 1 else announced
     for more in (announced if announced is None or y.ndim == 2 else [announced], known):
         if more is None:
             continue
@@ -253,5 +257,6 @@ def _joined_classes(y: Array, announced: Any, known: list[Array] | None = None) 
         for output, labels in enumerate(map(np.asarray, more)):
             if isinstance(labels.flat[0], str) != isinstance(joined[output][0], str):
                 raise ValueError("y and the classes mix text with numbers")
+            check_comparable(joined[output], labels)
             joined[output] = np.union1d(labels, joined[output])
     return joined

@@ -12,6 +12,7 @@ from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
+from nearline.runtime.sharing import query
 
 
 class _RadiusVoting(RadiusQueries, Voting):
@@ -65,6 +66,7 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
         self._keep_arguments(locals())
 
     @property
+    @query
     def outlier_label_(self) -> list[Any] | None:
         classes, given = self._classes, self.outlier_label
         if isinstance(given, str) and given == "most_frequent":

@@ -15,11 +15,13 @@ from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.sharing import refit, update
 from nearline.search import votes
 from nearline.search.votes import Ballots
 
 
 class Averaging(Regressor, Voting):
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Remember `X`, (n_samples, n_features), and its targets `y`, (n_samples,) or (n_samples, n_outputs).
 
@@ -98,6 +100,7 @@ class Averaging(Regressor, Voting):
 
 
 class GrowingAveraging(Averaging):
+    @update
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows, with the same answers as one `fit` on all of them."""
         if not self.__sklearn_is_fitted__():

@@ -1,72 +1,18 @@
 """Scoring ballots that are already cast, as scikit-learn would score the model that cast them."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from nearline.estimators.neighbors.folds import Part, in_order
-from nearline.runtime.alerts import warn
+from nearline.estimators.scorers import Scorer, rows_of
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array
-from nearline.runtime.saved import Fields
 from nearline.search.votes import Ballots
 
 _JACKKNIFE_PARTS = 20
-UNWEIGHTED = "the scoring function takes no sample_weight, so the scores are not weighted"
-
-
-def is_routing_enabled() -> bool:
-    """Whether scikit-learn's metadata routing is on."""
-    return bool(get_config()["enable_metadata_routing"])
-
-
-def rows_of(values: Any, rows: Array | slice) -> Any:
-    """Some rows of an array, sparse matrix, data frame or list, in the same kind of container."""
-    if isinstance(rows, slice) and rows == slice(None):
-        return values
-    (values,) = indexable(values)
-    if hasattr(values, "iloc"):  # pandas
-        return values.iloc[rows]
-    if isinstance(values, list | tuple):
-        return [values[row] for row in np.arange(len(values))[rows]]
-    if hasattr(values, "take") and not isinstance(values, np.ndarray):  # Arrow
-        return values.take(rows)
-    return values[rows]
-
-
-class Scorer:
-    """One fit's use of a scikit-learn scorer. If that cannot take weights, it is called without, after a warning.
-
-    A scorer object does not publish whether its metric takes weights, so the first call finds out.
-    """
-
-    def __init__(self, scorer: Callable[..., Any]) -> None:
-        self._scorer = scorer
-        self._takes_weights = True
-
-    def declines_weights(self) -> bool:
-        """Whether metadata routing is on, and the scorer has asked not to be given `sample_weight`."""
-        if not is_routing_enabled():
-            return False
-        requests = get_routing_for_object(self._scorer).score.requests
-        return requests.get("sample_weight") not in (None, True, "sample_weight")
-
-    def __call__(self, model: Any, X: Any, y: Any, metadata: Fields) -> float:
-        if self._takes_weights and "sample_weight" in metadata:
-            try:
-                return float(self._scorer(model, X, y, **metadata))
-            except TypeError as error:
-                if "unexpected keyword argument 'sample_weight'" not in str(error):
-                    raise
-            self._takes_weights = False
-            warn(UNWEIGHTED)
-        others = {name: value for name, value in metadata.items() if name != "sample_weight"}
-        return float(self._scorer(model, X, y, **others))
 
 
 class HeldOut(NamedTuple):
@@ -121,7 +67,8 @@ class _Replay(BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         measure = accuracy_score if is_classifier(self.model) else r2_score
-        return float(measure(y, self.predict(X), sample_weight=sample_weight))
+        with sparing_filters():
+            return float(measure(y, self.predict(X), sample_weight=sample_weight))
 
 
 def score(
@@ -141,7 +88,8 @@ def score(
     else:
         unit = np.ldexp(1.0, -np.frexp(np.abs(targets).max(axis=0))[1])  # keeps the squares in range
         targets, guesses = targets * unit, guesses * unit
-        total = float(r2_score(targets, guesses, sample_weight=weights))
+        with sparing_filters():
+            total = float(r2_score(targets, guesses, sample_weight=weights))
         variances = np.average((targets - np.average(targets, 0, weights)) ** 2, 0, weights)
         each = ((guesses - targets) ** 2 / np.where(variances > 0, variances, np.inf)).mean(axis=1)
     if units is None:

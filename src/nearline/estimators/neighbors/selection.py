@@ -15,12 +15,15 @@ from nearline.estimators.neighbors.classification import ClassVoting
 from nearline.estimators.neighbors.folds import Part, in_order, left_out_parts, split_parts
 from nearline.estimators.neighbors.knn import NearestVoting
 from nearline.estimators.neighbors.regression import Averaging
-from nearline.estimators.neighbors.scoring import HeldOut, Scorer, rows_of, score
+from nearline.estimators.neighbors.scoring import HeldOut, score
 from nearline.estimators.neighbors.weighting import Weighting
+from nearline.estimators.scorers import Scorer, rows_of, splits_of
+from nearline.estimators.targets import exact_labels
 from nearline.runtime import arguments
-from nearline.runtime.alerts import warn
+from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.saved import Fields
+from nearline.runtime.sharing import refit
 from nearline.runtime.threads import run, thread_count
 
 _USUAL_K = tuple(range(1, 31))
@@ -45,6 +48,7 @@ class _Choosing(NearestVoting):
             raise ValueError(f"{name} is empty")
         return values
 
+    @refit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every candidate, then fit the best on all of `X`, (n_samples, n_features), and `y`.
 
@@ -92,6 +96,7 @@ class _Choosing(NearestVoting):
     def _folds(self, X: Any, groups: Any) -> tuple[list[tuple[Callable[[int], list[Part]], Any, Any]], int]:
         """Each fold's search, rows and units, and the fewest rows that any can learn from."""
         count = X.shape[0]
+        groups = exact_labels(groups, "groups")
         if groups is not None and np.shape(groups) != (count,):
             raise ValueError(f"groups must have the shape ({count},); got {np.shape(groups)}")
         units = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -101,9 +106,12 @@ class _Choosing(NearestVoting):
             return [(partial(left_out_parts, self, X, units), slice(None), units)], room
         y = self._labels_of(self._targets)
         is_grouped = groups is not None and isinstance(self.cv, int | np.integer)
-        splitter = GroupKFold(self.cv) if is_grouped else check_cv(self.cv, y, classifier=is_classifier(self))
+        with sparing_filters():
+            splitter = (
+                GroupKFold(self.cv) if is_grouped else check_cv(self.cv, y, classifier=is_classifier(self))
+            )
         numbers = np.arange(count)
-        splits = [(numbers[train], numbers[test]) for train, test in splitter.split(X, y, groups)]
+        splits = [(numbers[train], numbers[test]) for train, test in splits_of(splitter, X, y, groups)]
         if not splits or not all(len(test) for _, test in splits):
             raise ValueError("cv gives no split, or one that holds out no row")
         room = min(int(np.sum(np.asarray(can_vote)[train])) for train, _ in splits)

@@ -10,9 +10,11 @@ from nearline.estimators.neighbors.queries import MODES, NearestQueries, RadiusQ
 from nearline.runtime import arguments
 from nearline.runtime.parts import is_dask
 from nearline.runtime.saved import Fields
+from nearline.runtime.sharing import refit, snapshot, update
 
 
 class _Unsupervised(NeighborsBase):
+    @refit
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored."""
         self._forget()
@@ -71,6 +73,7 @@ class NearestNeighbors(NearestQueries, RadiusQueries, _Unsupervised):
     ) -> None:
         self._keep_arguments(locals())
 
+    @update
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows, which are numbered after the others. The answers are those of one `fit` on all rows."""
         if not self.__sklearn_is_fitted__():
@@ -171,7 +174,7 @@ def _own_graph(
     X: Any, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
 ) -> tuple[Any, Any]:
     """A fitted model, and the queries that give the graph of its own rows."""
-    model = X if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
+    model = snapshot(X) if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     for name, value in metric.items():
         if value is not (own := model._setting(name)) and value != own:
             raise ValueError(f"Got {value} for {name}, while the estimator has {own} for the same parameter.")

@@ -61,12 +61,12 @@ class Voting(NeighborsBase):
         return Weighting(self._setting("weights"), self.bandwidth, self.temperature)
 
     def _keep_rows(self, targets: Array, weights: Array | None) -> None:
-        if weights is not None and weights.max() > 1e290:
-            raise ValueError("sample_weight is too large to be added up; scale it down")
+        _check_summable(weights)
         self._targets, self._sample_weights = targets.copy(), None if weights is None else weights.copy()
         self._has_silent_rows = weights is not None and not weights.all()
 
     def _add_rows(self, targets: Array, weights: Array | None) -> None:
+        _check_summable(weights)
         used = self.n_samples_fit_
         self._targets = _appended(self._targets, used, targets)
         if weights is not None or self._sample_weights is not None:
@@ -235,7 +235,13 @@ def _voters(
     return nearest_voters(among, queries, question.k, question.include_ties, spare)
 
 
+def _check_summable(weights: Array | None) -> None:
+    if weights is not None and weights.max() > 1e290:
+        raise ValueError("sample_weight is too large to be added up; scale it down")
+
+
 def _appended(room: Array, used: int, more: Array) -> Array:
+    """`more` after the first `used` rows. Spare room is filled in place, where no earlier state of the model looks."""
     if used + len(more) > len(room) or not room.flags.writeable:
         return np.concatenate([room[:used], more, np.zeros_like(room[:used])])
     room[used : used + len(more)] = more
