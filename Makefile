@@ -15,7 +15,7 @@ test: $(VENV)/with-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # The exactness tests again: without this processor's own instructions, and with every access checked.
-EXACTNESS = tests/search/test_bounds.py tests/search/test_exactness.py \
+EXACTNESS = tests/search/filters/test_bounds.py tests/search/indexes/test_exactness.py \
 	-k "(bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100)"
 test-kernels: test-generic test-bounds
 test-generic: $(VENV)/with-dev

@@ -6,7 +6,7 @@ import platform
 import sys
 from importlib import metadata
 
-from benchmarks import processor
+from benchmarks.harness import processor
 
 PACKAGES = [
     "numpy",
@@ -36,8 +36,10 @@ def main():
         os.environ.update(processor.AVX2_ENVIRONMENT)
 
     # Only now, because NumPy reads those switches as it loads.
-    from benchmarks import beyond_search, classifiers, harness, neighbours, processes, regression, scaling
-    from benchmarks.timing import THREADS
+    from benchmarks import processes, scaling
+    from benchmarks.harness import race as harness
+    from benchmarks.harness.timing import THREADS
+    from benchmarks.rows import beyond_search, classifiers, neighbours, regression
 
     def is_chosen(name):
         return not options.words or any(word in name for word in options.words)

@@ -12,10 +12,10 @@ from pyarrow import csv
 from sklearn.base import clone, is_classifier
 
 import nearline as nl
-from benchmarks.timing import timed
-from nearline.tables.problem import Roles, read_problem
-from nearline.tables.reading import Reading
-from nearline.tables.sources import read_table
+from benchmarks.harness.timing import timed
+from nearline.tables.columns.problem import Roles, read_problem
+from nearline.tables.reading.options import Reading
+from nearline.tables.reading.sources import read_table
 
 ROWS, COLUMNS, QUERIES = 10_000, 10, 1000
 MODELS = [

@@ -10,7 +10,7 @@ import numpy as np
 
 import nearline
 from benchmarks import data
-from benchmarks.timing import timed
+from benchmarks.harness.timing import timed
 
 FIRST_QUERY = "import numpy, nearline; nearline.KDTree(numpy.random.rand(1000, 3)).query([0.5, 0.5, 0.5])"
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import nearline
-from benchmarks.timing import timed
+from benchmarks.harness.timing import timed
 
 COLUMNS, GROUP_ROWS = 50, 250_000
 SLOPES = np.linspace(-1, 1, COLUMNS)

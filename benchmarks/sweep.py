@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 import nearline
-from benchmarks import peers
-from benchmarks.libraries import search_module
-from benchmarks.timing import check_threads
+from benchmarks.harness.libraries import search_module
+from benchmarks.harness.timing import check_threads
+from benchmarks.rows import peers
 
 KINDS = {
     "uniform": lambda rng, n, d: rng.random((n, d)),

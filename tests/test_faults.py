@@ -71,7 +71,7 @@ def test_a_model_answers_alike_in_joblibs_processes():
 def test_four_processes_can_start_on_an_empty_kernel_cache(tmp_path):
     code = """
         import numpy
-        from nearline.search.candidates import Candidates, Neighbourhoods
+        from nearline.search.results.candidates import Candidates, Neighbourhoods
         a, b = (Candidates(Neighbourhoods.of_table(numpy.array([d]), numpy.array([r]))) for d, r in
                 (([1.0, 4.0], [0, 1]), ([2.0, 3.0], [2, 3])))
         print(a.merge(b, 3).found.rows)

@@ -66,7 +66,7 @@ def test_an_interrupt_is_not_lost_while_a_kernel_is_compiled(tmp_path):
                 time.sleep(0.1)
             keep(*arguments)
         CPUCodeLibrary._object_compiled_hook = staticmethod(interrupt_once)
-        from nearline.search.nearest import empty_lists, write_lists
+        from nearline.search.results.nearest import empty_lists, write_lists
         signal.signal(signal.SIGINT, signal.default_int_handler)
         for attempt in range(2):
             try:

@@ -7,30 +7,30 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use: scikit-learn alone takes over a second to load.
 _HOMES = {
-    "BasisRegression": "estimators.basis_regression",
-    "BasisRegressionCV": "estimators.basis_regression",
-    "GaussianBasis": "estimators.bases",
-    "GradientDescentRegressor": "estimators.gradient_descent",
+    "BasisRegression": "estimators.linear.regression.basis_regression",
+    "BasisRegressionCV": "estimators.linear.regression.basis_regression",
+    "GaussianBasis": "estimators.linear.bases",
+    "GradientDescentRegressor": "estimators.linear.regression.gradient_descent",
     "KDTree": "spatial.kdtree",
     "KNeighborsClassifier": "estimators.neighbors.knn",
     "KNeighborsClassifierCV": "estimators.neighbors.selection",
     "KNeighborsRegressor": "estimators.neighbors.knn",
     "KNeighborsRegressorCV": "estimators.neighbors.selection",
     "KNeighborsTransformer": "estimators.neighbors.unsupervised",
-    "KernelPerceptron": "estimators.kernel_perceptron",
-    "LinearDiscriminantAnalysis": "estimators.fisher",
-    "LinearRegression": "estimators.least_squares",
+    "KernelPerceptron": "estimators.linear.classification.kernel_perceptron",
+    "LinearDiscriminantAnalysis": "estimators.linear.classification.fisher",
+    "LinearRegression": "estimators.linear.regression.least_squares",
     "NearestNeighbors": "estimators.neighbors.unsupervised",
     "NearlineWarning": "runtime.alerts",
-    "Perceptron": "estimators.perceptron",
-    "PolynomialBasis": "estimators.bases",
+    "Perceptron": "estimators.linear.classification.perceptron",
+    "PolynomialBasis": "estimators.linear.bases",
     "RadiusNeighborsClassifier": "estimators.neighbors.radius",
     "RadiusNeighborsRegressor": "estimators.neighbors.radius",
     "RadiusNeighborsTransformer": "estimators.neighbors.unsupervised",
-    "Ridge": "estimators.least_squares",
-    "RidgeCV": "estimators.ridge_cv",
+    "Ridge": "estimators.linear.regression.least_squares",
+    "RidgeCV": "estimators.linear.regression.ridge_cv",
     "TableModel": "tables.model",
-    "check_separability": "estimators.separability",
+    "check_separability": "estimators.linear.classification.separability",
     "kneighbors_graph": "estimators.neighbors.unsupervised",
     "load": "store.files",
     "radius_neighbors_graph": "estimators.neighbors.unsupervised",
@@ -41,15 +41,26 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if _TYPE_CHECKING:
-    from nearline.estimators.bases import GaussianBasis as GaussianBasis
-    from nearline.estimators.bases import PolynomialBasis as PolynomialBasis
-    from nearline.estimators.basis_regression import BasisRegression as BasisRegression
-    from nearline.estimators.basis_regression import BasisRegressionCV as BasisRegressionCV
-    from nearline.estimators.fisher import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
-    from nearline.estimators.gradient_descent import GradientDescentRegressor as GradientDescentRegressor
-    from nearline.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
-    from nearline.estimators.least_squares import LinearRegression as LinearRegression
-    from nearline.estimators.least_squares import Ridge as Ridge
+    from nearline.estimators.linear.bases import GaussianBasis as GaussianBasis
+    from nearline.estimators.linear.bases import PolynomialBasis as PolynomialBasis
+    from nearline.estimators.linear.classification.fisher import (
+        LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
+    )
+    from nearline.estimators.linear.classification.kernel_perceptron import (
+        KernelPerceptron as KernelPerceptron,
+    )
+    from nearline.estimators.linear.classification.perceptron import Perceptron as Perceptron
+    from nearline.estimators.linear.classification.separability import (
+        check_separability as check_separability,
+    )
+    from nearline.estimators.linear.regression.basis_regression import BasisRegression as BasisRegression
+    from nearline.estimators.linear.regression.basis_regression import BasisRegressionCV as BasisRegressionCV
+    from nearline.estimators.linear.regression.gradient_descent import (
+        GradientDescentRegressor as GradientDescentRegressor,
+    )
+    from nearline.estimators.linear.regression.least_squares import LinearRegression as LinearRegression
+    from nearline.estimators.linear.regression.least_squares import Ridge as Ridge
+    from nearline.estimators.linear.regression.ridge_cv import RidgeCV as RidgeCV
     from nearline.estimators.neighbors.knn import KNeighborsClassifier as KNeighborsClassifier
     from nearline.estimators.neighbors.knn import KNeighborsRegressor as KNeighborsRegressor
     from nearline.estimators.neighbors.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
@@ -63,9 +74,6 @@ if _TYPE_CHECKING:
     )
     from nearline.estimators.neighbors.unsupervised import kneighbors_graph as kneighbors_graph
     from nearline.estimators.neighbors.unsupervised import radius_neighbors_graph as radius_neighbors_graph
-    from nearline.estimators.perceptron import Perceptron as Perceptron
-    from nearline.estimators.ridge_cv import RidgeCV as RidgeCV
-    from nearline.estimators.separability import check_separability as check_separability
     from nearline.report.page import write_report as write_report
     from nearline.runtime.alerts import NearlineWarning as NearlineWarning
     from nearline.spatial.kdtree import KDTree as KDTree

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks import timing
-from benchmarks.contestant import Contestant, ContestantError, Work
-from benchmarks.harness import Entry, Row, race
-from benchmarks.libraries import NEARLINE, SCIPY
+from benchmarks.harness import timing
+from benchmarks.harness.contestant import Contestant, ContestantError, Work
+from benchmarks.harness.libraries import NEARLINE, SCIPY
+from benchmarks.harness.race import Entry, Row, race
 
 needs_threads = pytest.mark.skipif(
     timing.THREADS == 1 or not threadpool_info(), reason="there is no thread count to lower"

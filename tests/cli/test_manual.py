@@ -10,7 +10,7 @@ import pytest
 import typer
 
 from nearline.cli.commands import app
-from tests.tables.test_streaming import sales
+from tests.tables.streaming.test_streaming import sales
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import nearline as nl
 from nearline.cluster.collections import map_rows
-from nearline.runtime.threads import thread_count
+from nearline.runtime.parallel.threads import thread_count
 from tests.cluster.rows import cut, frame, problem, unknown
 
 pytestmark = pytest.mark.usefixtures("client")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearline as nl
 from tests.cli.test_manual import command_lines
 from tests.processes import python
-from tests.tables.test_streaming import SMALL, fitted, sales, terms
+from tests.tables.streaming.test_streaming import SMALL, fitted, sales, terms
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_a_dask_frame_is_a_table():
 def test_a_local_cluster_listens_on_loopback_only(run, parts, monkeypatch):
     import psutil
 
-    from nearline.tables import fitting
+    from nearline.tables.selection import fitting
 
     addresses, open_stream = set(), fitting.open_stream
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from nearline.tables.encoding import Encoding
-from nearline.tables.problem import Roles, read_problem
-from nearline.tables.reading import Reading
-from nearline.tables.sources import opened, read_table
-from nearline.tables.tallies import tallied
+from nearline.tables.columns.encoding import Encoding
+from nearline.tables.columns.problem import Roles, read_problem
+from nearline.tables.columns.tallies import tallied
+from nearline.tables.reading.options import Reading
+from nearline.tables.reading.sources import opened, read_table
 from tests.fuzz.running import run
 
 TABLE = pd.DataFrame(

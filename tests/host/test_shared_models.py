@@ -12,7 +12,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 import nearline as nl
-from nearline.runtime import sharing
+from nearline.runtime.parallel import sharing
 from tests.processes import python
 from tests.test_public import members
 
@@ -128,7 +128,8 @@ def test_every_method_and_property_of_a_model_is_a_query_or_an_update():
 def test_a_child_forked_during_an_update_can_update_the_model():
     program = """
         import os, threading
-        from nearline.runtime import alerts, sharing
+        from nearline.runtime import alerts
+        from nearline.runtime.parallel import sharing
 
         class Model:
             @sharing.update

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import nearline as nl
 from nearline import plots
-from nearline.estimators.separability import Separability
+from nearline.estimators.linear.classification.separability import Separability
 from tests.plots.looking import blobs, dots_of, legend_of, lines_of, new_axes, texts_of
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]

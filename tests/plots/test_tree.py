@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nearline import plots
-from nearline.plots.canvas import View
+from nearline.plots.drawing.canvas import View
 from nearline.plots.textbook_tree import Search, build
 from tests.plots.looking import key, lines_of, new_axes, render
 

@@ -152,7 +152,7 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from nearline.tables.predictor import Wishes
+    from nearline.tables.prediction.predictor import Wishes
 
     check_csv_output(output, [model, *table])
     wishes = Wishes(True, interval, reject, explain, keep or ())
@@ -222,10 +222,10 @@ def neighbors(
     reading: dict[str, Any],
 ) -> None:
     """Write the nearest rows of each row, as CSV."""
-    from nearline.tables.budget import Budget
-    from nearline.tables.neighbour_lists import Measure, neighbour_list
-    from nearline.tables.points import latitude_first, read_points
-    from nearline.tables.reading import Reading
+    from nearline.tables.reading.budget import Budget
+    from nearline.tables.reading.options import Reading
+    from nearline.tables.tasks.neighbour_lists import Measure, neighbour_list
+    from nearline.tables.tasks.points import latitude_first, read_points
 
     check_csv_output(output, [table, query or table])
     budget = Budget.of(memory, wants_all_rows=True)
@@ -257,10 +257,10 @@ def separable(
     reading: dict[str, Any],
 ) -> None:
     """Prove whether a plane separates the classes."""
-    from nearline.tables.problem import Roles, read_problem
-    from nearline.tables.reading import Reading
-    from nearline.tables.separable import separability_of
-    from nearline.tables.sources import read_table
+    from nearline.tables.columns.problem import Roles, read_problem
+    from nearline.tables.reading.options import Reading
+    from nearline.tables.reading.sources import read_table
+    from nearline.tables.tasks.separable import separability_of
 
     roles, how = (
         Roles(target, "classification", features, drop or (), categorical or (), na or ()),

@@ -25,7 +25,7 @@ def _heading(model: dict[str, Any]) -> None:
 
 
 def _comparison(model: dict[str, Any]) -> None:
-    from nearline.tables.scores import TITLES, guess_in_words
+    from nearline.tables.scoring.scores import TITLES, guess_in_words
 
     figure = partial(text.figure, has_unit=model["scoring"].startswith("neg_"))
     say()
@@ -96,7 +96,7 @@ def describe_model(model: dict[str, Any]) -> None:
 
 
 def describe_evaluation(found: dict[str, Any]) -> None:
-    from nearline.tables.scores import TITLES, guess_in_words
+    from nearline.tables.scoring.scores import TITLES, guess_in_words
 
     figure = partial(text.figure, has_unit=found["task"] == "regression")
     say(f"{quoted(found['target'])} in {counted(found['n_rows'], 'row')}")

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from nearline.runtime.atomic import descriptor_of
 from nearline.runtime.text import columns_of, printable
-from nearline.tables.files import find_files
+from nearline.tables.reading.files import find_files
 
 STANDARD_OUTPUT = 1  # its descriptor
 _is_standard_output_taken = ContextVar("is_standard_output_taken", default=False)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nearline.cluster.partitions import Partitions, as_task, computed, literal, task
 from nearline.runtime.arrays import refuse_masked
-from nearline.runtime.parts import is_dask
+from nearline.runtime.parallel.parts import is_dask
 
 
 class Split(NamedTuple):

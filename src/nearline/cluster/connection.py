@@ -12,8 +12,8 @@ from typing import Any
 import dask
 import distributed
 
+from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.text import quoted
-from nearline.runtime.threads import thread_count
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60

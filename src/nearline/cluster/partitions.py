@@ -14,8 +14,9 @@ from uuid import uuid4
 import dask
 import distributed
 
-from nearline.runtime import alerts, threads
-from nearline.runtime.parts import Parts, merge_in_tree
+from nearline.runtime import alerts
+from nearline.runtime.parallel import threads
+from nearline.runtime.parallel.parts import Parts, merge_in_tree
 
 T = TypeVar("T")
 R = TypeVar("R")

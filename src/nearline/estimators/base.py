@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearline.runtime import arguments
 from nearline.runtime.alerts import silenced, sparing_filters
 from nearline.runtime.arrays import is_plain, real_array, refuse_masked
-from nearline.runtime.parts import is_dask
+from nearline.runtime.parallel.parts import is_dask
+from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields, saved_array
-from nearline.runtime.sharing import query, update
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -17,7 +17,7 @@ from nearline.estimators.targets import (
 )
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite
-from nearline.runtime.parts import Parts, is_dask
+from nearline.runtime.parallel.parts import Parts, is_dask
 
 TargetReader = Callable[[str, Any, int], Any]  # from the model's name, y and the number of rows
 

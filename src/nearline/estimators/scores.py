@@ -14,11 +14,11 @@ from nearline.estimators.targets import (
     numeric_targets,
     row_weights,
 )
-from nearline.linear.summary import Summary
+from nearline.linear.summary.summary import Summary
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array, refuse_masked
-from nearline.runtime.parts import is_dask
-from nearline.runtime.sharing import query
+from nearline.runtime.parallel.parts import is_dask
+from nearline.runtime.parallel.sharing import query
 
 
 class Classifier(ClassifierMixin):

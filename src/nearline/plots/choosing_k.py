@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from sklearn.base import is_classifier
 
 from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import axes
-from nearline.plots.lettering import Entry, caption, legend, short, three_digits
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import axes
+from nearline.plots.drawing.lettering import Entry, caption, legend, short, three_digits
 
 _MOST_MARKERS = 40  # on a line
 

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
-from nearline.estimators.fisher import LinearDiscriminantAnalysis
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import axes, padded
-from nearline.plots.lettering import Entry, caption, legend, short, three_digits
+from nearline.estimators.linear.classification.fisher import LinearDiscriminantAnalysis
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import axes, padded
+from nearline.plots.drawing.lettering import Entry, caption, legend, short, three_digits
 from nearline.runtime.arrays import Array
 
 

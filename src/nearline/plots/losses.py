@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from nearline.estimators.gradient_descent import GradientDescentRegressor
-from nearline.estimators.mistake_driven import MistakeDriven
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import axes
-from nearline.plots.lettering import caption, note
+from nearline.estimators.linear.classification.mistake_driven import MistakeDriven
+from nearline.estimators.linear.regression.gradient_descent import GradientDescentRegressor
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import axes
+from nearline.plots.drawing.lettering import caption, note
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted
 

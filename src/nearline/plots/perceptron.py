@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from nearline.estimators.perceptron import Perceptron
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import View, axes
-from nearline.plots.lettering import Entry, caption, legend, tag
+from nearline.estimators.linear.classification.perceptron import Perceptron
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import View, axes
+from nearline.plots.drawing.lettering import Entry, caption, legend, tag
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import View, axes
-from nearline.plots.lettering import caption, legend
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import View, axes
+from nearline.plots.drawing.lettering import caption, legend
 from nearline.runtime.arrays import Array
 
 _GRID_SIDE = 400  # a cell is about a pixel of a new figure

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from nearline.estimators.planes import WithInference
-from nearline.linear.extended import norms
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import axes, padded
-from nearline.plots.lettering import caption, legend, note, three_digits
+from nearline.estimators.linear.planes import WithInference
+from nearline.linear.numerics.extended import norms
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import axes, padded
+from nearline.plots.drawing.lettering import caption, legend, note, three_digits
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.plots.canvas import View
+from nearline.plots.drawing.canvas import View
 from nearline.runtime.arrays import Array
 
 

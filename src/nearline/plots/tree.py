@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
 
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import View, axes
-from nearline.plots.lettering import Entry, caption, legend, tag, three_digits
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import View, axes
+from nearline.plots.drawing.lettering import Entry, caption, legend, tag, three_digits
 from nearline.plots.textbook_tree import Node, Search, build
 from nearline.runtime.arrays import Array, real_array
 from nearline.runtime.text import counted

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from nearline.estimators.separability import Separability, check_separability
+from nearline.estimators.linear.classification.separability import Separability, check_separability
 from nearline.estimators.targets import class_targets, number_classes
-from nearline.linear.extended import norms
-from nearline.plots import inputs, marks
-from nearline.plots.canvas import View, axes, padded
-from nearline.plots.lettering import Entry, caption, legend, literal, tag, three_digits
+from nearline.linear.numerics.extended import norms
+from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing.canvas import View, axes, padded
+from nearline.plots.drawing.lettering import Entry, caption, legend, literal, tag, three_digits
 from nearline.runtime.arguments import ArgumentError
 from nearline.runtime.arrays import Array
 

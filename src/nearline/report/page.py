@@ -11,11 +11,11 @@ import numpy as np
 from nearline.report.pictures import pictures
 from nearline.runtime.atomic import replacing
 from nearline.runtime.text import figure, printable
-from nearline.tables.evaluation import confusion
-from nearline.tables.features import Text
-from nearline.tables.fitting import Outcome
+from nearline.tables.columns.features import Text
 from nearline.tables.model import TableModel
-from nearline.tables.scores import TITLES, guess_in_words
+from nearline.tables.prediction.evaluation import confusion
+from nearline.tables.scoring.scores import TITLES, guess_in_words
+from nearline.tables.selection.fitting import Outcome
 
 _WORST_ROWS, _MOST_COLUMNS, _MOST_CLASSES = 10, 12, 30
 _MODELS = {

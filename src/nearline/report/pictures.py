@@ -9,15 +9,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from nearline import plots
-from nearline.estimators.fisher import LinearDiscriminantAnalysis
-from nearline.plots.lettering import short
+from nearline.estimators.linear.classification.fisher import LinearDiscriminantAnalysis
+from nearline.plots.drawing.lettering import short
 from nearline.report.svg import SvgCanvas
 from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array
-from nearline.tables.candidates import CHOOSING_ROWS, Sample, knn_chooser
-from nearline.tables.features import take
-from nearline.tables.fitting import Outcome
-from nearline.tables.learner import has_intervals
+from nearline.tables.columns.features import take
+from nearline.tables.models.candidates import CHOOSING_ROWS, Sample, knn_chooser
+from nearline.tables.models.learner import has_intervals
+from nearline.tables.selection.fitting import Outcome
 
 _INCHES = (6.4, 4.0)
 _MOST_PROJECTED_COLUMNS = 1000

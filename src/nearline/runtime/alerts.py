@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-from nearline.runtime.threads import holding
+from nearline.runtime.parallel.threads import holding
 
 _outlet: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar("outlet", default=None)
 _filters_lock = threading.RLock()

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
-from nearline.runtime.threads import thread_count
-from nearline.search.embedded import EmbeddedIndex
-from nearline.search.embedded_metrics import periodic
-from nearline.search.index import Index
-from nearline.search.metrics import minkowski
-from nearline.search.neighbourhoods import Neighbourhoods, check_size
-from nearline.search.partition import partition
+from nearline.search.indexes.embedded import EmbeddedIndex
+from nearline.search.indexes.index import Index
+from nearline.search.metrics.embedded import periodic
+from nearline.search.metrics.reference import minkowski
+from nearline.search.results.neighbourhoods import Neighbourhoods, check_size
+from nearline.search.tree.partition import partition
 from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix, pair_set, row_lists
 
 _SMALL_WORK = 1 << 20  # pairs of coordinates, for which even counting the cores would show

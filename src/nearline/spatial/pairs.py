@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.threads import spans
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.searcher import Searcher
+from nearline.runtime.parallel.threads import spans
+from nearline.search.indexes.searcher import Searcher
+from nearline.search.results.neighbourhoods import Neighbourhoods
 
 OUTPUT_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
 # With more radii than this, one search for the largest costs less than a count for each.

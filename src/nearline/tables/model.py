@@ -13,21 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array
-from nearline.runtime.parts import is_dask
+from nearline.runtime.parallel.parts import is_dask
+from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields
-from nearline.runtime.sharing import query, update
-from nearline.tables.answer_tables import as_one_table, as_tables
-from nearline.tables.budget import Budget
-from nearline.tables.candidates import NAMES, entrants, sole_task
-from nearline.tables.comparison import Entrants
-from nearline.tables.encoding import OneHot
-from nearline.tables.equations import equations
-from nearline.tables.evaluation import evaluate
-from nearline.tables.fitting import Outcome, Setup, fit_best, prepare
-from nearline.tables.predictor import Answer, Predictor, Wishes
-from nearline.tables.problem import Roles, many
-from nearline.tables.reading import Reading
-from nearline.tables.sources import opened
+from nearline.tables.columns.encoding import OneHot
+from nearline.tables.columns.problem import Roles, many
+from nearline.tables.models.candidates import NAMES, entrants, sole_task
+from nearline.tables.prediction.answer_tables import as_one_table, as_tables
+from nearline.tables.prediction.equations import equations
+from nearline.tables.prediction.evaluation import evaluate
+from nearline.tables.prediction.predictor import Answer, Predictor, Wishes
+from nearline.tables.reading.budget import Budget
+from nearline.tables.reading.options import Reading
+from nearline.tables.reading.sources import opened
+from nearline.tables.selection.comparison import Entrants
+from nearline.tables.selection.fitting import Outcome, Setup, fit_best, prepare
 
 _SUMMARY = (
     "task",

@@ -12,16 +12,16 @@ from nearline.estimators.base import Estimator, canonical
 from nearline.estimators.neighbors.metrics import effective_metric, search_metric, warn_of_conversion
 from nearline.estimators.rows import Block, TargetReader
 from nearline.runtime import arguments
+from nearline.runtime.parallel.sharing import snapshot
+from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
-from nearline.runtime.sharing import snapshot
-from nearline.runtime.threads import thread_count
-from nearline.search.build import build_index
-from nearline.search.candidates import Candidates
-from nearline.search.growing import extended
-from nearline.search.index import Algorithm
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.searcher import Searcher
-from nearline.search.sparse_scan import Densifying
+from nearline.search.indexes.build import build_index
+from nearline.search.indexes.growing import extended
+from nearline.search.indexes.index import Algorithm
+from nearline.search.indexes.searcher import Searcher
+from nearline.search.indexes.sparse_scan import Densifying
+from nearline.search.results.candidates import Candidates
+from nearline.search.results.neighbourhoods import Neighbourhoods
 
 _ALGORITHMS: dict[str, Algorithm] = {"auto": "auto", "kd_tree": "tree", "ball_tree": "tree", "brute": "scan"}
 

@@ -13,12 +13,12 @@ from nearline.estimators.scores import Classifier
 from nearline.estimators.targets import check_comparable, class_targets, exact_labels, row_weights
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
-from nearline.runtime.parts import is_dask
+from nearline.runtime.parallel.parts import is_dask
+from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array, saved_labels
-from nearline.runtime.sharing import refit, update
 from nearline.runtime.text import listed
-from nearline.search import votes
-from nearline.search.votes import Ballots
+from nearline.search.voting import votes
+from nearline.search.voting.votes import Ballots
 
 
 class ClassVoting(Classifier, Voting):

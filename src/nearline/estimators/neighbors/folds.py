@@ -11,9 +11,9 @@ from nearline.estimators.neighbors.knn import NearestVoting
 from nearline.estimators.neighbors.voting import Holdout
 from nearline.estimators.neighbors.weighting import Weighting
 from nearline.runtime.arrays import Array
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.voters import nearest_voters
-from nearline.search.votes import Ballots
+from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search.voting.voters import nearest_voters
+from nearline.search.voting.votes import Ballots
 
 # A group that is held out is skipped among its own neighbours up to this size. Beyond it, a new index costs less.
 _LARGEST_SKIPPED = 128

@@ -13,12 +13,12 @@ from sklearn.metrics import DistanceMetric
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.parallel.threads import aside
 from nearline.runtime.saved import Fields
-from nearline.runtime.threads import aside
-from nearline.search import embedded_metrics as embedded
-from nearline.search.blocked import NanEuclidean, Tabulated, measured_table
-from nearline.search.given import Precomputed
-from nearline.search.metrics import Cosine, minkowski
+from nearline.search.indexes.blocked import NanEuclidean, Tabulated, measured_table
+from nearline.search.indexes.precomputed import Precomputed
+from nearline.search.metrics import embedded
+from nearline.search.metrics.reference import Cosine, minkowski
 
 _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _POWERS = {name: p for p, name in _NAMES.items()} | {"l1": 1, "cityblock": 1, "l2": 2, "infinity": math.inf}

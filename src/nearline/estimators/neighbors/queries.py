@@ -9,9 +9,9 @@ from scipy import sparse
 from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.runtime import arguments
-from nearline.runtime.threads import thread_count
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.voters import too_few
+from nearline.runtime.parallel.threads import thread_count
+from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search.voting.voters import too_few
 
 MODES = ("connectivity", "distance")
 

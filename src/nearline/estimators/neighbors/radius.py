@@ -11,8 +11,8 @@ from nearline.estimators.neighbors.regression import GrowingAveraging
 from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.sharing import query
 from nearline.runtime.saved import Fields
-from nearline.runtime.sharing import query
 
 
 class _RadiusVoting(RadiusQueries, Voting):

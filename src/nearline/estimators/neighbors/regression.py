@@ -13,11 +13,11 @@ from nearline.estimators.scores import Regressor
 from nearline.estimators.targets import numeric_targets, row_weights
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
-from nearline.runtime.parts import is_dask
+from nearline.runtime.parallel.parts import is_dask
+from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array
-from nearline.runtime.sharing import refit, update
-from nearline.search import votes
-from nearline.search.votes import Ballots
+from nearline.search.voting import votes
+from nearline.search.voting.votes import Ballots
 
 
 class Averaging(Regressor, Voting):

@@ -10,7 +10,7 @@ from nearline.estimators.neighbors.folds import Part, in_order
 from nearline.estimators.scorers import Scorer, rows_of
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array
-from nearline.search.votes import Ballots
+from nearline.search.voting.votes import Ballots
 
 _JACKKNIFE_PARTS = 20
 

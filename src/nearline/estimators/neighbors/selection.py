@@ -22,9 +22,9 @@ from nearline.estimators.targets import exact_labels
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.parallel.sharing import refit
+from nearline.runtime.parallel.threads import run, thread_count
 from nearline.runtime.saved import Fields
-from nearline.runtime.sharing import refit
-from nearline.runtime.threads import run, thread_count
 
 _USUAL_K = tuple(range(1, 31))
 _CHOSEN = ("n_neighbors", "weights", "p")

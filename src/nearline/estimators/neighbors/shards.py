@@ -21,8 +21,8 @@ from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.rows import Block, TargetReader, checked_rows
 from nearline.runtime import alerts
 from nearline.runtime.arrays import check_finite
-from nearline.runtime.parts import is_dask
-from nearline.search.candidates import Candidates
+from nearline.runtime.parallel.parts import is_dask
+from nearline.search.results.candidates import Candidates
 
 Call = Callable[[NeighborsBase, Any], Any]  # a method, with all arguments but the model and X
 

@@ -8,9 +8,9 @@ from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.base import NeighborsBase
 from nearline.estimators.neighbors.queries import MODES, NearestQueries, RadiusQueries
 from nearline.runtime import arguments
-from nearline.runtime.parts import is_dask
+from nearline.runtime.parallel.parts import is_dask
+from nearline.runtime.parallel.sharing import refit, snapshot, update
 from nearline.runtime.saved import Fields
-from nearline.runtime.sharing import refit, snapshot, update
 
 
 class _Unsupervised(NeighborsBase):

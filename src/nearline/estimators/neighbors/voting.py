@@ -12,13 +12,13 @@ from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.neighbors.weighting import Weighting
 from nearline.estimators.targets import check_some_weight, row_weights
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields
-from nearline.runtime.threads import thread_count
-from nearline.search.candidates import Candidates
-from nearline.search.neighbourhoods import Neighbourhoods
-from nearline.search.searcher import Searcher
-from nearline.search.voters import Electorate, nearest_voters, too_few, voters_within
-from nearline.search.votes import Ballots
+from nearline.search.indexes.searcher import Searcher
+from nearline.search.results.candidates import Candidates
+from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search.voting.voters import Electorate, nearest_voters, too_few, voters_within
+from nearline.search.voting.votes import Ballots
 
 
 class Holdout(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
-from nearline.search import votes
-from nearline.search.neighbourhoods import Neighbourhoods
+from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search.voting import votes
 
 
 class Weighting:

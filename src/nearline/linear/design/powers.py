@@ -1,0 +1,158 @@
+"""Polynomial bases: their terms, a well-conditioned form for given data, and the exact way back to powers."""
+
+import itertools
+import math
+from collections import Counter
+from fractions import Fraction
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from nearline.linear.design.expansions import Polynomials
+from nearline.linear.numerics.extended import rounded
+from nearline.runtime.arrays import Array, frozen
+
+MOST_TERMS = 10_000
+MOST_DEGREE = 50
+# What an orthogonal polynomial of size about 1 may lose to rounding; one that is smaller is zero on the data.
+ROUNDING_FLOOR = 2.0**-44
+_SAMPLE_ROWS = 2048
+
+Term: TypeAlias = tuple[tuple[int, int], ...]  # (variable, degree), by variable
+
+
+def term_count(variables: int, degree: int, interactions: bool) -> int:
+    """Not counting the constant."""
+    return math.comb(variables + degree, degree) - 1 if interactions else variables * degree
+
+
+def terms(variables: int, degree: int, interactions: bool) -> list[Term]:
+    """In the order of scikit-learn's `PolynomialFeatures`, without the constant."""
+    if degree > MOST_DEGREE:
+        raise ValueError(f"degree must be at most {MOST_DEGREE}; got {degree}")
+    if (count := term_count(variables, degree, interactions)) > MOST_TERMS:
+        raise ValueError(
+            f"degree {degree} in {variables:,} variables has {count:,} terms, and the limit is {MOST_TERMS:,}; "
+            "lower the degree or set interactions=False"
+        )
+    if not interactions:
+        return [((j, k),) for k in range(1, degree + 1) for j in range(variables)]
+    choices = (itertools.combinations_with_replacement(range(variables), k) for k in range(1, degree + 1))
+    return [tuple(Counter(choice).items()) for choice in itertools.chain(*choices)]
+
+
+def expansion(all_terms: list[Term], scales: Array, steps: Array) -> Polynomials:
+    """The basis for kernels. Each term is an earlier one times one more factor."""
+    places = {term: place for place, term in enumerate(all_terms)}
+    recipe = [(places.get(term[:-1], -1), *term[-1]) for term in all_terms]
+    scratch_rows = len(scales) * (1 + 2 * steps.shape[1])
+    return Polynomials(
+        len(recipe), scratch_rows, frozen(scales, float), frozen(steps, float), frozen(recipe, np.intp)
+    )
+
+
+def ordinary_powers(variables: int, degree: int) -> tuple[Array, Array]:
+    """The scales and steps of 1, x, x², …"""
+    return np.ones(variables), np.tile([0.0, 0.0, 1.0], (variables, degree, 1))
+
+
+def sample_rows(count: int) -> Array:
+    """Evenly spaced rows."""
+    return np.arange(0, count, -(-count // _SAMPLE_ROWS))
+
+
+def orthogonal_polynomials(sample: Array, degree: int) -> tuple[Array, Array]:
+    """Scales and steps whose polynomials are nearly orthonormal on each column of `sample` (Stieltjes).
+
+    They span the same functions as the powers whatever the sample, which only affects the conditioning.
+    """
+    center = np.sort(sample, axis=0)[len(sample) // 2]
+    extent = np.abs(sample / 2 - center / 2).max(axis=0)
+    scales = np.ldexp(1.0, -np.frexp(np.where(extent > 0, extent, center))[1].clip(-1000, 1000))
+    steps, before, now = np.empty((len(center), degree, 3)), np.zeros_like(sample), np.ones_like(sample)
+    alive = np.ones(len(center), bool)  # until the degree reaches the number of different values
+    for k in range(degree):
+        squares = np.where(alive, (now**2).mean(axis=0), 1)
+        shift = center + alive * ((sample - center) * scales * now**2).mean(axis=0) / squares / scales
+        rising = (sample - shift) * scales * now
+        damping = (
+            alive * (rising * before).mean(axis=0) / np.maximum((before**2).mean(axis=0), ROUNDING_FLOOR)
+        )
+        following = rising - before * damping
+        size = np.sqrt((following**2).mean(axis=0))
+        alive &= size > 2.0**-20
+        gain = np.ldexp(1.0, -np.frexp(size)[1] * alive)
+        steps[:, k], before, now = np.stack([shift, damping, gain], axis=1), now, following * gain
+    return scales, steps
+
+
+class Conversion:
+    """Between coefficients w of a polynomial basis and those of the user's powers, in exact arithmetic."""
+
+    def __init__(self, all_terms: list[Term], basis: Polynomials) -> None:
+        self._terms = all_terms
+        self._tables = [
+            _in_powers(scale, steps) for scale, steps in zip(basis.scales, basis.steps, strict=True)
+        ]
+        self._entries = self._products(self._tables)
+
+    def _products(self, tables: list[list[list[Fraction]]]) -> list[tuple[int, int, Fraction]]:
+        """(lower term, term, coefficient), where the constant is the last term."""
+        places = {term: place for place, term in enumerate([*self._terms, ()])}
+        entries = []
+        for place, term in enumerate(self._terms):
+            for degrees in itertools.product(*(range(k + 1) for _, k in term)):
+                value = math.prod(tables[j][k][i] for (j, k), i in zip(term, degrees, strict=True))
+                if value:
+                    lower = tuple((j, i) for (j, _), i in zip(term, degrees, strict=True) if i)
+                    entries.append((places[lower], place, Fraction(value)))
+        return entries
+
+    def _matrix(self, entries: list[tuple[int, int, Fraction]]) -> sparse.csr_array:
+        lower, upper, values = zip(*entries, strict=True)
+        floats = rounded(np.array(values, object))
+        if not np.isfinite(floats).all():
+            raise ValueError("the powers of X are beyond the range of float64; scale X or lower the degree")
+        return sparse.csr_array((floats, (lower, upper)), (len(self._terms) + 1, len(self._terms)))
+
+    def to_user(self) -> sparse.csr_array:
+        """The matrix from w to the user's coefficients, with one more row for what w adds to the intercept."""
+        return self._matrix(self._entries)
+
+    def from_user(self) -> sparse.csr_array:
+        """The inverse of `to_user` without that row."""
+        return self._matrix(self._products([_inverted(table) for table in self._tables]))[:-1]
+
+    def apply(self, coefficients: Array) -> Array:
+        """The user's [coefficients, intercept] for [w, intercept], all fractions."""
+        result = np.full(len(coefficients), Fraction(0))
+        result[-1] = coefficients[-1]
+        for lower, upper, value in self._entries:
+            result[lower] += value * coefficients[upper]
+        return result
+
+
+def _in_powers(scale: float, steps: Array) -> list[list[Fraction]]:
+    """Row k holds the coefficients of 1, x, …, x^k in p_k."""
+    table, before = [[Fraction(1)]], [Fraction(0)]
+    for shift, damping, gain in (map(Fraction, step) for step in steps):
+        now = table[-1]
+        columns = itertools.zip_longest([Fraction(0), *now], now, before, fillvalue=Fraction(0))
+        table.append(
+            [
+                ((raised - shift * same) * Fraction(scale) - damping * old) * gain
+                for raised, same, old in columns
+            ]
+        )
+        before = now
+    return table
+
+
+def _inverted(table: list[list[Fraction]]) -> list[list[Fraction]]:
+    """Row k holds the coefficients of p_0, …, p_k in x^k."""
+    inverse: list[list[Fraction]] = []
+    for k, row in enumerate(table):
+        lower = [-sum(row[m] * inverse[m][i] for m in range(i, k)) / row[k] for i in range(k)]
+        inverse.append([*lower, 1 / row[k]])
+    return inverse

@@ -1,0 +1,44 @@
+"""What the scans share: the register tile, and the blocks of rows and panels of queries that feed it.
+
+As in a matrix product, a block of rows is converted once and stays in the level-2 cache while every query
+of a batch passes over it. The queries lie side by side in *panels*, column by column. So the index
+needs no copy of the data beyond the rows as they were given.
+"""
+
+from typing import Any
+
+from nearline.runtime.arrays import Array, aligned, frozen
+from nearline.runtime.kernels.compile import inline
+from nearline.runtime.simd import REGISTER_BITS, Vector, load, load_column
+
+# Six rows against a panel fill 12 of AVX2's 16 registers or 24 of AVX-512's 32, and leave room for the operands.
+TILE_ROWS = 6
+PANEL_BYTES = 256 if REGISTER_BITS == 512 else 64
+_BLOCK_BYTES = 1 << 17
+_FEWEST_TILES, _MOST_TILES = 8, 128
+
+
+def block_rows(row_bytes: int) -> int:
+    """How many rows a block holds: a whole number of tiles."""
+    return TILE_ROWS * min(max(_BLOCK_BYTES // (TILE_ROWS * row_bytes), _FEWEST_TILES), _MOST_TILES)
+
+
+def in_panels(queries: Array) -> Array:
+    """Queries as (panels, columns, lanes), padded with zeros."""
+    lanes = PANEL_BYTES // queries.itemsize
+    whole, rest = divmod(len(queries), lanes)
+    panels = aligned((whole + (rest > 0), queries.shape[1], lanes), queries.dtype)
+    by_query = panels.transpose(0, 2, 1)
+    by_query[:whole] = queries[: whole * lanes].reshape(by_query[:whole].shape)
+    by_query[whole:, :rest] = queries[whole * lanes :]
+    return frozen(panels)
+
+
+@inline
+def score_tile(rule: Any, totals: Vector, block: Array, top: int, panels: Array, panel: int) -> Vector:
+    """Apply `rule.step` over all columns, for TILE_ROWS rows from `top` against one panel of queries."""
+    columns, lanes = panels.shape[1:]
+    for j in range(columns):
+        rows = load_column(block, top * block.shape[1] + j, block.shape[1], TILE_ROWS)
+        totals = rule.step(totals, rows, load(panels, (panel * columns + j) * lanes, totals))
+    return totals

@@ -1,0 +1,183 @@
+"""The k-d partition: split rows by axis-parallel planes until every cell is small or holds one point.
+
+A node of the tree is about four levels of binary splits, and has up to FANOUT cells. Only row numbers
+move, and they keep their order within a cell. Equal values never straddle a plane, so all copies of a
+point end in one cell, lowest row first: a *pile*, which is never split however large it is.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearline.runtime.arrays import GOLDEN, Array
+from nearline.runtime.kernels.compile import inline, kernel, outline
+from nearline.runtime.parallel import threads as pool
+from nearline.runtime.simd import bit_count, bits, fill, highest, load, lowest, maximum, minimum, store
+
+FANOUT = 16
+# Rows sampled to choose a plane. Their median cuts a cell within about 9% of its middle.
+_SAMPLE = 32
+# Cells come out at about 0.7 of the size aimed at, so aiming at this share of a node about fills its places.
+_GROWTH = 14
+# Cells up to this size are cut where their leaves come out nearly full: halving leaves them 3/4 full.
+_PACKED_ROWS = 256
+_PACKING_TRIES = 6
+_ROWS_PER_TASK = 1 << 16
+
+
+class Cells(NamedTuple):
+    """The cells of each node, all of shape (nodes, FANOUT). A node is numbered before its children."""
+
+    start: Array  # where the cell's rows begin in the order
+    size: Array  # 0 in an unused place
+    child: Array  # the node that splits it further; 0 for a leaf or a pile
+
+
+def partition(data: Array, leaf_size: int, threads: int) -> tuple[Array, Cells]:
+    """The row numbers of `data` in the order of the leaves, and the cells. `leaf_size` is at least _SAMPLE."""
+    order, spare = np.arange(len(data), dtype=np.int32), np.empty(len(data), np.int32)
+    starts, sizes = np.zeros(1, np.int32), np.full(1, len(data), np.int32)
+    levels, nodes = [], 0
+    while len(starts):
+        cells = Cells(*np.zeros((3, len(starts), FANOUT), np.int32))
+        cells.start[:, 0], cells.size[:, 0] = starts, sizes
+
+        def split(span: slice, cells: Cells = cells) -> None:
+            sample = np.empty((data.shape[1], _SAMPLE))
+            _split_nodes(
+                data,
+                order,
+                spare,
+                cells,
+                span.start,
+                span.stop,
+                leaf_size,
+                sample,
+                np.empty(_PACKED_ROWS + _SAMPLE),
+            )
+
+        pool.run(split, pool.spans(len(starts), _ROWS_PER_TASK * len(starts) // int(sizes.sum())), threads)
+        nodes += len(starts)
+        inner = cells.child > 0
+        starts, sizes = cells.start[inner], cells.size[inner]
+        cells.child[inner] = np.arange(nodes, nodes + len(starts))
+        levels.append(cells)
+    return order, join(levels)
+
+
+def join(parts: list[Cells]) -> Cells:
+    """The nodes of all parts, one after another."""
+    return Cells(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+@kernel
+def _split_nodes(
+    data: Array,
+    order: Array,
+    spare: Array,
+    cells: Cells,
+    first: int,
+    stop: int,
+    leaf_size: int,
+    sample: Array,
+    line: Array,
+) -> None:
+    """Halve each node's largest cell until it has enough. Set `child` to 1 where more splits are due."""
+    for node in range(first, stop):
+        start, size, divisible = cells.start[node], cells.size[node], cells.child[node]
+        aim = leaf_size
+        while aim * _GROWTH < size[0]:
+            aim *= _GROWTH
+        divisible[0], used = size[0] > leaf_size, 1
+        while used < FANOUT:
+            cell = 0
+            for other in range(used):
+                if size[other] * divisible[other] > size[cell] * divisible[cell]:
+                    cell = other
+            if size[cell] * divisible[cell] <= aim:
+                break
+            rows = order[start[cell] : start[cell] + size[cell]]
+            column, plane = _choose_plane(data, rows, sample)
+            if column < 0:
+                divisible[cell] = False
+                continue
+            if len(rows) <= _PACKED_ROWS:
+                plane = _pack_leaves(data, rows, column, plane, leaf_size, line)
+            below = _divide(data, rows, spare[start[cell] :], column, plane)
+            start[used], size[used], size[cell] = start[cell] + below, size[cell] - below, below
+            divisible[cell], divisible[used] = size[cell] > leaf_size, size[used] > leaf_size
+            used += 1
+
+
+@inline
+def _choose_plane(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
+    """A column and a value with rows both below it and at or above it; column −1 for a pile."""
+    step = len(rows) / _SAMPLE
+    for i in range(_SAMPLE):
+        jitter = i * GOLDEN - int(i * GOLDEN)  # a fixed stride would keep in step with gridded data
+        row = rows[int((i + jitter) * step)]
+        for j in range(data.shape[1]):
+            sample[j, i] = data[row, j]
+    column, widest = -1, 0.0
+    for j in range(data.shape[1]):
+        values = load(sample, j * _SAMPLE, _SAMPLE)
+        spread = highest(values) - lowest(values)
+        if spread > widest:
+            column, widest = j, spread
+    if column < 0:
+        return _plane_beside_pile(data, rows, sample)
+    values, best = load(sample, column * _SAMPLE, _SAMPLE), 2 * _SAMPLE * _SAMPLE
+    for i in range(_SAMPLE):  # the smallest value is the least even choice of all, so it never wins
+        best = min(best, abs(2 * bit_count(bits(values < sample[column, i])) - _SAMPLE) * _SAMPLE + i)
+    return column, sample[column, best % _SAMPLE]
+
+
+@inline
+def _pack_leaves(data: Array, rows: Array, column: int, plane: float, leaf_size: int, line: Array) -> float:
+    """Move the plane, by interpolating in the counts, until its two sides need no more leaves than the whole."""
+    leaves = (len(rows) + leaf_size - 1) // leaf_size
+    most, least = leaves // 2 * leaf_size, len(rows) - (leaves - leaves // 2) * leaf_size
+    low, high, below_low, below_high = math.inf, -math.inf, 0, len(rows)
+    for i in range(len(rows)):
+        line[i] = data[np.uint32(rows[i]), column]
+        low, high = minimum(low, line[i]), maximum(high, line[i])
+    store(line, len(rows), fill(math.inf, _SAMPLE, 1))
+    trial = plane
+    for _ in range(_PACKING_TRIES):
+        below = 0
+        for i in range(0, len(rows), _SAMPLE):
+            below += bit_count(bits(load(line, i, _SAMPLE) < trial))
+        if least <= below <= most:
+            return trial
+        if below < least:
+            low, below_low = trial, below
+        else:
+            high, below_high = trial, below
+        trial = low + (high - low) * ((least + most) / 2 - below_low) / (below_high - below_low)
+    return plane
+
+
+@outline
+def _plane_beside_pile(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
+    """The sample is all one point: cut as close to it as possible, on the side of any other row."""
+    for row in rows:
+        for j in range(data.shape[1]):
+            if data[row, j] != sample[j, 0]:
+                return j, sample[j, 0] if data[row, j] < sample[j, 0] else np.nextafter(
+                    sample[j, 0], math.inf
+                )
+    return -1, 0.0
+
+
+@inline
+def _divide(data: Array, rows: Array, spare: Array, column: int, plane: float) -> int:
+    """Move the rows below the plane to the front, keeping their order, with no branch to mispredict."""
+    below = np.uint64(0)
+    for i in range(np.uint64(len(rows))):
+        row = rows[i]
+        rows[below], spare[i - below] = row, row
+        below += np.uint64(data[np.uint32(row), column] < plane)
+    for i in range(below, np.uint64(len(rows))):
+        rows[i] = spare[i - below]
+    return int(np.int64(below))

@@ -1,0 +1,143 @@
+"""Tree = scan = a plain reference, in rows and in bits."""
+
+import math
+from fractions import Fraction
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from nearline import NearlineWarning
+from nearline.search.filters.cascade import row_cycles
+from nearline.search.indexes.index import Index
+from nearline.search.metrics.reference import Cosine, minkowski
+from nearline.search.scan import scan
+from tests import reference
+from tests.search.datasets import FLOATS, draw
+
+ALGORITHMS = ["tree", "scan", "auto"]
+WAYS = ["direct", "plain", "filtered"]
+POWERS = [1, 2, math.inf, 0.5, 1.5, 3, 100, "cosine"]
+
+
+def metric_of(p, columns):
+    return Cosine() if p == "cosine" else minkowski(p, columns)
+
+
+def search(data, queries, k, p, algorithm, threads=1, within=math.inf):
+    metric = metric_of(p, data.shape[1])
+    return Index(data, metric, algorithm, threads).nearest(queries, k, metric, threads, within)
+
+
+def favouring(way, *work):
+    return {name: 0 if name == way else cycles for name, cycles in row_cycles(*work).items()}
+
+
+def check(seed, kind, dtype, p):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([1, 5, 33, 200, 900 if p in (0.5, 1.5, 3, 100) else 2500]))
+    data, queries = draw(
+        rng, kind, dtype, rows, int(rng.choice([1, 7, 20])), int(rng.choice([1, 2, 3, 8, 19]))
+    )
+    k = min(rows, int(rng.choice([1, 2, 10, 48, 49, 96, 97, rows])))
+    expected = reference.nearest(data, queries, k, p)
+    for algorithm, way in [("tree", None), ("auto", None), *(("scan", way) for way in WAYS)]:
+        with mock.patch.object(scan, "row_cycles", partial(favouring, way)):
+            answer = search(data, queries, k, p, algorithm, threads=int(rng.integers(1, 4)))
+        reference.assert_same(
+            answer, expected, f"check({seed}, {kind!r}, np.{data.dtype}, {p!r}), {algorithm}, {way}"
+        )
+
+
+@pytest.mark.parametrize("p", POWERS)
+@pytest.mark.parametrize("kind", FLOATS)
+def test_float64_of_every_kind(kind, p):
+    for seed in range(8):
+        check((seed, list(FLOATS).index(kind), POWERS.index(p)), kind, np.float64, p)
+
+
+@pytest.mark.parametrize("p", [1, 2, "cosine"])
+def test_float32_of_every_kind(p):
+    for seed, kind in enumerate(list(FLOATS) * 4):
+        check(seed, kind, np.float32, p)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "p"),
+    [(np.uint8, 2), (np.uint8, 1), (np.int8, math.inf), (np.int16, 2), (np.uint32, 3), (np.int64, 2)],
+)
+def test_integers(dtype, p):
+    for seed in range(20):
+        check(seed, None, dtype, p)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("kind", "columns"), [("uniform", 3), ("grid", 12), ("far clusters", 24), ("copies", 24)]
+)
+def test_threads_and_batches_change_nothing(kind, columns, algorithm):
+    data, queries = draw(np.random.default_rng(0), kind, np.float64, 50_000, 600, columns)
+    whole = search(data, queries, 7, 2, algorithm, threads=3)
+    reference.assert_same([field[:12] for field in whole], reference.nearest(data, queries[:12], 7))
+    metric = metric_of(2, columns)
+    index = Index(data, metric, algorithm, 1)
+    for threads, span in [(1, slice(600)), (2, slice(1)), (4, slice(5, 22)), (2, slice(100, 400))]:
+        reference.assert_same(index.nearest(queries[span], 7, metric, threads), [f[span] for f in whole])
+
+
+@pytest.mark.parametrize("algorithm", ["tree", "scan"])
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_a_limit_includes_rows_at_exactly_that_distance(p, algorithm):
+    data, queries = draw(np.random.default_rng(1), "grid", np.float64, 300, 20, 4)
+    distances, rows = reference.nearest(data, queries, 40, p)
+    for within in [0, -0.0, *np.unique(distances)[1:4], np.nextafter(np.unique(distances)[2], 0)]:
+        expected = np.where(distances <= within, distances, np.inf), np.where(distances <= within, rows, 300)
+        reference.assert_same(search(data, queries, 40, p, algorithm, within=within), expected)
+
+
+@pytest.mark.parametrize("algorithm", ["tree", "scan"])
+def test_memory_layout_and_byte_order_change_nothing(algorithm):
+    data, queries = draw(np.random.default_rng(2), "uniform", np.float64, 200, 9, 5)
+
+    def unaligned(array):
+        return np.frombuffer(b"x" + array.tobytes(), offset=1).reshape(array.shape)
+
+    def strided(array):
+        return np.repeat(array[::-1], 2, axis=1)[::-1, ::2]
+
+    for form in (np.asfortranarray, unaligned, strided, lambda a: a.astype(">f8"), np.longdouble):
+        reference.assert_same(
+            search(form(data), form(queries), 4, 2, algorithm), reference.nearest(data, queries, 4)
+        )
+
+
+@pytest.mark.parametrize("algorithm", ["tree", "scan"])
+def test_sums_that_differ_but_share_a_root_are_tied(algorithm):
+    data = np.array([[1.0, 2.0**-26], [1.0, 0.0]])
+    assert data[0] @ data[0] > data[1] @ data[1]
+    reference.assert_same(search(data, np.zeros((1, 2)), 1, 2, algorithm), (np.ones((1, 1)), [[0]]))
+
+
+@pytest.mark.parametrize("algorithm", ["tree", "scan"])
+def test_a_distance_beyond_float64_is_reported(algorithm):
+    with pytest.warns(NearlineWarning, match="exceed the range"):
+        answer = search(np.array([[1.5e308], [-1e308], [1e308]]), np.array([[-1e308]]), 3, 2, algorithm)
+    reference.assert_same(answer, (np.array([[0, np.inf, np.inf]]), [[1, 0, 2]]))
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, 100])
+@pytest.mark.parametrize("scale", [1e-300, 1e-160, 1, 1e160, 1e300])
+def test_distances_agree_with_exact_arithmetic(scale, p):
+    data = np.random.default_rng(3).normal(size=(9, 6)) * scale
+    distances, rows = search(data[1:], data[:1], 8, p, "tree")
+    for distance, row in zip(distances[0], rows[0], strict=True):
+        exact = sum(abs(Fraction(a) - Fraction(b)) ** p for a, b in zip(data[0], data[1 + row], strict=True))
+        assert abs(Fraction(distance) ** p / exact - 1) < p * 1e-14
+
+
+def test_cosine_keeps_zero_vectors_multiples_and_small_angles_apart():
+    data = np.array([[0, 0], [1, 2e-9], [1, 1e-9], [7, 0], [0, 3], [-2, 0], [1e-300, 0]])
+    distances, rows = search(data, np.array([[3.0, 0], [0, 0]]), 7, "cosine", "auto")
+    assert rows.tolist() == [[3, 6, 2, 1, 0, 4, 5], list(range(7))]
+    np.testing.assert_allclose(distances, [[0, 0, 5e-19, 2e-18, 1, 1, 2], [1] * 7], rtol=1e-14)
