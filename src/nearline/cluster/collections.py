@@ -88,7 +88,7 @@ def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
             )
         columns.append(_cut_like(rows, own, name, is_dask(values)))
     partitions: Partitions[Any] = Partitions(list(zip(rows.delayed, *columns, strict=True)), True)
-    return partitions.through(_if_any_rows, [list(others)] * len(rows.delayed))
+    return partitions.map(_if_any_rows, [list(others)] * len(rows.delayed))
 
 
 def _cut_like(rows: Split, other: Split, name: str, is_delayed: bool) -> list[Any]:

@@ -47,7 +47,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def as_task(function: Callable[..., Any], *arguments: Any) -> Any:
-    with threads.alone(), alerts.sent_to(distributed.warn):
+    with threads.single_threaded(), alerts.sent_to(distributed.warn):
         return function(*arguments)
 
 
@@ -121,17 +121,17 @@ class Partitions(Parts[T]):
         job = self._job(work)
         return [task(_visit, job, number, part) for number, part in enumerate(self._delayed)]
 
-    def through(self, change: Callable[..., R], *extras: Sequence[Any]) -> "Partitions[R]":
+    def map(self, change: Callable[..., R], *extras: Sequence[Any]) -> "Partitions[R]":
         changes = (*self._changes, (change, extras))
         return Partitions(self._delayed, self._names_partitions, changes, self._client)
 
     def each(self, work: Callable[[T], R]) -> list[R | None]:
         return with_rows(computed(self.tasks(work), self._client))
 
-    def fold(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
+    def map_reduce(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
         return with_rows(computed([merged_tasks(self.tasks(work), merge)], self._client))[0]
 
-    def chain(self, step: Callable[[T, R], R], state: R) -> R:
+    def reduce_in_order(self, step: Callable[[T, R], R], state: R) -> R:
         for window in threads.spans(len(self._delayed), _WINDOW):
             job, handed = self._job(step), literal(state)
             for number in range(window.start, window.stop):

@@ -147,13 +147,13 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     @query
-    def _saved(self) -> tuple[Fields, Fields]:
+    def __nearline_save__(self) -> tuple[Fields, Fields]:
         check_is_fitted(self)
         columns = {"columns": self.n_features_in_, "column_names": getattr(self, "feature_names_in_", None)}
         return self.get_params(deep=False), columns | self._state()
 
     @classmethod
-    def _restored(cls, settings: Fields, state: Fields) -> Self:
+    def __nearline_restore__(cls, settings: Fields, state: Fields) -> Self:
         model = cls(**settings)
         model.n_features_in_ = arguments.integer("columns", state["columns"])
         if state["column_names"] is not None:

@@ -46,7 +46,7 @@ def checked_rows(
         read(name, y, 0)  # raises
     model._input(example_row(X), reset=first)
     blank = model._blank()
-    return side_by_side(X, y=y if read else None, sample_weight=sample_weight).through(
+    return side_by_side(X, y=y if read else None, sample_weight=sample_weight).map(
         lambda part: block(blank._input(part[0], reset=False), part[1], part[2], True)
     )
 
@@ -57,7 +57,7 @@ def with_class_numbers(rows: Parts[Block]) -> tuple[Array, Parts[Block]]:
         block = rows.whole()
         classes, codes = number_classes(block.y)
         return classes, Parts(block._replace(y=codes))
-    return with_known_classes(rows, rows.fold(lambda block: np.unique(block.y), np.union1d), None)
+    return with_known_classes(rows, rows.map_reduce(lambda block: np.unique(block.y), np.union1d), None)
 
 
 def with_known_classes(rows: Parts[Block], classes: Any, known: Array | None) -> tuple[Array, Parts[Block]]:
@@ -67,7 +67,7 @@ def with_known_classes(rows: Parts[Block], classes: Any, known: Array | None) ->
     def numbered(block: Block) -> Block:
         return block._replace(y=places_among(known, block.y))
 
-    return known, rows.through(numbered)
+    return known, rows.map(numbered)
 
 
 class Survey:
@@ -89,13 +89,15 @@ class Survey:
     @cached_property
     def extent(self) -> Array:
         """The least and the most of each column."""
-        return self._rows.fold(_extent, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])]))
+        return self._rows.map_reduce(
+            _extent, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])])
+        )
 
     def sample(self, numbers: Array) -> Block:
         """The rows with these rising numbers, as float64."""
         if (key := numbers.tobytes()) not in self._samples:
-            picked = self._rows.through(partial(_picked, numbers), self._firsts[:-1])
-            self._samples[key] = picked.fold(lambda block: block, _stacked)
+            picked = self._rows.map(partial(_picked, numbers), self._firsts[:-1])
+            self._samples[key] = picked.map_reduce(lambda block: block, _stacked)
         return self._samples[key]
 
 

@@ -63,7 +63,7 @@ def _fold(
         weights = row_weights(1 if weights is None else weights, len(predicted), may_all_be_zero=True)
         return work(predicted.reshape(len(predicted), -1), true, weights)
 
-    return side_by_side(predictions, y=y, sample_weight=sample_weight).fold(visit, merge)
+    return side_by_side(predictions, y=y, sample_weight=sample_weight).map_reduce(visit, merge)
 
 
 def _hits(predictions: Array, y: Any, weights: Array) -> Array:

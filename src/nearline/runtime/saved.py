@@ -1,8 +1,8 @@
 """The checks on what comes back from a model file.
 
-A model that `store` can save has two methods. `_saved()` gives the constructor's arguments and what was learnt, as
-plain data, arrays and other such models: its definition, never a kernel's layout. The class method
-`_restored(arguments, state)` is the inverse, and trusts nothing in them.
+A model that `store` can save has two methods. `__nearline_save__()` gives the constructor's arguments and what was
+learnt, as plain data, arrays and other such models: its definition, never a kernel's layout. The class method
+`__nearline_restore__(arguments, state)` is the inverse, and trusts nothing in them.
 """
 
 from typing import Any, TypeAlias

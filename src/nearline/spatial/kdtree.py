@@ -299,9 +299,9 @@ class KDTree:
     def _rows(self) -> Array:
         return self._index.rows() if self._index else np.empty((0, self.m))
 
-    def _saved(self) -> tuple[Fields, Fields]:
+    def __nearline_save__(self) -> tuple[Fields, Fields]:
         return {"leafsize": self.leafsize, "boxsize": self.boxsize}, {"rows": self._rows()}
 
     @classmethod
-    def _restored(cls, arguments: Fields, state: Fields) -> Self:
+    def __nearline_restore__(cls, arguments: Fields, state: Fields) -> Self:
         return cls(saved_array(state, "rows", (None, None), "fiu"), **arguments)

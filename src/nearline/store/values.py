@@ -70,7 +70,7 @@ def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
         return {"objects": encode(value.tolist(), keep, name)}
     if is_model(value):
         arguments, state = (
-            {key: encode(item, keep, key) for key, item in part.items()} for part in value._saved()
+            {key: encode(item, keep, key) for key, item in part.items()} for part in value.__nearline_save__()
         )
         return {"model": {"class": type(value).__name__, "arguments": arguments, "state": state}}
     if isinstance(value, np.random.RandomState):
@@ -123,5 +123,5 @@ def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
                 {key: decode(item, fetch) for key, item in content[part].items()}
                 for part in ("arguments", "state")
             )
-            return _model_class(content["class"])._restored(arguments, state)
+            return _model_class(content["class"]).__nearline_restore__(arguments, state)
     raise ValueError(f"{tag!r} is not a kind of value that this release knows")

@@ -352,13 +352,13 @@ class TableModel(BaseEstimator):
         return {name: value for name, value in super().__getstate__().items() if name != "_outcome"}
 
     @query
-    def _saved(self) -> tuple[Fields, Fields]:
+    def __nearline_save__(self) -> tuple[Fields, Fields]:
         check_is_fitted(self)
         summary = {name: getattr(self, f"{name}_") for name in _SUMMARY}
         return self.get_params(deep=False), summary | self._predictor.saved() | {"guess": self._guess}
 
     @classmethod
-    def _restored(cls, settings: Fields, state: Fields) -> Self:
+    def __nearline_restore__(cls, settings: Fields, state: Fields) -> Self:
         model = cls(**settings)
         for name in _SUMMARY:
             setattr(model, f"{name}_", state[name])

@@ -92,7 +92,7 @@ def test_a_helper_that_was_queued_without_a_new_thread_is_waited_for(monkeypatch
 @pytest.mark.parametrize(
     "work",
     [
-        lambda done: threads.aside(done.wait),
+        lambda done: threads.run_interruptibly(done.wait),
         lambda done: threads.run(lambda _: iter(done.is_set, True), [0, 1], 2),
     ],
     ids=["one call", "steps"],

@@ -66,14 +66,14 @@ class Basis(TransformerMixin, Estimator):
         return features
 
     @query
-    def _saved(self) -> tuple[Fields, Fields]:
+    def __nearline_save__(self) -> tuple[Fields, Fields]:
         return (
-            super()._saved() if self.__sklearn_is_fitted__() else (self.get_params(), {})
+            super().__nearline_save__() if self.__sklearn_is_fitted__() else (self.get_params(), {})
         )  # as a model's argument
 
     @classmethod
-    def _restored(cls, settings: Fields, state: Fields) -> Self:
-        return super()._restored(settings, state) if state else cls(**settings)
+    def __nearline_restore__(cls, settings: Fields, state: Fields) -> Self:
+        return super().__nearline_restore__(settings, state) if state else cls(**settings)
 
     @query
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -145,11 +145,11 @@ class PlaneRegressor(Regressor, LinearModel):
         rows = checked_rows(self, X, y, sample_weight, partial(numeric_targets, several=several), first)
         if first:
             self._is_vector = np.ndim(rows.whole().y if rows.is_local else y) == 1 or not several
-        return rows.through(partial(_by_target, None if first else len(self._plane.levels)))
+        return rows.map(partial(_by_target, None if first else len(self._plane.levels)))
 
     def _samples(self, rows: Parts[Block]) -> Parts[Sample]:
         designer = self._designer()
-        return rows.through(lambda block: Sample(designer(block.X), block.y, block.weights))
+        return rows.map(lambda block: Sample(designer(block.X), block.y, block.weights))
 
     def _squeezed(self, by_target: Array) -> Any:
         """The first axis is dropped where there is one target."""

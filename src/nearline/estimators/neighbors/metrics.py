@@ -13,7 +13,7 @@ from sklearn.metrics import DistanceMetric
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
-from nearline.runtime.parallel.threads import aside
+from nearline.runtime.parallel.threads import run_interruptibly
 from nearline.runtime.saved import Fields
 from nearline.search.indexes.blocked import NanEuclidean, Tabulated, measured_table
 from nearline.search.indexes.precomputed import Precomputed
@@ -106,7 +106,7 @@ def _inverse_covariance(given: Fields) -> Any:
         return _needed("mahalanobis", given, "VI")
     check_finite(covariance := real_array(given["V"], "V"), "V")
     try:
-        inverse = aside(partial(np.linalg.inv, covariance))
+        inverse = run_interruptibly(partial(np.linalg.inv, covariance))
     except np.linalg.LinAlgError:
         raise ValueError("V must be a square covariance matrix that has an inverse") from None
     if not np.isfinite(inverse).all():

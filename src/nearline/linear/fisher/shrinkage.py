@@ -10,7 +10,7 @@ from nearline.linear.summary.summarise import Sample, summarise
 from nearline.linear.summary.summary import Summary, triangular
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.parts import Parts
-from nearline.runtime.parallel.threads import aside
+from nearline.runtime.parallel.threads import run_interruptibly
 
 
 def fixed(summary: Summary, share: float) -> tuple[Summary, Array]:
@@ -22,10 +22,10 @@ def fixed(summary: Summary, share: float) -> tuple[Summary, Array]:
 
 def ledoit_wolf(samples: Parts[Sample], summary: Summary) -> tuple[Summary, Array]:
     """Each class's correlations are shrunk by the share that Ledoit and Wolf (2004) give, and then pooled."""
-    classes = samples.fold(
+    classes = samples.map_reduce(
         lambda sample: {c: summarise(rows) for c, rows in _classes(sample)}, _merge_classes
     )
-    moments = samples.fold(partial(_fourth_moments, classes), np.add)
+    moments = samples.map_reduce(partial(_fourth_moments, classes), np.add)
     stack = [summary.factor[:0]]
     new_rows = 0
     ridge = np.zeros(summary.width)
@@ -74,7 +74,7 @@ def estimated(sample: Sample, summary: Summary, covariance_of: Callable[[Array],
     for _, rows in _classes(sample):
         scatter += rows.design.count * covariance_of(np.array(rows.design.features(slice(None))))
     units = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), 1))
-    sizes, vectors = aside(partial(np.linalg.eigh, scatter / units / units[:, None]))
+    sizes, vectors = run_interruptibly(partial(np.linalg.eigh, scatter / units / units[:, None]))
     real = sizes > len(sizes) * 2.0**-50
     return summary._replace(factor=triangular(np.sqrt(sizes[real, None]) * vectors.T[real] * units, 0)[0])
 

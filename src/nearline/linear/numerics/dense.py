@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.parallel.threads import aside, spans
+from nearline.runtime.parallel.threads import run_interruptibly, spans
 
 # Multiply-adds that take a few tenths of a second at the most.
 _STEP = 1 << 31
@@ -30,7 +30,7 @@ def qr(matrix: Array, mode: str, pivoting: bool = False) -> Any:
     if mode == "economic" and 0 < matrix.shape[1] <= min(len(matrix), _PANEL) and _work(matrix) <= _TINY:
         return _tiny_qr(matrix, pivoting)
     factorise = partial(linalg.qr, matrix, mode=mode, pivoting=pivoting, check_finite=False)
-    return aside(factorise) if 4 * _work(matrix) > _STEP else factorise()
+    return run_interruptibly(factorise) if 4 * _work(matrix) > _STEP else factorise()
 
 
 def _tiny_qr(matrix: Array, pivoting: bool) -> tuple[Array, ...]:
@@ -52,13 +52,13 @@ def upper(matrix: Array) -> Array:
 def svd(matrix: Array, vectors: bool = True) -> Any:
     """The thin singular value decomposition, or only its values."""
     factorise = partial(np.linalg.svd, matrix, full_matrices=False, compute_uv=vectors)
-    return aside(factorise) if 16 * _work(matrix) > _STEP else factorise()
+    return run_interruptibly(factorise) if 16 * _work(matrix) > _STEP else factorise()
 
 
 def cholesky(matrix: Array) -> Array:
     """The upper factor, from the upper triangle."""
     if _work(matrix) > 4 * _STEP:
-        return aside(partial(np.linalg.cholesky, matrix.T)).T
+        return run_interruptibly(partial(np.linalg.cholesky, matrix.T)).T
     return linalg.cholesky(matrix, check_finite=False)
 
 

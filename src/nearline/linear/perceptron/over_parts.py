@@ -28,7 +28,7 @@ def relay(
     def lap(team: Team, learn: bool) -> Team:
         team = _own_copy(team, 0)
         perceptron.reset_counts(team)
-        return _own_copy(legs.chain(partial(_run_leg, classes, rule, learn), team), 0)
+        return _own_copy(legs.reduce_in_order(partial(_run_leg, classes, rule, learn), team), 0)
 
     while len(history) < epochs and (team.learners["status"] == LEARNING).any():
         team = lap(team, True)

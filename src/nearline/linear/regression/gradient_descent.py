@@ -47,7 +47,7 @@ class Moments(NamedTuple):
 
 def survey(samples: Parts[Sample]) -> tuple[int, Moments]:
     """The number of rows, which must be finite, and their moments."""
-    return samples.fold(_survey, lambda a, b: (a[0] + b[0], a[1].merge(b[1])))
+    return samples.map_reduce(_survey, lambda a, b: (a[0] + b[0], a[1].merge(b[1])))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -143,7 +143,7 @@ class Objective:
 
     def evaluate(self, w: Array, with_targets: bool = True) -> tuple[float, Array]:
         """J and ∇J. Without the targets they are ½ wᵀHw and Hw, for the Hessian H."""
-        sums = self.samples.fold(partial(self.units.sums, w, with_targets), np.add)
+        sums = self.samples.map_reduce(partial(self.units.sums, w, with_targets), np.add)
         return sums[-1], sums[:-1]
 
     def is_flat(self, w: Array, gradient: Array, tol: float) -> bool:
@@ -157,7 +157,7 @@ class Objective:
             return True
         level = w[-1] + w[:-1] @ self.standard.origin - self.standard.level
         standard_w = np.append(w[:-1] * self.sizes[:-1], level) / self.standard.unit
-        sums = self.samples.fold(partial(self.standard.sums, standard_w, True), np.add)
+        sums = self.samples.map_reduce(partial(self.standard.sums, standard_w, True), np.add)
         return self._slope(sums[:-1], self.standard) <= tol
 
     def _slope(self, gradient: Array, units: Units) -> float:
@@ -175,7 +175,9 @@ class Objective:
         for _ in range(_POWER_STEPS):
             vector = self.evaluate(vector / (norms(vector[:, None])[0] or 1), with_targets=False)[1]
             largest = float(norms(vector[:, None])[0])
-        trace, heaviest = self.samples.fold(self.units.squares, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
+        trace, heaviest = self.samples.map_reduce(
+            self.units.squares, lambda a, b: (a[0] + b[0], max(a[1], b[1]))
+        )
         return largest, min(trace, batch_size * heaviest)
 
     def epoch(self, w: Array, step: float, batch_size: int, seed: Seed, anchor: Array | None = None) -> Array:
@@ -192,7 +194,9 @@ class Objective:
                 seen += len(z)
             return _Baton(moving, pending, seen)
 
-        moved = self.samples.chain(leg, _Baton(np.zeros(len(w)) if reduced else w, np.zeros(len(w)), 0)).w
+        moved = self.samples.reduce_in_order(
+            leg, _Baton(np.zeros(len(w)) if reduced else w, np.zeros(len(w)), 0)
+        ).w
         return w + moved if reduced else moved
 
 

@@ -33,7 +33,7 @@ def left_out_squares(solver: Solver, samples: Parts[Sample], alphas: Array) -> t
                 squares += np.tensordot(weights[weights > 0], residuals[weights > 0] ** 2, 1)
         return squares, sample.design.count
 
-    return samples.fold(work, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    return samples.map_reduce(work, lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
 
 def left_out_residuals(solver: Solver, sample: Sample, alphas: Array) -> Iterator[tuple[slice, Array]]:

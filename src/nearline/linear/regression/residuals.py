@@ -37,7 +37,7 @@ def gradient(
     `unit` is a power of two. The answer is None if something overflowed.
     """
     with np.errstate(all="ignore"):
-        sums = samples.fold(partial(_sums, target, -high, -low, unit), _merge)
+        sums = samples.map_reduce(partial(_sums, target, -high, -low, unit), _merge)
         while (half := sums.high.shape[1] // 2) > 0:
             lower, upper = (
                 _Sums(sums.high[:, s], sums.low[:, s], sums.squares / 2)
@@ -61,7 +61,7 @@ def _sums(target: int, minus_high: Array, minus_low: Array, unit: float, sample:
         )
         return sums
 
-    return pool.fold(
+    return pool.map_reduce(
         work, design.chunks(), _merge, design.threads, max(1, min(64, (1 << 15) // design.width))
     )
 

@@ -14,7 +14,7 @@ from scipy import optimize, sparse
 
 from nearline.linear.numerics.extended import exact, rounded
 from nearline.runtime.arrays import Array
-from nearline.runtime.parallel.threads import aside
+from nearline.runtime.parallel.threads import run_interruptibly
 
 _TOLERANCE = 1e-9
 
@@ -51,7 +51,7 @@ def estimated_gap(centered: Array, is_positive: Array) -> Gap:
             "dual_feasibility_tolerance": _TOLERANCE,
         },
     )
-    result = aside(solve)
+    result = run_interruptibly(solve)
     if not result.success:
         return Gap(np.ones(count), None)
     return Gap(result.x[:count], -result.eqlin.marginals[:width] / units if result.fun > _TOLERANCE else None)

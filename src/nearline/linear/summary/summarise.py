@@ -96,7 +96,7 @@ def summarise(sample: Sample, will_refine: bool = False) -> Summary:
 
 def summarise_all(samples: Parts[Sample], will_refine: bool = False) -> Summary:
     """In one pass. Only rows in memory are refined as a matter of course."""
-    return samples.fold(partial(summarise, will_refine=will_refine and samples.is_local), Summary.merge)
+    return samples.map_reduce(partial(summarise, will_refine=will_refine and samples.is_local), Summary.merge)
 
 
 def _suits_cross_products(sample: Sample) -> bool:
@@ -116,7 +116,7 @@ def _by_reflections(sample: Sample) -> Summary:
 
     # A merge costs as much as a row for each column and each group, so a chunk must have more rows than that.
     chunks = sample.design.chunks(8 * sample.design.width + 2 * sample.group_count, expanded=True)
-    return pool.fold(work, chunks, Summary.merge, 1, 1)
+    return pool.map_reduce(work, chunks, Summary.merge, 1, 1)
 
 
 class _Products(NamedTuple):
@@ -212,7 +212,7 @@ def _sum_products(sample: Sample, parts: list[slice | Array], origin: Array) -> 
         _add_products(design.expansion, rows, targets, sample.weights_of(part), origin, space, tile, result)
         return result
 
-    return pool.fold(work, parts, operator.add, design.threads, max(1, min(64, (1 << 19) // size**2)))
+    return pool.map_reduce(work, parts, operator.add, design.threads, max(1, min(64, (1 << 19) // size**2)))
 
 
 @kernel

@@ -20,7 +20,7 @@ from numba.extending import infer_getattr, overload_method
 
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.kernels.cache import KernelCache
-from nearline.runtime.parallel.threads import aside
+from nearline.runtime.parallel.threads import run_interruptibly
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -53,7 +53,7 @@ def kernel(function: F) -> F:
         if global_compiler_lock.is_locked():  # this is the compiling thread already
             return work()
         with sparing_filters():
-            return aside(work)
+            return run_interruptibly(work)
 
     dispatcher.compile = compile_aside
     return cast(F, dispatcher)

@@ -25,7 +25,7 @@ def merge_in_tree(results: Iterable[R], merge: Callable[[R, R], R]) -> R:
 
 
 class Parts(Generic[T]):
-    """Parts that are visited here, one after another. Each method but `through` is one pass over them.
+    """Parts that are visited here, one after another. Each method but `map` is one pass over them.
 
     Work may be sent to other processes, and repeated there, so it must change neither its part nor its state.
     """
@@ -35,7 +35,7 @@ class Parts(Generic[T]):
     def __init__(self, *parts: T) -> None:
         self._parts = parts
 
-    def through(self, change: Callable[..., R], *extras: Sequence[Any]) -> "Parts[R]":
+    def map(self, change: Callable[..., R], *extras: Sequence[Any]) -> "Parts[R]":
         """The parts `change(part, *extra)`, where each of `extras` has an entry for each part."""
         return Parts(*map(change, self._parts, *extras))
 
@@ -43,11 +43,11 @@ class Parts(Generic[T]):
         """A small result for each part, or None for one without rows."""
         return list(map(work, self._parts))
 
-    def fold(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
+    def map_reduce(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
         """The results, merged in a fixed tree."""
         return merge_in_tree(map(work, self._parts), merge)
 
-    def chain(self, step: Callable[[T, R], R], state: R) -> R:
+    def reduce_in_order(self, step: Callable[[T, R], R], state: R) -> R:
         """Hand a state from each part to the next."""
         for part in self._parts:
             state = step(part, state)

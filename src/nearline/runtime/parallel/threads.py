@@ -24,26 +24,26 @@ _SECONDS_TO_STOP = 0.4  # longer than a step, but a helper may be waiting for it
 # On Windows before Python 3.14, Ctrl-C cannot end a wait, so no wait lasts longer than this at a time.
 _SECONDS_TO_WAIT = 0.2
 
-_is_alone = ContextVar("is_alone", default=False)
+_is_single_threaded = ContextVar("is_single_threaded", default=False)
 
 
 def thread_count(n_jobs: int | None, name: str = "n_jobs") -> int:
     """The usable cores, limited by `n_jobs` (−1 is all, −2 all but one) and by `OMP_NUM_THREADS`."""
     if n_jobs is not None and (not isinstance(n_jobs, (int, Integral)) or n_jobs == 0):
         raise ValueError(f"{name} must be a number of threads, or -1 for all cores; got {n_jobs!r}")
-    if _is_alone.get():
+    if _is_single_threaded.get():
         return 1
     return _limited(machine.cores(), n_jobs, os.environ.get("OMP_NUM_THREADS", ""))
 
 
 @contextmanager
-def alone() -> Iterator[None]:
+def single_threaded() -> Iterator[None]:
     """Use no thread but the caller's, which is one of many that someone else has started."""
-    token = _is_alone.set(True)
+    token = _is_single_threaded.set(True)
     try:
         yield
     finally:
-        _is_alone.reset(token)
+        _is_single_threaded.reset(token)
 
 
 @cache
@@ -124,7 +124,7 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
         raise errors[0]
 
 
-def aside(work: Callable[[], R]) -> R:
+def run_interruptibly(work: Callable[[], R]) -> R:
     """Run one long call that releases the GIL on a thread of its own, so that the caller can be interrupted.
 
     It must change nothing that others see, since after an interrupt it runs on to its end.
@@ -157,7 +157,7 @@ def holding(lock: "threading.RLock") -> Iterator[None]:
         lock.release()
 
 
-def fold(
+def map_reduce(
     work: Callable[[T], R], parts: Sequence[T], merge: Callable[[R, R], R], threads: int, at_once: int
 ) -> R:
     """Merge the results of `work` in the order of the parts, so that no bit depends on the threads.

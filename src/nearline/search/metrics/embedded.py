@@ -21,7 +21,7 @@ from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.kernels.compile import inline, methods, outline
-from nearline.runtime.parallel.threads import aside
+from nearline.runtime.parallel.threads import run_interruptibly
 from nearline.search.metrics.reference import TINY, Euclidean, Lp, Point, minkowski
 
 # Thousands of times the rounding of a sum over a thousand columns, and still too small to cost any search time.
@@ -401,7 +401,7 @@ def mahalanobis(VI: Any, columns: int) -> Mahalanobis:
     with np.errstate(over="ignore"):
         # No entry of a positive semi-definite matrix is now beyond 1. One that is cut off leaves nothing excluded.
         balanced = np.clip(inverse / units / units[:, None], -_MODERATE, _MODERATE)
-    values, vectors = aside(partial(np.linalg.eigh, (balanced + balanced.T) / 2))
+    values, vectors = run_interruptibly(partial(np.linalg.eigh, (balanced + balanced.T) / 2))
     # Bounds, on the unit-diagonal matrix, the rounding of the eigenvalues and of the reference's double sum.
     doubt = (columns + 4) * 2.0**-48 * np.linalg.norm(balanced)
     if values[0] < -max(doubt, 1e-8 * values[-1]):

@@ -134,7 +134,7 @@ def _of_dask(frame: Any, client: Any) -> Source:
     from nearline.cluster.partitions import Partitions
 
     delayed = Split.of(frame, "the table").delayed
-    parts = Partitions(delayed, client=client).through(
+    parts = Partitions(delayed, client=client).map(
         lambda part, n: piece_in_memory(_of_frame(f"partition {n}", part), n), range(len(delayed))
     )
     return Source("the table", parts, [])

@@ -97,7 +97,7 @@ class StreamedComparison(Comparison):
         plans, skipped = self._tried(entrants, plan)
         if direct := {name: plan for name, plan in plans.items() if name != "perceptron"}:
             self._progress("summarising the folds")
-            summaries = self._stream.fold(partial(fold_summaries, self._dealer, direct), Timed.merge)
+            summaries = self._stream.map_reduce(partial(fold_summaries, self._dealer, direct), Timed.merge)
             for name, own in direct.items():
                 plans[name] = self._solved(
                     name, own, [summaries.results[name, f] for f in range(self.n_folds)]
@@ -105,7 +105,7 @@ class StreamedComparison(Comparison):
                 seconds[name] += summaries.seconds[name]
         self._progress("scoring")
         work = partial(held_out_scores, self._dealer, plans, self.rows.scoring, self.guess)
-        scores, self._plans = self._stream.fold(work, Timed.merge), plans
+        scores, self._plans = self._stream.map_reduce(work, Timed.merge), plans
         self._baseline = scores.results[None].score(self.rows.scoring)
         results = [
             Result(
@@ -160,7 +160,7 @@ class StreamedComparison(Comparison):
     def _trained(self, encoding: Encoding, models: list[Any], epochs: int) -> list[Any]:
         for epoch in range(epochs):
             self._progress(f"perceptron, epoch {epoch + 1} of {epochs}")
-            models = self._stream.chain(partial(epoch_step, self._dealer, encoding), models)
+            models = self._stream.reduce_in_order(partial(epoch_step, self._dealer, encoding), models)
             for model in models:
                 model._join_epochs(epoch, skip=epoch == 0)
             if all(model.converged_ for model in models):

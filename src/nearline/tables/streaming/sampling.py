@@ -105,7 +105,7 @@ class _Rule(NamedTuple):
 def draw_sample(source: Source, target: str, seed: int, budget: Budget) -> Drawn:
     """The rows keep their order, and their numbers in the whole table."""
     rule = _Rule(target, seed, budget)
-    pool = source.parts.fold(rule.of_piece, rule.merge)
+    pool = source.parts.map_reduce(rule.of_piece, rule.merge)
     firsts, (files, rows) = first_rows(pool.counts), np.divmod(pool.table.rows, 1 << _FILE_SHIFT)
     table = replace(pool.table, rows=np.array(list(firsts.values()))[files] + rows)
     names = {firsts[file]: name for file, name in pool.names.items()}

@@ -144,16 +144,16 @@ class Stream(NamedTuple):
         """One pass."""
         return _fold(self.parts, self.reader, work, merge)
 
-    def chain(self, step: Callable[[Rows, R], R], state: R) -> R:
+    def reduce_in_order(self, step: Callable[[Rows, R], R], state: R) -> R:
         """One pass, in order."""
         reader = self.reader
-        return self.parts.chain(
+        return self.parts.reduce_in_order(
             lambda piece, state: reduce(lambda s, rows: step(rows, s), reader.blocks(piece), state), state
         )
 
 
 def _fold(parts: Parts[Piece], reader: Reader, work: Callable[[Rows], R], merge: Callable[[R, R], R]) -> R:
-    return parts.fold(lambda piece: reduce(merge, map(work, reader.blocks(piece))), merge)
+    return parts.map_reduce(lambda piece: reduce(merge, map(work, reader.blocks(piece))), merge)
 
 
 def open_stream(

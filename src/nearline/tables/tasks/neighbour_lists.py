@@ -73,7 +73,7 @@ def neighbour_list(
             at_once = min(at_once, max(1, 16 * _WRITTEN_AT_ONCE // k))
         for first, asked in queries.blocks(at_once):
             work = partial(_nearest, model, space, asked, k + own)
-            found = blocks.fold(work, partial(Candidates.merge, k=k + own)).found
+            found = blocks.map_reduce(work, partial(Candidates.merge, k=k + own)).found
             distances, rows = (entries.reshape(-1, k + own) for entries in found[1:])
             if own:
                 distances, rows = without_own(distances, rows, first)

@@ -153,7 +153,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
                 "with a polynomial basis, shrinkage cannot begin after the first call; fit again"
             )
         designer, classes = self._designer(), len(self.classes_)
-        return rows.through(lambda b: Sample(designer(b.X), np.empty((len(b.y), 0)), b.weights, b.y, classes))
+        return rows.map(lambda b: Sample(designer(b.X), np.empty((len(b.y), 0)), b.weights, b.y, classes))
 
     def _priors(self, totals: Array) -> Array:
         if self.priors is None:

@@ -231,7 +231,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
     def _train(self, rows: Parts[Block], start: Progress, whole: bool) -> Outcome:
         """For a `whole` fit, or for one epoch."""
         continuing, designer, width = self.__sklearn_is_fitted__(), self._designer(), self._width()
-        sums = rows.fold(partial(_count_and_totals, len(self.classes_)), np.add)
+        sums = rows.map_reduce(partial(_count_and_totals, len(self.classes_)), np.add)
         count, classes = int(sums[0]), self._classes(sums[1:])
         check_some_weight(continuing or sums[1:].any())
         rule, epochs = self._schedule(count, grace_epochs(count, width))
@@ -246,7 +246,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             block = rows.whole(" or ".join(watched))
             outcome, planes = self._train_here(block, start, classes, rule, seed, epochs, whole)
         else:
-            legs = rows.through(lambda block: Leg(designer(block.X), _truth(block.y, block.weights)))
+            legs = rows.map(lambda block: Leg(designer(block.X), _truth(block.y, block.weights)))
             outcome = relay(legs, start, classes, rule, seed, epochs, verify=whole)
         self._record(outcome, continuing)
         progress = self._progress = outcome.progress

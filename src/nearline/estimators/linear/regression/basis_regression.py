@@ -174,7 +174,7 @@ class BasisRegressionCV(_OnBasis):
         self._forget()
         rows, splits = self._read(X, y, sample_weight), None
         alphas = np.unique(penalties("alphas", _ALPHAS if self.alphas is None else self.alphas))
-        count, least, most = rows.fold(
+        count, least, most = rows.map_reduce(
             _count_and_range, lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2]))
         )
         if count < 3:
@@ -183,7 +183,7 @@ class BasisRegressionCV(_OnBasis):
             block = rows.whole("BasisRegressionCV with cv")
             splits = splits_of(check_cv(self.cv), block.X, block.y, groups)
         unit = most - least or 1.0  # keeps the squares in range
-        scaled = rows.through(lambda block: block._replace(y=block.y / unit))
+        scaled = rows.map(lambda block: block._replace(y=block.y / unit))
         bases, settings = zip(*self._candidates(Survey(rows, self.n_features_in_)), strict=True)
         errors = np.array([self._errors(basis, alphas, scaled, splits) for basis in bases])
         if not np.isfinite(errors.min()):
@@ -239,7 +239,7 @@ class BasisRegressionCV(_OnBasis):
     def _errors(self, basis: Basis, alphas: Array, rows: Parts[Block], splits: Any) -> Array:
         """The weighted mean squared error on rows left out, for each alpha."""
         expansion, conversion, n_jobs = basis._expansion(conditioned=True), basis._conversion(), self.n_jobs
-        samples = rows.through(lambda block: Sample(design_of(block.X, expansion, n_jobs), *block[1:]))
+        samples = rows.map(lambda block: Sample(design_of(block.X, expansion, n_jobs), *block[1:]))
         squares, weight = np.zeros(len(alphas)), 0.0
         with np.errstate(over="ignore"):
             if splits is None:
