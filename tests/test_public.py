@@ -40,7 +40,7 @@ def members(cls):
 
 def public():
     for name, thing in _objects():
-        yield name if thing is nearline.NearlineWarning else _signature(name, thing)
+        yield name if thing in (nearline.NearlineError, nearline.NearlineWarning) else _signature(name, thing)
         for member, value in members(thing) if inspect.isclass(thing) else ():
             yield _signature(f"{name}.{member}", value) if callable(value) else f"{name}.{member}"
     for name, command in typer.main.get_command(app).commands.items():

@@ -21,6 +21,7 @@ _HOMES = {
     "LinearDiscriminantAnalysis": "estimators.linear.classification.fisher",
     "LinearRegression": "estimators.linear.regression.least_squares",
     "NearestNeighbors": "estimators.neighbors.unsupervised",
+    "NearlineError": "runtime.errors",
     "NearlineWarning": "runtime.alerts",
     "Perceptron": "estimators.linear.classification.perceptron",
     "PolynomialBasis": "estimators.linear.bases",
@@ -76,6 +77,7 @@ if _TYPE_CHECKING:
     from nearline.estimators.neighbors.unsupervised import radius_neighbors_graph as radius_neighbors_graph
     from nearline.report.page import write_report as write_report
     from nearline.runtime.alerts import NearlineWarning as NearlineWarning
+    from nearline.runtime.errors import NearlineError as NearlineError
     from nearline.spatial.kdtree import KDTree as KDTree
     from nearline.store.files import load as load
     from nearline.store.files import save as save

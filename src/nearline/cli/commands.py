@@ -27,6 +27,7 @@ from nearline.cli.options import (
 )
 from nearline.cli.output import check_outputs, keeping_clear_of, progress_line, say, tell, write_json
 from nearline.cli.verdicts import describe_verdicts
+from nearline.runtime.errors import NearlineError
 
 _CELLS_WRITTEN_AT_ONCE = 1 << 16  # as Python's objects and then as text, they take some 6 MB
 
@@ -119,7 +120,7 @@ def fit(
 def _load(path: Path) -> "nearline.TableModel":
     model = nearline.load(path)
     if not isinstance(model, nearline.TableModel):
-        raise ValueError(
+        raise NearlineError(
             f"{path} holds a bare {type(model).__name__}, which knows no columns; use a model from nearline fit"
         )
     return model

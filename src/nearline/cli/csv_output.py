@@ -11,6 +11,7 @@ from typing import Any
 
 from nearline.cli.output import STANDARD_OUTPUT, check_outputs
 from nearline.runtime.atomic import replacing, writing_to
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import printable
 
 _OTHER_FORMATS = (
@@ -38,7 +39,9 @@ def check_csv_output(output: Path | None, inputs: Sequence[str | Path]) -> None:
     """Refuse what `check_outputs` refuses, and a name that promises another format."""
     check_outputs([output], inputs)
     if output and output.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"cannot write {output}: the output is CSV, so name it {output.with_suffix('.csv')}")
+        raise NearlineError(
+            f"cannot write {output}: the output is CSV, so name it {output.with_suffix('.csv')}"
+        )
 
 
 def write_csv(parts: Iterable[Mapping[str, list[Any]]], output: Path | None, raw: bool) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from nearline.runtime.atomic import descriptor_of
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import columns_of, printable
 from nearline.tables.reading.files import find_files
 
@@ -93,15 +94,15 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) 
     """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
     paths = [output for output in outputs if output is not None]
     if len({path.resolve() for path in paths}) < len(paths):
-        raise ValueError(f"{paths[0]} is named for two outputs")
+        raise NearlineError(f"{paths[0]} is named for two outputs")
     for output in paths:
         if descriptor_of(output) is not None and not output.exists():
-            raise ValueError(f"cannot write {output}: that descriptor is not open")
+            raise NearlineError(f"cannot write {output}: that descriptor is not open")
         if output.is_dir() or not output.absolute().parent.is_dir():
-            raise ValueError(
+            raise NearlineError(
                 f"cannot write {output}: "
                 + ("it is a folder" if output.is_dir() else "its folder does not exist")
             )
         files = (Path(file.name) for file in find_files(list(map(str, inputs)))[0]) if output.exists() else ()
         if any(file.exists() and output.samefile(file) for file in files):
-            raise ValueError(f"{output} is also an input; choose another output")
+            raise NearlineError(f"{output} is also an input; choose another output")

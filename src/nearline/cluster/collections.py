@@ -13,6 +13,7 @@ from scipy import sparse
 
 from nearline.cluster.partitions import Partitions, as_task, computed, literal, task
 from nearline.runtime.arrays import refuse_masked
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 
 
@@ -26,13 +27,13 @@ class Split(NamedTuple):
     def of(cls, collection: Any, name: str = "X") -> "Split":
         if isinstance(collection, da.Array):
             if any(math.isnan(size) for size in collection.shape[1:]):
-                raise ValueError(
+                raise NearlineError(
                     f"the number of columns of {name} is unknown; call {name}.compute_chunk_sizes()"
                 )
             rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
             return cls(list(rows.to_delayed(optimize_graph=False).ravel()), rows.chunks[0])
         if not hasattr(collection, "map_partitions") or not hasattr(collection, "ndim"):
-            raise ValueError(f"{name} must be a Dask array or data frame; got {type(collection).__name__}")
+            raise NearlineError(f"{name} must be a Dask array or data frame; got {type(collection).__name__}")
         # Optimised one by one, the columns of one frame may be cut into different partitions.
         delayed = collection.to_delayed(optimize_graph=False)
         return cls(delayed, (math.nan,) * len(delayed))
@@ -54,7 +55,7 @@ def _length(block: Any) -> int:
 def example_row(X: Any) -> Any:
     """A row in memory with the columns of `X`, on which checks and methods can be tried."""
     if X.ndim != 2:
-        raise ValueError(f"X must have rows and columns; it is {X.ndim}-dimensional")
+        raise NearlineError(f"X must have rows and columns; it is {X.ndim}-dimensional")
     if isinstance(X, da.Array):
         Split.of(X)
         return np.ones((1, X.shape[1]))
@@ -83,7 +84,7 @@ def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
             own = Split([values if hasattr(values, "shape") else np.asarray(values)], (len(values),))
         rows = rows.measured()
         if sum(own.lengths) != sum(rows.lengths):
-            raise ValueError(
+            raise NearlineError(
                 f"X and {name} have inconsistent numbers of samples: {sum(rows.lengths)} and {sum(own.lengths)}"
             )
         columns.append(_cut_like(rows, own, name, is_dask(values)))
@@ -111,7 +112,7 @@ def _joined(pieces: list[tuple[Any, slice]], name: str) -> Any:
 def _if_any_rows(part: tuple[Any, ...], names: list[str]) -> Any:
     for name, values in zip(names, part[1:], strict=True):
         if np.ndim(values) and len(values) != part[0].shape[0]:
-            raise ValueError(
+            raise NearlineError(
                 f"X has {part[0].shape[0]} rows and {name} has {len(values)}; if they are only cut differently, "
                 "pass Dask arrays of known chunk sizes"
             )
@@ -129,7 +130,7 @@ def lazy(results: Sequence[Any], lengths: Sequence[float], example: Any) -> Any:
             for place, member in enumerate(example)
         )
     if not (isinstance(example, np.ndarray) or sparse.issparse(example)):
-        raise ValueError(
+        raise NearlineError(
             f"the result for Dask input is a Dask array, and cannot be a {type(example).__name__} as from "
             "set_output or explain; compute X first"
         )

@@ -12,6 +12,7 @@ from typing import Any
 import dask
 import distributed
 
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.text import quoted
 
@@ -32,7 +33,7 @@ def connected(cluster: Any) -> Iterator[distributed.Client]:
         try:
             yield client
         except distributed.KilledWorker as error:
-            raise ValueError(
+            raise NearlineError(
                 "workers keep dying on one partition, most likely for lack of memory; lower --memory"
             ) from error
 
@@ -44,7 +45,7 @@ def _joined(address: Any, stack: ExitStack) -> distributed.Client:
         )
         client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
     except (OSError, ValueError, TypeError) as error:
-        raise ValueError(
+        raise NearlineError(
             f'there is no Dask cluster with a worker at {quoted(address)}: {error}; give "local", '
             "or the address that `dask scheduler` prints"
         ) from error
@@ -68,7 +69,7 @@ def _hosted_cluster() -> Iterator[str]:
             print(json.dumps(settings, default=str), file=host.stdin, flush=True)
             reply = json.loads(host.stdout.readline() or '{"error": "its process ended"}')
             if "error" in reply:
-                raise ValueError(f"the local cluster did not start: {reply['error']}")
+                raise NearlineError(f"the local cluster did not start: {reply['error']}")
             yield reply["address"]
         finally:
             # After Ctrl-C nobody waits: the host ends by itself, as its input is closed.

@@ -7,6 +7,8 @@ import dask
 import distributed
 from dask.delayed import Delayed
 
+from nearline.runtime.errors import NearlineError
+
 
 class Kept:
     """Delayed values that are computed now and kept. `when_lost` and `when_closed` are the messages of errors."""
@@ -66,4 +68,4 @@ class _Graph(Mapping[Any, Any]):
 
 
 def _fail(reason: str) -> NoReturn:
-    raise ValueError(reason)
+    raise NearlineError(reason)

@@ -15,6 +15,7 @@ import dask
 import distributed
 
 from nearline.runtime import alerts
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel import threads
 from nearline.runtime.parallel.parts import Parts, merge_in_tree
 
@@ -56,7 +57,7 @@ def computed(tasks: Sequence[Any], client: distributed.Client | None = None) -> 
     try:
         return list(dask.compute(*tasks, scheduler=client))
     except CancelledError as error:
-        raise ValueError(
+        raise NearlineError(
             f"the cluster gave up the work ({getattr(error, 'reason', 'cancelled')}): rows were lost with a worker "
             "or cancelled, and Dask cannot make them again, as it cannot scattered data; load them again, and fit "
             "again any model that kept them on the workers"
@@ -69,7 +70,7 @@ def naming_partition(number: int) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"in partition {number}: {error}") from error
+        raise NearlineError(f"in partition {number}: {error}") from error
 
 
 class _Job(NamedTuple):
@@ -146,7 +147,7 @@ class Partitions(Parts[T]):
                 yield from results or ()
 
     def whole(self, need: str = "this") -> T:
-        raise ValueError(f"{need} needs all the rows in memory, so it does not go with Dask input")
+        raise NearlineError(f"{need} needs all the rows in memory, so it does not go with Dask input")
 
 
 def spread(values: Sequence[T], client: distributed.Client) -> Partitions[T]:
@@ -161,7 +162,7 @@ def merged_tasks(results: Sequence[Any], merge: Callable[[R, R], R]) -> Any:
 
 def with_rows(results: list[Any]) -> list[Any]:
     if all(result is None for result in results):
-        raise ValueError("X has no rows: all its partitions are empty")
+        raise NearlineError("X has no rows: all its partitions are empty")
     return results
 
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearline.runtime import arguments
 from nearline.runtime.alerts import silenced, sparing_filters
 from nearline.runtime.arrays import is_plain, real_array, refuse_masked
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields, saved_array
@@ -48,7 +49,7 @@ def by_partition(method: F) -> F:
             keywords[name] = value
         for name in ("radius", "sample_weight"):
             if is_dask(keywords.get(name)) or np.ndim(keywords.get(name, 0)):
-                raise ValueError(f"with Dask, {name} must be one number for all rows")
+                raise NearlineError(f"with Dask, {name} must be one number for all rows")
         name = method.__name__
 
         def call(model: Estimator, rows: Any) -> Any:
@@ -61,7 +62,7 @@ def by_partition(method: F) -> F:
 
 def refuse_dask(X: Any, user: str) -> None:
     if is_dask(X):
-        raise ValueError(
+        raise NearlineError(
             f"{user} needs all the rows in memory, and would gather this Dask input; pass X.compute()"
         )
 

@@ -15,8 +15,8 @@ from nearline.estimators.targets import (
     places_among,
     row_weights,
 )
-from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel.parts import Parts, is_dask
 
 TargetReader = Callable[[str, Any, int], Any]  # from the model's name, y and the number of rows
@@ -103,7 +103,7 @@ class Survey:
 
 def _checked_count(block: Block) -> int:
     if not isinstance(block.X, np.ndarray):
-        raise arguments.ArgumentError("a basis needs dense input, not sparse; pass X.toarray()")
+        raise ArgumentError("a basis needs dense input, not sparse; pass X.toarray()")
     check_finite(block.X, "X")
     return len(block.X) if block.weights is None else int(np.count_nonzero(block.weights))
 

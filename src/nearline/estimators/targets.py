@@ -17,20 +17,21 @@ from nearline.runtime.arrays import (
     real_array,
     refuse_masked,
 )
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import listed
 
 
 def _targets(model: object, y: Any, rows: int, dtype: Any) -> Array:
     if y is None:
         name = model if isinstance(model, str) else type(model).__name__
-        raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        raise NearlineError(f"{name} requires y to be passed, but the target y is None")
     refuse_masked(y, "y")
     targets: Array = y
     if not (is_plain(y, dimensions=1) or is_plain(y, dimensions=2)):
         with sparing_filters():
             targets = check_array(y, dtype=dtype, ensure_2d=False, ensure_all_finite=False, input_name="y")
     if len(targets) != rows:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}")
+        raise NearlineError(f"X and y have inconsistent numbers of samples: {rows} and {len(targets)}")
     return targets
 
 
@@ -62,7 +63,7 @@ def exact_labels(labels: Any, name: str) -> Any:
     for dtype in (np.int64, np.uint64):
         with suppress(OverflowError):
             return np.array(integers, dtype).reshape(cells.shape)
-    raise ValueError(f"{name} holds labels that no one 64-bit integer type can hold; give them as text")
+    raise NearlineError(f"{name} holds labels that no one 64-bit integer type can hold; give them as text")
 
 
 def _is_whole(cell: object) -> bool:
@@ -79,7 +80,7 @@ def check_comparable(labels: Array, classes: Array) -> None:
         return
     for each in (labels, classes):
         if each.dtype.kind != "f" and max(-int(each.min()), int(each.max())) > LARGEST_EXACT_INTEGER:
-            raise ValueError(
+            raise NearlineError(
                 f"the labels are {labels.dtype} and the classes {classes.dtype}, and some are too large to be "
                 "compared exactly; give them all one integer type"
             )
@@ -104,7 +105,7 @@ def class_targets(model: object, y: Any, rows: int, several: bool = False) -> Ar
     elif labels.dtype.kind == "O":
         for place, label in enumerate(labels.flat):
             if not isinstance(label, str) and (label is None or str(label) in ("nan", "<NA>", "NaT")):
-                raise ValueError(
+                raise NearlineError(
                     f"y has no label (NaN or None) at row {place // labels[:1].size}; drop that row"
                 )
     if labels.dtype.kind not in "biuU":
@@ -128,7 +129,7 @@ def number_classes(labels: Array) -> tuple[Array, Array]:
     """As `number_labels`, for a model that needs at least two classes."""
     classes, codes = number_labels(labels)
     if len(classes) < 2:
-        raise ValueError("y holds only one class, and a classifier needs at least two")
+        raise NearlineError("y holds only one class, and a classifier needs at least two")
     return classes, codes
 
 
@@ -137,10 +138,10 @@ def continued_classes(classes: Any, known: Array | None) -> Array:
     classes = exact_labels(classes, "classes")
     if known is None:
         if classes is None:
-            raise ValueError("classes must be passed on the first call to partial_fit")
+            raise NearlineError("classes must be passed on the first call to partial_fit")
         return number_classes(np.asarray(classes))[0]
     if classes is not None and not np.array_equal(np.unique(classes), known):
-        raise ValueError(f"classes is not the same as on the first call, {listed(known)}")
+        raise NearlineError(f"classes is not the same as on the first call, {listed(known)}")
     return known
 
 
@@ -148,13 +149,13 @@ def places_among(classes: Array, labels: Array) -> Array:
     check_comparable(labels, classes)
     is_known = np.isin(labels, classes)
     if not is_known.all():
-        raise ValueError(f"y holds labels that are not in classes: {listed(np.unique(labels[~is_known]))}")
+        raise NearlineError(f"y holds labels that are not in classes: {listed(np.unique(labels[~is_known]))}")
     return np.searchsorted(classes, labels)
 
 
 def check_some_weight(total: Any) -> None:
     if not total:
-        raise ValueError("sample_weight is all zero; at least one weight must be non-zero")
+        raise NearlineError("sample_weight is all zero; at least one weight must be non-zero")
 
 
 def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) -> Array | None:
@@ -164,9 +165,9 @@ def row_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) ->
     weights = real_array(sample_weight, "sample_weight").astype(np.float64, copy=False)
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (rows,):
-        raise ValueError(f"sample_weight must have the shape ({rows},); got {weights.shape}")
+        raise NearlineError(f"sample_weight must have the shape ({rows},); got {weights.shape}")
     check_finite(weights, "sample_weight")
     if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative at row {np.argmax(weights < 0)}")
+        raise NearlineError(f"sample_weight is negative at row {np.argmax(weights < 0)}")
     check_some_weight(may_all_be_zero or weights.any())
     return weights

@@ -12,6 +12,7 @@ from nearline.plots.drawing import inputs, marks
 from nearline.plots.drawing.canvas import axes, padded
 from nearline.plots.drawing.lettering import Entry, caption, legend, short, three_digits
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 
 
 def fisher_projection(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
@@ -42,10 +43,12 @@ def fisher_projection(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
     rows = inputs.read_rows(X, model=model)
     codes = inputs.read_codes(y, model.classes_, len(rows.values))
     if not model.coef_.any():
-        raise ValueError("the model found no direction to project on, because its classes have the same mean")
+        raise NearlineError(
+            "the model found no direction to project on, because its classes have the same mean"
+        )
     if len(model.classes_) == 2:
         if model.threshold == "priors" and not model.priors_.all():
-            raise ValueError(
+            raise NearlineError(
                 "one of the model's two classes has a prior of 0, so there is no threshold to draw"
             )
         distances = inputs.ask(model, "signed_distance", rows.values, rows)

@@ -12,6 +12,7 @@ from nearline.plots.drawing import inputs, marks
 from nearline.plots.drawing.canvas import View, axes
 from nearline.plots.drawing.lettering import Entry, caption, legend, tag
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted
 
 _MOST_UPDATES = 10  # lines that the eye can still follow
@@ -45,9 +46,9 @@ def perceptron_updates(model: Any, X: Any, y: Any, *, ax: Axes | None = None) ->
     """
     inputs.check_model(model, isinstance(model, Perceptron), "a Perceptron")
     if not hasattr(model, "trace_"):
-        raise ValueError("the model kept no trace of its updates; fit Perceptron(trace=True)")
+        raise NearlineError("the model kept no trace of its updates; fit Perceptron(trace=True)")
     if len(model.classes_) != 2:
-        raise ValueError(f"this picture needs two classes, and the model has {len(model.classes_)}")
+        raise NearlineError(f"this picture needs two classes, and the model has {len(model.classes_)}")
     rows = inputs.read_rows(X, 2, model)
     codes = inputs.read_codes(y, model.classes_, len(rows.values))
     count = len(model.trace_["intercept"])

@@ -14,6 +14,7 @@ from nearline.plots.drawing.canvas import axes, padded
 from nearline.plots.drawing.lettering import caption, legend, note, three_digits
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 
 _CURVE_POINTS = 600  # about one a pixel, so that the steps of k-NN are upright
 
@@ -53,10 +54,12 @@ def fitted_curve(
     grid = np.linspace(first, last, _CURVE_POINTS)
     answered, curves = inputs.within_reach(model, grid[:, None], rows), np.full((3, len(grid)), np.nan)
     if not answered.any():
-        raise ValueError("the model has no training row within its radius of this range of X; raise radius")
+        raise NearlineError(
+            "the model has no training row within its radius of this range of X; raise radius"
+        )
     predictions = inputs.ask(model, "predict", grid[answered, None], rows)
     if predictions.size != answered.sum():
-        raise ValueError(f"this picture needs one target, and the model predicts {predictions.shape[1]}")
+        raise NearlineError(f"this picture needs one target, and the model predicts {predictions.shape[1]}")
     limits, words = _band(model, grid[answered, None], rows, level, kind)
     curves[0, answered] = predictions.ravel()
 

@@ -11,6 +11,7 @@ from nearline.plots.drawing.canvas import View, axes
 from nearline.plots.drawing.lettering import Entry, caption, legend, tag, three_digits
 from nearline.plots.textbook_tree import Node, Search, build
 from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted
 
 _MOST_POINTS = 100  # beyond this, a cell is too small for its number
@@ -44,12 +45,12 @@ def kd_tree(points: Any, query: Any = None, *, ax: Axes | None = None) -> Axes:
     """
     points, names, _ = inputs.read_rows(points, 2, name="points")
     if len(points) > _MOST_POINTS:
-        raise ValueError(
+        raise NearlineError(
             f"this picture takes at most {_MOST_POINTS} points; got {len(points):,}, so pass a sample"
         )
     if query is not None:
         if np.shape(query) not in ((2,), (1, 2)):
-            raise ValueError(f"query must be one point of 2 coordinates; its shape is {np.shape(query)}")
+            raise NearlineError(f"query must be one point of 2 coordinates; its shape is {np.shape(query)}")
         query = inputs.read_rows(real_array(query, "query").reshape(1, 2), name="query").values[0]
     view = _frame(points, query)
     root = build(points, list(range(len(points))), view)

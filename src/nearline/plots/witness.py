@@ -13,8 +13,8 @@ from nearline.linear.numerics.extended import norms
 from nearline.plots.drawing import inputs, marks
 from nearline.plots.drawing.canvas import View, axes, padded
 from nearline.plots.drawing.lettering import Entry, caption, legend, literal, tag, three_digits
-from nearline.runtime.arguments import ArgumentError
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import ArgumentError, NearlineError
 
 _MOST_WEIGHTS_WRITTEN = 8
 _ROUNDING = 1e-6  # a witness that is wrong by this share of the rows' size belongs to other rows
@@ -50,7 +50,7 @@ def separability_witness(
     rows = inputs.read_rows(X)
     classes, codes = number_classes(class_targets("separability_witness", y, len(rows.values)))
     if len(classes) != 2:
-        raise ValueError(
+        raise NearlineError(
             f"this picture needs two classes, and y has {len(classes)}; pass y == label for one of them"
         )
     if verdict is None:
@@ -60,7 +60,9 @@ def separability_witness(
             f"verdict must be check_separability's for two classes; got {type(verdict).__name__}"
         )
     elif not _is_about(verdict, rows.values, codes):
-        raise ValueError("verdict is not about these rows and labels; pass check_separability(X, y), or None")
+        raise NearlineError(
+            "verdict is not about these rows and labels; pass check_separability(X, y), or None"
+        )
 
     ax = axes(ax)
     if verdict.separable is None:

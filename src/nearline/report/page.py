@@ -10,6 +10,7 @@ import numpy as np
 
 from nearline.report.pictures import pictures
 from nearline.runtime.atomic import replacing
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import figure, printable
 from nearline.tables.columns.features import Text
 from nearline.tables.model import TableModel
@@ -39,7 +40,7 @@ def write_report(model: TableModel, path: str | os.PathLike[str]) -> None:
     """
     outcome = getattr(model, "_outcome", None)
     if outcome is None:
-        raise ValueError(
+        raise NearlineError(
             "a report needs a TableModel straight from fit: a saved one does not hold the training table"
         )
     environment = jinja2.Environment(

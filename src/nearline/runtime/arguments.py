@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-
-class ArgumentError(ValueError, TypeError):
-    """A bad argument. It is both kinds of error, as in scikit-learn, so either `except` catches it."""
+from nearline.runtime.errors import ArgumentError
 
 
 def integer(name: str, value: Any, least: int = 1) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearline.runtime.alerts import warn
-from nearline.runtime.arguments import ArgumentError
+from nearline.runtime.errors import ArgumentError, NearlineError
 
 Array: TypeAlias = NDArray[Any]
 
@@ -61,7 +61,7 @@ def refuse_masked(values: object, name: str) -> None:
         if not any(issubclass(kind, _CONTAINERS) for kind in kinds):
             return
         if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) and any(map(np.ma.is_masked, level)):
-            raise ValueError(f"{name} has masked cells; fill them or drop their rows")
+            raise NearlineError(f"{name} has masked cells; fill them or drop their rows")
         level = list(chain.from_iterable(map(_members, level)))
 
 
@@ -82,7 +82,7 @@ def real_array(values: ArrayLike, name: str) -> Array:
         try:
             return array.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must be a dense array of real numbers: {error}") from None
+            raise NearlineError(f"{name} must be a dense array of real numbers: {error}") from None
     remedy = '; for seconds, subtract a start and divide by numpy.timedelta64(1, "s")' * (
         array.dtype.kind in "mM"
     )
@@ -122,7 +122,7 @@ def is_finite(array: Array) -> bool:
 
 def _refuse(value: float, cell: tuple[int, ...], name: str) -> None:
     what = "NaN" if np.isnan(value) else "infinity"
-    raise ValueError(f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row")
+    raise NearlineError(f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row")
 
 
 def _first(mask: Array) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
 from nearline.search.indexes.embedded import EmbeddedIndex
@@ -27,7 +28,7 @@ def _ranks(k: Any) -> Array:
     if ranks.dtype.kind == "f" and (np.abs(ranks) < 2**53).all() and (ranks % 1 == 0).all():
         ranks = ranks.astype(np.int64)
     if ranks.dtype.kind not in "iu" or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
-        raise arguments.ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
+        raise ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
     return ranks
 
 
@@ -36,7 +37,9 @@ def _radii(r: ArrayLike, shape: tuple[int, ...]) -> Array:
     try:
         return np.broadcast_to(radii, shape).ravel()
     except ValueError:
-        raise ValueError(f"r must be one radius, or one for each point, {shape}; got {radii.shape}") from None
+        raise NearlineError(
+            f"r must be one radius, or one for each point, {shape}; got {radii.shape}"
+        ) from None
 
 
 class KDTree:
@@ -83,7 +86,9 @@ class KDTree:
     ) -> None:
         points = real_array(data, "data")
         if points.ndim != 2 or points.shape[1] == 0:
-            raise ValueError(f"data must be of shape (n, m), for n points of m columns; got {points.shape}")
+            raise NearlineError(
+                f"data must be of shape (n, m), for n points of m columns; got {points.shape}"
+            )
         self.n, self.m = points.shape
         self.leafsize = int(arguments.number("leafsize", leafsize, 1))
         self.boxsize = None if boxsize is None else periodic(2, boxsize, self.m).sizes
@@ -92,7 +97,7 @@ class KDTree:
             and (outside := ((points < 0) | (points >= self.boxsize)) & (self.boxsize > 0)).any()
         ):
             row, column = np.argwhere(outside)[0]
-            raise ValueError(
+            raise NearlineError(
                 f"data must lie in [0, boxsize), but row {row}, column {column} is {points[row, column]}"
             )
         kind: Any = Index if boxsize is None else EmbeddedIndex
@@ -226,11 +231,11 @@ class KDTree:
         """
         radii, partner = real_array(r, "r").astype(np.float64), self._partner(other)
         if radii.ndim > 1 or np.isnan(radii).any():
-            raise ValueError("r must be a number, or a one-dimensional array of numbers")
+            raise NearlineError("r must be a number, or a one-dimensional array of numbers")
         if not cumulative and (radii.ravel()[1:] < radii.ravel()[:-1]).any():
-            raise ValueError("r must be non-decreasing for non-cumulative counting.")
+            raise NearlineError("r must be non-decreasing for non-cumulative counting.")
         if not (weights is None or isinstance(weights, tuple) or other is self):
-            raise ValueError("Two different trees are used. Specify weights for both in a tuple.")
+            raise NearlineError("Two different trees are used. Specify weights for both in a tuple.")
         ours, theirs = weights if isinstance(weights, tuple) else (weights, weights)
         sides = self._weights(ours), partner._weights(theirs)
         edges, firsts, places = np.unique(radii.ravel(), return_index=True, return_inverse=True)
@@ -266,7 +271,7 @@ class KDTree:
         points = real_array(x, "x")
         points = points if points.ndim else points[None]
         if points.shape[-1] != self.m:
-            raise ValueError(f"x must consist of vectors of length {self.m} but has shape {points.shape}")
+            raise NearlineError(f"x must consist of vectors of length {self.m} but has shape {points.shape}")
         return points
 
     def _weights(self, weights: Any) -> Array | None:
@@ -274,7 +279,7 @@ class KDTree:
             return None
         check_finite(weights := real_array(weights, "weights"), "weights")
         if weights.shape != (self.n,):
-            raise ValueError(
+            raise NearlineError(
                 f"weights must have one value for each of the {self.n} points; got {weights.shape}"
             )
         return weights
@@ -282,7 +287,7 @@ class KDTree:
     def _partner(self, other: Any) -> "KDTree":
         """`other`, which may be SciPy's, as a tree in our space."""
         if not hasattr(other, "query_ball_point") or other.m != self.m:
-            raise ValueError(f"other must be a KDTree with {self.m} columns")
+            raise NearlineError(f"other must be a KDTree with {self.m} columns")
         if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
             return other
         return KDTree(other.data, boxsize=self.boxsize)

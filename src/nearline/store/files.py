@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.atomic import replacing
+from nearline.runtime.errors import NearlineError
 from nearline.store.values import ARRAY_KINDS, decode, encode, is_model
 
 FORMAT_VERSION = 1
@@ -33,7 +34,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if not is_model(model):
         kind = type(model)
-        raise ValueError(
+        raise NearlineError(
             f"cannot save model: {kind.__module__}.{kind.__name__} is not one of nearline's models"
         )
     arrays: dict[str, Array] = {}
@@ -74,7 +75,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 members = _members(archive, os.fstat(stream.fileno()).st_size)
                 header = json.loads(archive.read(members.pop(_HEADER)))
                 if header["format"] != "nearline" or header["format_version"] < 1:
-                    raise ValueError("its header names another format")
+                    raise NearlineError("its header names another format")
                 if header["format_version"] <= FORMAT_VERSION:
                     return decode(
                         {"model": header["model"]}, lambda name: _read_array(archive, members.pop(name))
@@ -85,8 +86,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             cause = (
                 f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
             )
-            raise ValueError(f"{path} is not a nearline model file, or is damaged: {cause}") from error
-    raise ValueError(
+            raise NearlineError(f"{path} is not a nearline model file, or is damaged: {cause}") from error
+    raise NearlineError(
         f"{path} has format version {header['format_version']}, which is newer than this release reads "
         f"({FORMAT_VERSION}); upgrade nearline"
     )
@@ -96,21 +97,21 @@ def _members(archive: zipfile.ZipFile, file_size: int) -> dict[str, zipfile.ZipI
     """The members by name. Together they are no larger than the file, and each is read only once."""
     members = archive.infolist()
     if any(member.compress_type != zipfile.ZIP_STORED for member in members):
-        raise ValueError("it has compressed members")
+        raise NearlineError("it has compressed members")
     if sum(member.file_size for member in members) > file_size:
-        raise ValueError("its members claim more bytes than it has")
+        raise NearlineError("its members claim more bytes than it has")
     return {member.filename: member for member in members}
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     with archive.open(member) as stream:
         if npy.read_magic(stream) != (1, 0):
-            raise ValueError(f"{member.filename} is not a version 1.0 array")
+            raise NearlineError(f"{member.filename} is not a version 1.0 array")
         shape, _, dtype = npy.read_array_header_1_0(stream)
         if dtype.kind not in ARRAY_KINDS or dtype.itemsize == 0:
-            raise ValueError(f"{member.filename} holds {dtype}, which is not plain data")
+            raise NearlineError(f"{member.filename} holds {dtype}, which is not plain data")
         if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
-            raise ValueError(f"{member.filename} is not of the size that its shape needs")
+            raise NearlineError(f"{member.filename} is not of the size that its shape needs")
         stream.seek(0)
         array: Array = npy.read_array(stream, allow_pickle=False)  # reading to the end checks the CRC
     return array.astype(dtype.newbyteorder("="), copy=False)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 
 # The only classes that a file can name.
 MODELS = frozenset(
@@ -78,7 +79,7 @@ def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
     if name == "cv" and not callable(value):
         return _plain_splitter(value, keep)
     what = "a callable" if callable(value) else f"a {type(value).__name__}"
-    raise ValueError(f"cannot save {name}: it holds {what}, and a model file holds only data")
+    raise NearlineError(f"cannot save {name}: it holds {what}, and a model file holds only data")
 
 
 def _plain_splitter(splitter: Any, keep: Callable[[Array], str]) -> Any:
@@ -108,7 +109,7 @@ def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
         case "random_state":
             kind, words, position, *rest = decode(content, fetch)
             if position not in range(len(words) + 1):
-                raise ValueError("a random state is out of range")
+                raise NearlineError("a random state is out of range")
             generator = np.random.RandomState()
             generator.set_state((kind, words, position, *rest))
             return generator
@@ -118,10 +119,10 @@ def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
             return np.fromiter((decode(item, fetch) for item in content), object, len(content))
         case "model":
             if content["class"] not in MODELS:
-                raise ValueError(f"{content['class']!r} is not a model that this release knows")
+                raise NearlineError(f"{content['class']!r} is not a model that this release knows")
             arguments, state = (
                 {key: decode(item, fetch) for key, item in content[part].items()}
                 for part in ("arguments", "state")
             )
             return _model_class(content["class"]).__nearline_restore__(arguments, state)
-    raise ValueError(f"{tag!r} is not a kind of value that this release knows")
+    raise NearlineError(f"{tag!r} is not a kind of value that this release knows")

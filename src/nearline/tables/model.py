@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields
@@ -165,7 +166,7 @@ class TableModel(BaseEstimator):
             self.model in ("auto", "knn"),
         )
         if self.model == "knn" and is_dask(table):
-            raise ValueError(
+            raise NearlineError(
                 "a table's k-NN model holds all its rows; pass table.compute(), or fit KNeighborsClassifier"
             )
         setup = Setup(
@@ -276,7 +277,7 @@ class TableModel(BaseEstimator):
     def _for_workers(self, options: Fields) -> Self:
         check_is_fitted(self)
         if options.get("cluster") is not None:
-            raise ValueError("a lazy result runs where it is computed, so cluster does not apply")
+            raise NearlineError("a lazy result runs where it is computed, so cluster does not apply")
         return copy(self)  # so that a later fit changes no result that is yet to be computed
 
     @query

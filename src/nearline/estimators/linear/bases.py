@@ -14,6 +14,7 @@ from nearline.linear.design.expansions import Expansion, Gaussians, Polynomials
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.parallel.sharing import query, refit
 from nearline.runtime.saved import Fields, saved_array
 
@@ -53,7 +54,7 @@ class Basis(TransformerMixin, Estimator):
         """The features, of shape (n_samples, n_output_features_)."""
         X = self._fitted_input(X)
         if len(X) * self.n_output_features_ > _MOST_VALUES:
-            raise ValueError(
+            raise NearlineError(
                 f"{len(X):,} rows of {self.n_output_features_:,} features are too many to hold, and the limit is "
                 f"{_MOST_VALUES:,} values; transform fewer rows, or give the basis to a model, which never holds them"
             )
@@ -62,7 +63,9 @@ class Basis(TransformerMixin, Estimator):
         for span in design.chunks(expanded=True):
             features[span] = design.features(span)
         if not np.isfinite(features).all():
-            raise ValueError("the powers of X are beyond the range of float64; scale X or lower the degree")
+            raise NearlineError(
+                "the powers of X are beyond the range of float64; scale X or lower the degree"
+            )
         return features
 
     @query
@@ -81,16 +84,18 @@ class Basis(TransformerMixin, Estimator):
         check_is_fitted(self)
         columns = self._column_names() if input_features is None else list(input_features)
         if hasattr(self, "feature_names_in_") and columns != self._column_names():
-            raise ValueError("input_features is not equal to feature_names_in_")
+            raise NearlineError("input_features is not equal to feature_names_in_")
         if len(columns) != self.n_features_in_:
-            raise ValueError(f"input_features should have length equal to the {self.n_features_in_} features")
+            raise NearlineError(
+                f"input_features should have length equal to the {self.n_features_in_} features"
+            )
         return np.array(self._names(columns), object)
 
 
 def fitted_basis(basis: Any, survey: Survey) -> Basis:
     """A fitted copy of a model's `basis` argument."""
     if not isinstance(basis, Basis):
-        raise arguments.ArgumentError(f"basis must be a PolynomialBasis or a GaussianBasis; got {basis!r}")
+        raise ArgumentError(f"basis must be a PolynomialBasis or a GaussianBasis; got {basis!r}")
     fitted: Basis = clone(basis)
     fitted.n_features_in_ = survey.columns
     fitted._learn(survey)
@@ -100,7 +105,7 @@ def fitted_basis(basis: Any, survey: Survey) -> Basis:
 def restored_basis(basis: Any, columns: int) -> Basis:
     """A model's fitted basis, as read from a file."""
     if not isinstance(basis, Basis) or not basis.__sklearn_is_fitted__() or basis.n_features_in_ != columns:
-        raise ValueError("the basis does not fit the model")
+        raise NearlineError("the basis does not fit the model")
     return basis
 
 
@@ -237,7 +242,7 @@ class GaussianBasis(Basis):
             points = np.array(real_array(self.centers, "centers"), np.float64)
             points = points[:, None] if points.ndim == 1 == columns else points
             if points.ndim != 2 or points.shape[1] != columns or not 0 < len(points) <= powers.MOST_TERMS:
-                raise ValueError(
+                raise NearlineError(
                     f"centers must have the shape (1 to {powers.MOST_TERMS:,}, {columns}); got {points.shape}"
                 )
             check_finite(points, "centers")

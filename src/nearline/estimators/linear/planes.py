@@ -24,6 +24,7 @@ from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import query
 from nearline.runtime.parallel.threads import thread_count
@@ -131,7 +132,7 @@ class LinearModel(Estimator):
         self.coef_, self.intercept_ = saved_array(state, "coef", self.coef_.shape), state["intercept"]
         intercept = np.asarray(self.intercept_)  # one set by hand may be any number, or a list
         if intercept.dtype.kind not in "biuf" or intercept.shape not in ((), (1,), plane.levels.shape):
-            raise ValueError("the intercept does not fit the rest of the model")
+            raise NearlineError("the intercept does not fit the rest of the model")
 
 
 class PlaneRegressor(Regressor, LinearModel):
@@ -161,7 +162,7 @@ class PlaneRegressor(Regressor, LinearModel):
 
     def _keep_plane(self, plane: Plane, user: Array) -> None:
         if not np.isfinite(user).all():
-            raise ValueError(
+            raise NearlineError(
                 "the coefficients are beyond the range of float64; bring X and y to more similar scales"
             )
         self._plane, self._user = plane, user
@@ -200,7 +201,7 @@ class PlaneRegressor(Regressor, LinearModel):
 def _by_target(targets: int | None, block: Block) -> Block:
     y = block.y.reshape(len(block.y), -1)
     if targets not in (None, y.shape[1]):
-        raise ValueError(f"y must have {targets} targets, as before; its shape is {block.y.shape}")
+        raise NearlineError(f"y must have {targets} targets, as before; its shape is {block.y.shape}")
     return block._replace(y=y)
 
 
@@ -240,7 +241,7 @@ class WithInference(PlaneRegressor):
         """
         known, level = self._known(), arguments.number("level", level, 0, 1, "()")
         if target not in (*range(len(self._user)), *[None] * (len(self._user) == 1)):
-            raise ValueError(f"target must be a number from 0 to {len(self._user) - 1}; got {target!r}")
+            raise NearlineError(f"target must be a number from 0 to {len(self._user) - 1}; got {target!r}")
         target, conversion = target or 0, self._basis and self._basis._conversion()
         covariance = known.covariance(self._plane.origin, conversion and conversion.to_user(), target)
         return summary_table(self._term_names(), self._user[target], covariance, known, target, level)
@@ -265,7 +266,7 @@ class WithInference(PlaneRegressor):
                 'on average; give sample_weight, or kind="mean"'
             )
         if np.isnan(known.deviations).all():
-            raise ValueError(
+            raise NearlineError(
                 "the fit has as many parameters as rows, so its errors cannot be estimated; add rows"
             )
         middle, half = (
@@ -286,5 +287,5 @@ class WithInference(PlaneRegressor):
         )
 
 
-class _NoErrors(ValueError, AttributeError):
+class _NoErrors(NearlineError, AttributeError):
     """Raised by methods and by attributes alike, so that `hasattr` works."""

@@ -12,6 +12,7 @@ from nearline.estimators.base import Estimator, canonical
 from nearline.estimators.neighbors.metrics import effective_metric, search_metric, warn_of_conversion
 from nearline.estimators.rows import Block, TargetReader
 from nearline.runtime import arguments
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.sharing import snapshot
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
@@ -99,9 +100,9 @@ class NeighborsBase(MultiOutputMixin, Estimator):
     def _extended_index(self, X: Any) -> Searcher:
         """The index with these rows added, in the form of those it has."""
         if self._shards is not None:
-            raise ValueError("partial_fit cannot add to a fit on Dask input; fit on all the rows")
+            raise NearlineError("partial_fit cannot add to a fit on Dask input; fit on all the rows")
         if self.effective_metric_ == "precomputed":
-            raise ValueError("partial_fit cannot add to a precomputed matrix; fit on the whole matrix")
+            raise NearlineError("partial_fit cannot add to a precomputed matrix; fit on the whole matrix")
         if sparse.issparse(X) != self._is_sparse:
             X = sparse.csr_array(X.astype(np.float64)) if self._is_sparse else X.toarray()
         return extended(self._index, self._index_of(X), self._index_of)
@@ -112,7 +113,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
             return self._fitted_input(X)
         check_is_fitted(self)
         if self._shards is not None:
-            raise ValueError(
+            raise NearlineError(
                 "this model was fitted on Dask input, and its rows stay on the workers; pass them as X"
             )
         return self._index.rows()
@@ -173,7 +174,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
 
     def _state(self) -> Fields:
         if self._shards is not None:
-            raise ValueError(
+            raise NearlineError(
                 "cannot save a model that was fitted on Dask input: its rows are on the workers, and a model file "
                 "must hold them all. Fit it on X.compute() to save it, or fit again from the data"
             )

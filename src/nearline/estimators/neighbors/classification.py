@@ -13,6 +13,7 @@ from nearline.estimators.scores import Classifier
 from nearline.estimators.targets import check_comparable, class_targets, exact_labels, row_weights
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array, saved_labels
@@ -62,7 +63,7 @@ class ClassVoting(Classifier, Voting):
             if (unknown := set(self._setting("class_weight")) - known) and known - set(
                 self._setting("class_weight")
             ):
-                raise ValueError(
+                raise NearlineError(
                     f"class_weight names {listed(sorted(map(str, unknown)))}, which y does not hold"
                 )
 
@@ -115,11 +116,11 @@ class ClassVoting(Classifier, Voting):
                 [self._setting("class_weight").get(label, 1) for label in classes[0].tolist()], np.float64
             )
             if not (np.isfinite(factors).all() and factors.min() >= 0):
-                raise ValueError("class_weight must hold finite weights of at least 0")
+                raise NearlineError("class_weight must hold finite weights of at least 0")
         else:
             arguments.choice("class_weight", self._setting("class_weight"), [None, "balanced"])
         if self._setting("class_weight") is not None and len(classes) > 1:
-            raise ValueError("class_weight needs a single output; use sample_weight")
+            raise NearlineError("class_weight needs a single output; use sample_weight")
         self._factors, self._is_balanced = factors, self._setting("class_weight") == "balanced"
         self._classes, self.outputs_2d_ = classes, len(classes) > 1
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
@@ -206,7 +207,7 @@ class ClassVoting(Classifier, Voting):
         classes = [saved_labels(labels) for labels in state["classes"]]
         codes = saved_array(state, "labels", (self.n_samples_fit_, len(classes)), "i").astype(np.intp)
         if ((codes < 0) | (codes >= [len(labels) for labels in classes])).any():
-            raise ValueError("a row's label is not one of the classes")
+            raise NearlineError("a row's label is not one of the classes")
         self._set_classes(classes)
         self._is_balanced, self._factors = isinstance(state["class_weights"], str), None
         if state["class_weights"] is not None and not self._is_balanced:
@@ -253,10 +254,10 @@ def _joined_classes(y: Array, announced: Any, known: list[Array] | None = None) 
         if more is None:
             continue
         if len(more) != len(joined):
-            raise ValueError(f"y has {len(joined)} outputs, but the classes are for {len(more)}")
+            raise NearlineError(f"y has {len(joined)} outputs, but the classes are for {len(more)}")
         for output, labels in enumerate(map(np.asarray, more)):
             if isinstance(labels.flat[0], str) != isinstance(joined[output][0], str):
-                raise ValueError("y and the classes mix text with numbers")
+                raise NearlineError("y and the classes mix text with numbers")
             check_comparable(joined[output], labels)
             joined[output] = np.union1d(labels, joined[output])
     return joined

@@ -13,6 +13,7 @@ from sklearn.metrics import DistanceMetric
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.parallel.threads import run_interruptibly
 from nearline.runtime.saved import Fields
 from nearline.search.indexes.blocked import NanEuclidean, Tabulated, measured_table
@@ -36,7 +37,7 @@ _PARAMETERS: dict[str, tuple[str, ...]] = (
 def effective_metric(metric: Any, p: Any, metric_params: Fields | None) -> tuple[Any, Fields]:
     """scikit-learn's `effective_metric_` and `effective_metric_params_`."""
     if metric_params is not None and not isinstance(metric_params, dict):
-        raise arguments.ArgumentError(f"metric_params must be a dict or None; got {metric_params!r}")
+        raise ArgumentError(f"metric_params must be a dict or None; got {metric_params!r}")
     given = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in (metric_params or {}).items()}
     if p is not None:
         arguments.number("p", p, ends="(]")
@@ -49,7 +50,7 @@ def effective_metric(metric: Any, p: Any, metric_params: Fields | None) -> tuple
     if unknown := [
         key for key, value in given.items() if key not in _PARAMETERS[metric] and value is not None
     ]:
-        raise arguments.ArgumentError(f"the metric {metric!r} takes no {unknown[0]!r} in metric_params")
+        raise ArgumentError(f"the metric {metric!r} takes no {unknown[0]!r} in metric_params")
     if metric not in ("minkowski", "p"):
         return metric, given
     if arguments.number("p", p, ends="(]") in _NAMES and given.get("w") is None:
@@ -97,7 +98,7 @@ def warn_of_conversion(metric: Any, X: Any) -> None:
 
 def _needed(metric: str, given: Fields, name: str) -> Any:
     if given.get(name) is None:
-        raise arguments.ArgumentError(f"the metric {metric!r} needs {name!r} in metric_params")
+        raise ArgumentError(f"the metric {metric!r} needs {name!r} in metric_params")
     return given[name]
 
 
@@ -108,9 +109,9 @@ def _inverse_covariance(given: Fields) -> Any:
     try:
         inverse = run_interruptibly(partial(np.linalg.inv, covariance))
     except np.linalg.LinAlgError:
-        raise ValueError("V must be a square covariance matrix that has an inverse") from None
+        raise NearlineError("V must be a square covariance matrix that has an inverse") from None
     if not np.isfinite(inverse).all():
-        raise ValueError("V is so small that its inverse overflows float64; scale the columns up")
+        raise NearlineError("V is so small that its inverse overflows float64; scale the columns up")
     return inverse
 
 

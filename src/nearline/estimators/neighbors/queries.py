@@ -9,6 +9,7 @@ from scipy import sparse
 from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.runtime import arguments
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.voting.voters import too_few
@@ -73,7 +74,7 @@ class NearestQueries(NeighborsBase):
             "n_neighbors", self._setting("n_neighbors") if n_neighbors is None else n_neighbors
         )
         if k + are_own > self.n_samples_fit_:
-            raise ValueError(
+            raise NearlineError(
                 f"Expected n_neighbors {'<' if are_own else '<='} n_samples_fit, but n_neighbors = {k}, "
                 f"n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
             )
@@ -105,7 +106,7 @@ class RadiusQueries(NeighborsBase):
             Only `rows` unless `return_distance`.
         """
         if sort_results and not return_distance:
-            raise ValueError("return_distance must be True if sort_results is True.")
+            raise NearlineError("return_distance must be True if sort_results is True.")
         found = self._within(X, radius, sort_results)
         return (
             (found.split(found.distances), found.split(found.rows))

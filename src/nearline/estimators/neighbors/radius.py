@@ -11,6 +11,7 @@ from nearline.estimators.neighbors.regression import GrowingAveraging
 from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.sharing import query
 from nearline.runtime.saved import Fields
 
@@ -75,7 +76,7 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
             return None
         labels = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * len(classes)
         if len(labels) != len(classes):
-            raise ValueError(f"outlier_label has {len(labels)} labels, for {len(classes)} outputs")
+            raise NearlineError(f"outlier_label has {len(labels)} labels, for {len(classes)} outputs")
         for label, own in zip(labels, classes, strict=True):
             is_whole = own.dtype.kind not in "iu" or isinstance(label, int | np.integer)
             is_alike = own.dtype == object or isinstance(label, str) == isinstance(own[0], str)
@@ -91,7 +92,7 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
 
     def _outlier_labels(self, outliers: Any) -> list[Any]:
         if (labels := self.outlier_label_) is None:
-            raise ValueError(
+            raise NearlineError(
                 f"No neighbors found for test samples {np.flatnonzero(outliers)}, so they have no class; "
                 "use a larger radius, give an outlier_label, or use predict_or_reject"
             )

@@ -13,6 +13,7 @@ from nearline.estimators.scores import Regressor
 from nearline.estimators.targets import numeric_targets, row_weights
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array
@@ -86,7 +87,7 @@ class Averaging(Regressor, Voting):
         """
         levels = real_array(quantiles, "quantiles").astype(np.float64)
         if not (levels.size and ((levels >= 0) & (levels <= 1)).all()):
-            raise ValueError(f"quantiles must be numbers from 0 to 1; got {quantiles!r}")
+            raise NearlineError(f"quantiles must be numbers from 0 to 1; got {quantiles!r}")
         results = self._poll(X, partial(votes.quantiles, levels=levels.ravel()))
         return results.reshape(*self._predictions(results).shape, *levels.shape)
 
@@ -108,7 +109,7 @@ class GrowingAveraging(Averaging):
         X = self._fitted_input(X)
         targets = numeric_targets(self, y, X.shape[0]).reshape(X.shape[0], -1)
         if targets.shape[1] != (outputs := math.prod(self._target_shape)):
-            raise ValueError(f"y has {targets.shape[1]} outputs, but had {outputs} before")
+            raise NearlineError(f"y has {targets.shape[1]} outputs, but had {outputs} before")
         weights, index = row_weights(sample_weight, len(targets), True), self._extended_index(X)
         self._add_rows(targets, weights)
         self._index, self.n_samples_fit_ = index, index.shape[0]

@@ -10,6 +10,7 @@ from nearline.estimators.neighbors.folds import Part, in_order
 from nearline.estimators.scorers import Scorer, rows_of
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.search.voting.votes import Ballots
 
 _JACKKNIFE_PARTS = 20
@@ -53,7 +54,7 @@ class _Replay(BaseEstimator):
 
     def _check(self, X: Any) -> None:
         if X is not self.handed:
-            raise ValueError(
+            raise NearlineError(
                 "a scoring function must predict the X that it is given, whole; else use GridSearchCV"
             )
 

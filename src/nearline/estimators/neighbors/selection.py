@@ -22,6 +22,7 @@ from nearline.estimators.targets import exact_labels
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.sharing import refit
 from nearline.runtime.parallel.threads import run, thread_count
 from nearline.runtime.saved import Fields
@@ -45,7 +46,7 @@ class _Choosing(NearestVoting):
         given = getattr(self, name)
         values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
         if not values:
-            raise ValueError(f"{name} is empty")
+            raise NearlineError(f"{name} is empty")
         return values
 
     @refit
@@ -62,7 +63,7 @@ class _Choosing(NearestVoting):
         arguments.boolean("include_ties", self.include_ties)
         folds, room = self._folds(X, groups)
         if not (ks := [int(k) for k in ks if arguments.integer("n_neighbors", k) <= room]):
-            raise ValueError(
+            raise NearlineError(
                 f"every n_neighbors is above the {room} rows that a fold learns from; n_samples = {X.shape[0]}"
             )
         weights, powers, copied = self._grid("weights"), self._grid("p"), []
@@ -73,7 +74,7 @@ class _Choosing(NearestVoting):
         for (place, self.p_), (number, (search, rows, units)) in product(enumerate(powers), enumerate(folds)):
             own = None if importance is None else importance[rows]
             if own is not None and not own.any():
-                raise ValueError(
+                raise NearlineError(
                     f"fold {number} holds out only rows of weight 0; drop such rows, or shuffle the folds"
                 )
             parts, held_out = search(max(ks)), HeldOut(rows_of(shown, rows), self._targets[rows], own, units)
@@ -98,7 +99,7 @@ class _Choosing(NearestVoting):
         count = X.shape[0]
         groups = exact_labels(groups, "groups")
         if groups is not None and np.shape(groups) != (count,):
-            raise ValueError(f"groups must have the shape ({count},); got {np.shape(groups)}")
+            raise NearlineError(f"groups must have the shape ({count},); got {np.shape(groups)}")
         units = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
         can_vote = self._row_weights(np.arange(count)) != 0 if self._has_silent_rows else np.ones(count, bool)
         if self.cv is None:
@@ -113,7 +114,7 @@ class _Choosing(NearestVoting):
         numbers = np.arange(count)
         splits = [(numbers[train], numbers[test]) for train, test in splits_of(splitter, X, y, groups)]
         if not splits or not all(len(test) for _, test in splits):
-            raise ValueError("cv gives no split, or one that holds out no row")
+            raise NearlineError("cv gives no split, or one that holds out no row")
         room = min(int(np.sum(np.asarray(can_vote)[train])) for train, _ in splits)
         if (
             len(splits) > 1
@@ -121,7 +122,7 @@ class _Choosing(NearestVoting):
             and self.scoring is None
             and min(len(t) for _, t in splits) < 2
         ):
-            raise ValueError(
+            raise NearlineError(
                 "R² is not defined on a fold of one row; use cv=None for leave-one-out, or set scoring"
             )
         alone = (
@@ -160,7 +161,7 @@ class _Choosing(NearestVoting):
         (folds, errors), count = np.moveaxis(scores, 2, 0), scores.shape[1]
         means = np.average(np.ascontiguousarray(folds), axis=1)
         if np.isnan(means).all():
-            raise ValueError("no candidate has a score; give each fold more rows, or set another scoring")
+            raise NearlineError("no candidate has a score; give each fold more rows, or set another scoring")
         self.cv_results_: Fields = {"params": candidates}
         for name in _CHOSEN:
             self.cv_results_[f"param_{name}"] = np.array(

@@ -21,6 +21,7 @@ from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.rows import Block, TargetReader, checked_rows
 from nearline.runtime import alerts
 from nearline.runtime.arrays import check_finite
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.search.results.candidates import Candidates
 
@@ -53,7 +54,7 @@ class Shards:
         self, model: NeighborsBase, X: Any, y: Any, sample_weight: Any, read: TargetReader | None
     ) -> None:
         if model.metric == "precomputed":
-            raise ValueError('metric="precomputed" does not go with a fit on Dask input')
+            raise NearlineError('metric="precomputed" does not go with a fit on Dask input')
         rows: Any = checked_rows(model, X, y, sample_weight, read)
         self._kept = Kept(rows.tasks(partial(_Shard, model._blank())), _LOST, _CLOSED)
         self._shards = self._kept.values
@@ -130,7 +131,7 @@ def _rehearsed(stand_in: NeighborsBase, call: Call, row: Any, are_own: bool) -> 
         example = call(stand_in, row)
     (question,) = questions
     if are_own and question.is_vote:
-        raise ValueError("after a fit on Dask input, X cannot be None for a prediction; pass the rows")
+        raise NearlineError("after a fit on Dask input, X cannot be None for a prediction; pass the rows")
     if are_own and question.k:
         stand_in._k(question.k, row, True)
     return question, example

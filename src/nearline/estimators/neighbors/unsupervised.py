@@ -8,6 +8,7 @@ from nearline.estimators.base import by_partition
 from nearline.estimators.neighbors.base import NeighborsBase
 from nearline.estimators.neighbors.queries import MODES, NearestQueries, RadiusQueries
 from nearline.runtime import arguments
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import refit, snapshot, update
 from nearline.runtime.saved import Fields
@@ -177,7 +178,9 @@ def _own_graph(
     model = snapshot(X) if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     for name, value in metric.items():
         if value is not (own := model._setting(name)) and value != own:
-            raise ValueError(f"Got {value} for {name}, while the estimator has {own} for the same parameter.")
+            raise NearlineError(
+                f"Got {value} for {name}, while the estimator has {own} for the same parameter."
+            )
     loops = (
         mode == "connectivity" if include_self == "auto" else arguments.boolean("include_self", include_self)
     )

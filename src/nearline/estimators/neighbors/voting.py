@@ -12,6 +12,7 @@ from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.estimators.neighbors.weighting import Weighting
 from nearline.estimators.targets import check_some_weight, row_weights
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields
 from nearline.search.indexes.searcher import Searcher
@@ -237,7 +238,7 @@ def _voters(
 
 def _check_summable(weights: Array | None) -> None:
     if weights is not None and weights.max() > 1e290:
-        raise ValueError("sample_weight is too large to be added up; scale it down")
+        raise NearlineError("sample_weight is too large to be added up; scale it down")
 
 
 def _appended(room: Array, used: int, more: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.voting import votes
 
@@ -45,13 +46,13 @@ class Weighting:
         weights = np.asarray(self._kind(distances))
         weights = np.array(weights.tolist() if weights.dtype == object else weights, np.float64)
         if weights.shape != distances.shape:
-            raise ValueError(
+            raise NearlineError(
                 f"weights must return the shape {distances.shape} of its input; got {weights.shape}"
             )
         if not (weights >= 0).all():
-            raise ValueError("weights returned a negative weight, or NaN")
+            raise NearlineError("weights returned a negative weight, or NaN")
         if not weights.any(axis=1).all():
-            raise ValueError(
+            raise NearlineError(
                 "All neighbors of some sample are getting zero weights; change the weights function"
             )
         infinite = weights == np.inf

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.search.indexes.index import Index
 from nearline.search.metrics.reference import Euclidean
 
@@ -20,7 +21,7 @@ def grid(low: Array, high: Array, count: int) -> Array:
     varying = int((high > low).sum())
     side = next(n for n in itertools.count(1) if (n + 1) ** max(varying, 1) > count)
     if side == 1 and count > 1:
-        raise ValueError(
+        raise NearlineError(
             f'a grid in {varying} variables needs at least {2**varying:,} centres; use centers="kmeans"'
         )
     axes = [

@@ -9,6 +9,7 @@ from scipy import sparse
 from nearline.linear.design.expansions import BLOCK, LANES, Expansion, Plain, Workspace
 from nearline.linear.regression.sparse.projection import sparse_projections
 from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import fill, load, multiply_add, store
@@ -21,7 +22,7 @@ _BATCH_VALUES = 1 << 21
 _LEAST_ROWS = 4 * LANES
 
 
-class TooFar(ValueError):
+class TooFar(NearlineError):
     """The result for the row `args[0]` overflows. `args[1]`, if given, says where that row is."""
 
     def __str__(self) -> str:

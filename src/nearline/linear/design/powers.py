@@ -12,6 +12,7 @@ from scipy import sparse
 from nearline.linear.design.expansions import Polynomials
 from nearline.linear.numerics.extended import rounded
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import NearlineError
 
 MOST_TERMS = 10_000
 MOST_DEGREE = 50
@@ -30,9 +31,9 @@ def term_count(variables: int, degree: int, interactions: bool) -> int:
 def terms(variables: int, degree: int, interactions: bool) -> list[Term]:
     """In the order of scikit-learn's `PolynomialFeatures`, without the constant."""
     if degree > MOST_DEGREE:
-        raise ValueError(f"degree must be at most {MOST_DEGREE}; got {degree}")
+        raise NearlineError(f"degree must be at most {MOST_DEGREE}; got {degree}")
     if (count := term_count(variables, degree, interactions)) > MOST_TERMS:
-        raise ValueError(
+        raise NearlineError(
             f"degree {degree} in {variables:,} variables has {count:,} terms, and the limit is {MOST_TERMS:,}; "
             "lower the degree or set interactions=False"
         )
@@ -113,7 +114,9 @@ class Conversion:
         lower, upper, values = zip(*entries, strict=True)
         floats = rounded(np.array(values, object))
         if not np.isfinite(floats).all():
-            raise ValueError("the powers of X are beyond the range of float64; scale X or lower the degree")
+            raise NearlineError(
+                "the powers of X are beyond the range of float64; scale X or lower the degree"
+            )
         return sparse.csr_array((floats, (lower, upper)), (len(self._terms) + 1, len(self._terms)))
 
     def to_user(self) -> sparse.csr_array:

@@ -7,6 +7,7 @@ import numpy as np
 from nearline.linear.design.design import Design
 from nearline.linear.perceptron.perceptron import Truth
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel import threads as pool
 
 _MOST_TRACE_VALUES = 1 << 26
@@ -23,7 +24,7 @@ class Trace:
     def watch(self, log: Array) -> None:
         self._values += log.size
         if self._values > _MOST_TRACE_VALUES:
-            raise ValueError(
+            raise NearlineError(
                 f"the trace has passed {_MOST_TRACE_VALUES:,} values; lower max_iter or set trace=False"
             )
         self._logs.append(log.copy())
@@ -59,7 +60,7 @@ class Validation:
         self._design, self._labels = Design(design.X[held_out], design.expansion), labels[held_out]
         self._weights, self.training_weights[held_out] = self.training_weights[held_out], 0
         if not self._weights.any():
-            raise ValueError(
+            raise NearlineError(
                 "the rows held out for early stopping all have weight 0; raise validation_fraction"
             )
         self._tolerance, self._patience = tolerance, patience

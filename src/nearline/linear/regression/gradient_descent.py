@@ -18,6 +18,7 @@ from nearline.linear.numerics.extended import norms
 from nearline.linear.summary.rank import ROUNDOFF
 from nearline.linear.summary.summarise import Sample
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel.parts import Parts
 
@@ -63,7 +64,7 @@ def _survey(sample: Sample) -> tuple[int, Moments]:
             spreads = norms((values - offset) * np.sqrt(weights / weight)[:, None])
             lengths = spreads * np.sqrt(weight)
             if not np.isfinite(lengths).all() or (spreads[lengths == 0] > 0).any():
-                raise ValueError(
+                raise NearlineError(
                     "the weighted data is beyond the range of float64; scale X, y or sample_weight"
                 )
             total = total.merge(Moments(weight, origin + offset, lengths))
@@ -249,7 +250,7 @@ def textbook(
             largest, bound = objective.curvatures(batch_size)
             stable = 1 / (largest if is_full else bound)
             if not step <= stable:
-                raise ValueError(
+                raise NearlineError(
                     f"gradient descent diverged with learning_rate={step:g}: "
                     f"the loss rose from {before:.3g} to {loss:.3g}; "
                     f'learning_rate={stable:.3g} is stable, and "auto" also adapts to the units'

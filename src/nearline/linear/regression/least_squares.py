@@ -14,6 +14,7 @@ from nearline.linear.summary.rank import ROUNDOFF, independent_columns, smallest
 from nearline.linear.summary.summarise import Sample
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
 
@@ -88,7 +89,7 @@ class Solver:
             )
         weights, spread = self.lift(b).T, self.lift(root)
         if not (np.isfinite(weights).all() and np.isfinite(spread).all()):
-            raise ValueError(
+            raise NearlineError(
                 "the coefficients are beyond the range of float64; bring X and y to more similar scales"
             )
         solutions = [

@@ -16,6 +16,7 @@ from nearline.linear.design.expansions import BLOCK, LANES, Expansion, Workspace
 from nearline.linear.numerics import dense
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.parallel.parts import Parts
@@ -78,7 +79,7 @@ def summarise(sample: Sample, will_refine: bool = False) -> Summary:
     """Summarise the rows. Unless the caller `will_refine`, the remainder must be accurate too."""
     design = sample.design
     if min(design.count, design.width) * design.width > MOST_VALUES:
-        raise ValueError(
+        raise NearlineError(
             f"{design.count:,} rows of {design.width:,} columns are too many for a direct fit, whose limit is "
             f"min(rows, columns) × columns ≤ {MOST_VALUES:,}; use fewer columns or gradient descent"
         )
@@ -88,7 +89,7 @@ def summarise(sample: Sample, will_refine: bool = False) -> Summary:
         design.check_finite()
         summary = _by_reflections(sample)
     if not (np.isfinite(summary.factor).all() and np.isfinite(summary.remainder).all()):
-        raise ValueError(
+        raise NearlineError(
             "the data is too large for float64 once expanded, weighted and centred; scale it down"
         )
     return summary

@@ -12,6 +12,7 @@ import numpy as np
 from nearline.linear.numerics import dense
 from nearline.linear.numerics.extended import norms
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.saved import Fields, saved_array
 
@@ -37,7 +38,7 @@ class Summary(NamedTuple):
         if not (
             len(values) == len(weights) == len(groups) and 0 <= groups.min() <= groups.max() < group_count
         ):
-            raise ValueError("each row needs a weight and one of the groups")
+            raise NearlineError("each row needs a weight and one of the groups")
         values = np.ascontiguousarray(values, np.float64)
         totals = np.bincount(groups, weights, group_count)
         shape = (group_count, values.shape[1])
@@ -50,7 +51,7 @@ class Summary(NamedTuple):
         """The summary of both sets of rows together."""
         shape = self.origin.shape
         if not (shape == self.offset.shape == other.origin.shape == other.offset.shape):
-            raise ValueError("the summaries are of different columns or groups")
+            raise NearlineError("the summaries are of different columns or groups")
         origin = np.empty(shape)
         offset = np.empty(shape)
         between = np.empty(shape)

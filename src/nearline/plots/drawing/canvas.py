@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from nearline.runtime.arguments import ArgumentError
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import ArgumentError
 
 _FIGURE_INCHES = (7.2, 4.2)
 _PADDING = 0.08  # of the data's range, on each side

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearline.estimators.targets import exact_labels
 from nearline.linear.summary.summarise import MOST_VALUES
 from nearline.runtime.alerts import sparing_filters
-from nearline.runtime.arguments import ArgumentError
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.text import counted, listed, quoted
 
 _REACH_BATCH = 1024  # points whose neighbourhoods are held at once
@@ -37,27 +37,27 @@ def read_rows(X: Any, columns: int | None = None, model: Any = None, name: str =
     given = given if all(isinstance(each, str) for each in given) else []
     if sparse.issparse(X):
         if X.shape[0] * X.shape[-1] > MOST_VALUES:
-            raise ValueError(f"sparse {name} is made dense here, and the limit is {MOST_VALUES:,} cells")
+            raise NearlineError(f"sparse {name} is made dense here, and the limit is {MOST_VALUES:,} cells")
         X = X.toarray()
     values, fitted = real_array(X, name), list(getattr(model, "feature_names_in_", []))
     if values.ndim == 1 and columns == 1:
         values, given = values[:, None], [own] if (own := name_of(X, "")) else []
     if values.ndim != 2 or not values.size:
-        raise ValueError(
+        raise NearlineError(
             f"{name} must be a table of at least one row and column; its shape is {values.shape}"
         )
     width = values.shape[1]
     if columns is not None and columns != width:
         remedy = f"choose {columns}" + ("" if model is None else " and fit the model again")
-        raise ValueError(
+        raise NearlineError(
             f"this picture needs {counted(columns, 'column')}, and {name} has {width}"
             + (f"; {remedy}" if width > columns else "")
         )
     known = model.n_features_in_ if hasattr(model, "n_features_in_") else width
     if known != width:
-        raise ValueError(f"the model was fitted on {counted(known, 'column')}, and {name} has {width}")
+        raise NearlineError(f"the model was fitted on {counted(known, 'column')}, and {name} has {width}")
     if given and fitted and given != fitted:
-        raise ValueError(
+        raise NearlineError(
             f"the model was fitted on the columns {listed(fitted)}, and {name} has {listed(given)}"
         )
     check_finite(values, name)
@@ -75,9 +75,11 @@ def _vector(values: Array, name: str, count: int | None) -> Array:
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1 or not len(values):
-        raise ValueError(f"{name} must be one column of at least one value; its shape is {values.shape}")
+        raise NearlineError(f"{name} must be one column of at least one value; its shape is {values.shape}")
     if count not in (None, len(values)):
-        raise ValueError(f"{name} must have one value for each of the {count:,} rows; it has {len(values):,}")
+        raise NearlineError(
+            f"{name} must have one value for each of the {count:,} rows; it has {len(values):,}"
+        )
     return values
 
 
@@ -93,7 +95,7 @@ def read_codes(y: Any, classes: Array, count: int) -> Array:
     labels = _vector(np.asarray(exact_labels(y, "y")), "y", count)
     if (codes := places(labels, classes)).min() < 0:
         row = int(codes.argmin())
-        raise ValueError(
+        raise NearlineError(
             f"y holds {quoted(labels[row])} at row {row}, which is none of the model's classes: {listed(classes)}"
         )
     return codes

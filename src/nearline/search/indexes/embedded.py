@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel import threads as pool
 from nearline.search.indexes.index import Algorithm, Index, check_data, storage_type
 from nearline.search.indexes.searcher import Searcher, warn_of_overflow
@@ -50,7 +51,7 @@ class EmbeddedIndex(Searcher):
         with np.errstate(all="ignore"):
             points = metric.embed(rows, self._origin)
         if not np.isfinite(points).all():
-            raise ValueError(f"{name} overflows float64 under this metric's parameters; scale it down")
+            raise NearlineError(f"{name} overflows float64 under this metric's parameters; scale it down")
         return points
 
     def _prepare(

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from nearline.runtime.arrays import Array, check_finite, frozen, is_finite
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel import threads as pool
 from nearline.search.filters.frames import spread_rows
 from nearline.search.indexes import costs
@@ -43,9 +44,9 @@ def check_data(data: Array, name: str) -> None:
 
 def _check_dimensions(data: Array, name: str) -> None:
     if data.ndim != 2 or 0 in data.shape:
-        raise ValueError(f"{name} must have at least one row and one column; its shape is {data.shape}")
+        raise NearlineError(f"{name} must have at least one row and one column; its shape is {data.shape}")
     if data.shape[0] >= NO_ROW:
-        raise ValueError(f"{name} has {data.shape[0]:,} rows; an index holds at most {NO_ROW - 1:,}")
+        raise NearlineError(f"{name} has {data.shape[0]:,} rows; an index holds at most {NO_ROW - 1:,}")
 
 
 def _checked_copy(data: Array, name: str, threads: int) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.errors import NearlineError
 from nearline.search.indexes.blocked import BlockedIndex
 from nearline.search.results.neighbourhoods import Neighbourhoods, sort_each
 
@@ -21,13 +22,13 @@ class GivenIndex(BlockedIndex):
     def __init__(self, data: Any, metric: Precomputed, name: str = "X") -> None:
         super().__init__(data, metric, name)
         if data.shape[0] != data.shape[1]:
-            raise ValueError(
+            raise NearlineError(
                 f"Precomputed matrix must be square. Input is a {data.shape[0]}x{data.shape[1]} matrix."
             )
 
     def _checkable(self, values: Any, metric: Any) -> Any:
         if ((values.data if sparse.issparse(values) else values) < 0).any():
-            raise ValueError("Negative values in data passed to precomputed distance matrix.")
+            raise NearlineError("Negative values in data passed to precomputed distance matrix.")
         return values
 
     def _table(self, metric: Any, queries: Any, span: slice) -> Array:

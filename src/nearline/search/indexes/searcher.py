@@ -9,6 +9,7 @@ import numpy as np
 
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, frozen, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.search.results import neighbourhoods
 from nearline.search.results.neighbourhoods import Neighbourhoods, check_size
 
@@ -120,15 +121,17 @@ class Searcher:
 
     def _check_shape(self, queries: Any, k: int, name: str) -> None:
         if queries.ndim != 2 or queries.shape[1] != self.shape[1]:
-            raise ValueError(f"{name} must have {self.shape[1]} columns; its shape is {queries.shape}")
+            raise NearlineError(f"{name} must have {self.shape[1]} columns; its shape is {queries.shape}")
         if not 1 <= k <= self.shape[0]:
-            raise ValueError(f"k must be between 1 and the {self.shape[0]} rows; got {k}")
+            raise NearlineError(f"k must be between 1 and the {self.shape[0]} rows; got {k}")
         check_size(queries.shape[0] * k)
 
     def _radii(self, radii: Any, queries: int) -> Array:
         radii = real_array(radii, "radius").astype(np.float64) + 0.0  # never −0.0
         if radii.shape not in ((), (1,), (queries,)):
-            raise ValueError(f"give one radius, or one for each of the {queries} queries; got {radii.shape}")
+            raise NearlineError(
+                f"give one radius, or one for each of the {queries} queries; got {radii.shape}"
+            )
         if not (radii >= 0).all():
-            raise ValueError("a radius must be a number of at least 0")
+            raise NearlineError("a radius must be a number of at least 0")
         return frozen(np.broadcast_to(radii, queries))

@@ -20,6 +20,7 @@ import numpy as np
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import inline, methods, outline
 from nearline.runtime.parallel.threads import run_interruptibly
 from nearline.search.metrics.reference import TINY, Euclidean, Lp, Point, minkowski
@@ -272,7 +273,7 @@ def _split_difference(x: float, q: float) -> tuple[float, int]:
 def check_radians(rows: Array) -> None:
     """Refuse (latitude, longitude) that can only be degrees."""
     if (beyond := (np.abs(rows) > np.array([math.pi / 2, 2 * math.pi]) + 1e-6).any(axis=1)).any():
-        raise ValueError(
+        raise NearlineError(
             f"haversine needs (latitude, longitude) in radians, but a row holds {rows[np.argmax(beyond)].tolist()}; "
             "put latitude first, and convert degrees with numpy.radians"
         )
@@ -362,10 +363,10 @@ def warn_of_underflow(metric: EmbeddedMetric, data: Any, queries: Any, distances
 def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     array = np.array(real_array(value, name), np.float64)
     if array.shape != shape:
-        raise ValueError(f"{name} must have the shape {shape}, to match the columns; got {array.shape}")
+        raise NearlineError(f"{name} must have the shape {shape}, to match the columns; got {array.shape}")
     check_finite(array, name)
     if len(shape) == 1 and array.min() < 0:
-        raise ValueError(f"{name} cannot contain negative values")
+        raise NearlineError(f"{name} cannot contain negative values")
     return frozen(array)
 
 
@@ -383,11 +384,11 @@ def standardised_euclidean(V: Any, columns: int) -> WeightedMinkowski:
     """For a positive variance for each column, whose inverse is its weight."""
     variances = _parameter("V", V, (columns,))
     if variances.min() == 0:
-        raise ValueError(
+        raise NearlineError(
             f"V must be positive, but column {variances.argmin()} has no variance; drop that column"
         )
     if variances.min() <= 1 / _LARGEST:
-        raise ValueError(
+        raise NearlineError(
             f"V is so small in column {variances.argmin()} that its inverse overflows float64; scale that column up"
         )
     return WeightedMinkowski.of(2.0, frozen(1 / variances))
@@ -417,7 +418,7 @@ def mahalanobis(VI: Any, columns: int) -> Mahalanobis:
 def haversine(columns: int) -> Haversine:
     """For rows of latitude and longitude."""
     if columns != 2:
-        raise ValueError(
+        raise NearlineError(
             f"Haversine distance only valid in 2 dimensions, latitude and longitude; got {columns}"
         )
     return Haversine()

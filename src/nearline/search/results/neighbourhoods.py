@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import inline, kernel, methods
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import bit_count, bits, fill, load, store
@@ -69,7 +70,7 @@ class Neighbourhoods(NamedTuple):
 def check_size(neighbours: float) -> None:
     """Refuse an answer that is too large to hold."""
     if neighbours > MOST_NEIGHBOURS:
-        raise ValueError(
+        raise NearlineError(
             f"the answer would hold over {MOST_NEIGHBOURS:,} neighbours; ask for fewer, or for fewer queries at a time"
         )
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import spans
 from nearline.search.indexes.searcher import PART_SIZE, Searcher
 from nearline.search.results.neighbourhoods import Neighbourhoods
@@ -63,7 +64,7 @@ def nearest_voters(
 
 
 def too_few(k: int, found: int) -> ValueError:
-    return ValueError(
+    return NearlineError(
         f"{k} neighbors per samples are required, but some have only {found} to choose from; lower n_neighbors. "
         "Rows of weight 0, and those that a precomputed graph leaves out, do not count"
     )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import quoted
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table
@@ -94,7 +95,7 @@ class Cells:
         try:
             return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
         except pa.ArrowException:
-            raise ValueError(
+            raise NearlineError(
                 f"{self.table.source}: column {quoted(name)} holds {cells.type}; leave it out with --drop"
             ) from None
 
@@ -237,7 +238,7 @@ class Cells:
         if bad.any():
             position = int(np.argmax(bad))
             value: Any = self.table.columns[name][position].as_py()
-            raise ValueError(f"{self.table.place(position, name)}: {quoted(value)} {complaint}")
+            raise NearlineError(f"{self.table.place(position, name)}: {quoted(value)} {complaint}")
 
 
 def _is_float(text: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.features import Column, Text
 from nearline.tables.columns.tallies import Categories, Numbers, Tallies
@@ -144,7 +145,7 @@ class Encoding(NamedTuple):
                 isinstance(text, str)
                 for text in (name, *field.get("categories", ()), field.get("reference") or "")
             ):
-                raise ValueError("a column or category is not named by text")
+                raise NearlineError("a column or category is not named by text")
             if "categories" in field:
                 features[name] = OneHot(
                     list(field["categories"]),

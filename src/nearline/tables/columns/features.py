@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import Cells
 from nearline.tables.columns.dates import read_temporal, temporal_kind
@@ -89,7 +90,7 @@ def choose_features(
             and not is_declared
             and column.categories == [""]
         ):
-            raise ValueError(
+            raise NearlineError(
                 f"{cells.table.source}: column {quoted(name)} is empty in the sample, so its kind is unknown; "
                 "leave it out, raise --memory, or read it as text with --categorical"
             )

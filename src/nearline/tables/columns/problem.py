@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted, quoted
 from nearline.tables.columns.cells import Cells
 from nearline.tables.columns.encoding import MOST_CATEGORIES
@@ -96,7 +97,7 @@ class Problem(NamedTuple):
 def _check_some(source: str, kinds: dict[str, str], left_out: dict[str, str]) -> None:
     if not kinds:
         reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in list(left_out.items())[:5])
-        raise ValueError(f"{source} has no column to predict from{reasons}")
+        raise NearlineError(f"{source} has no column to predict from{reasons}")
 
 
 def many(values: Sequence[str] | None) -> Sequence[str]:
@@ -111,7 +112,7 @@ def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool =
     target, notes = read_target(cells, name, roles.task), list(table.notes)
     if len(np.unique(target.values)) < 2:
         what = "the same value in every row" if len(target.values) else "no values"
-        raise ValueError(
+        raise NearlineError(
             f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
         )
     usable = Cells(table.take(target.positions), many(roles.na), reading, Reading(decimal=cells.decimal))
@@ -161,7 +162,7 @@ def _choose(cells: Cells, target: str, roles: Roles, is_sample: bool) -> tuple[C
     )
     group = None if roles.group is None else table.require(str(roles.group))
     if target in asked or target == group:
-        raise ValueError(
+        raise NearlineError(
             f"the target {quoted(target)} cannot also be {'the group' if target == group else 'a feature'}"
         )
     others = [name for name in table.columns if name != target]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.cells import MISSING, Cells
 from nearline.tables.columns.features import without_zero_fraction
@@ -72,7 +73,7 @@ def _whole_numbers_alike(labels: pa.Array, notes: list[str]) -> pa.Array:
 
 def check_class_count(source: str, name: str, count: int) -> None:
     if count > MOST_CLASSES:
-        raise ValueError(
+        raise NearlineError(
             f"{source}: the target {quoted(name)} has {count:,} different labels, and the limit is "
             f"{MOST_CLASSES:,}; choose another column, or --task regression"
         )

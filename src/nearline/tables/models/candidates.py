@@ -17,6 +17,7 @@ from nearline.estimators.neighbors.knn import KNeighborsClassifier, KNeighborsRe
 from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearline.linear.design.powers import term_count
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
@@ -104,7 +105,7 @@ def knn_chooser(sample: Sample, fixed: Fields) -> Any:
 
 def _choose_knn(sample: Sample, fixed: Fields) -> Fields:
     if isinstance(k := fixed.get("n_neighbors"), int) and k > len(sample.y):
-        raise ValueError(f"-k is {k}, but a fold has only {counted(len(sample.y), 'row')} to learn from")
+        raise NearlineError(f"-k is {k}, but a fold has only {counted(len(sample.y), 'row')} to learn from")
     if "n_neighbors" in fixed or np.ptp(sample.groups) == 0:
         return {"n_neighbors": 1, "weights": "uniform"} | fixed
     cv = None
@@ -238,11 +239,11 @@ def entrants(
 ) -> dict[str, tuple[Candidate, Fields]]:
     """The candidates to compare, the simplest first, each with its share of the fixed settings."""
     if model != "auto" and model not in CANDIDATES[task]:
-        raise ValueError(
+        raise NearlineError(
             f"{model} is not a model for {task}; choose from {', '.join(CANDIDATES[task])}, or set --task"
         )
     if basis and (task == "regression" or model == "knn"):
-        raise ValueError(
+        raise NearlineError(
             f"--basis goes with --model fisher or perceptron; for regression use --model {basis}"
         )
     chosen = {}
@@ -257,7 +258,7 @@ def entrants(
         chosen[name] = candidate, usual | _only(settings, *candidate.settings)
     for name in settings:
         if not any(name in candidate.settings for candidate, _ in chosen.values()):
-            raise ValueError(f"{name} is not a setting of {' or '.join(chosen)}")
+            raise NearlineError(f"{name} is not a setting of {' or '.join(chosen)}")
     return chosen
 
 

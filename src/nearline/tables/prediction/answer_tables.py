@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import quoted
 from nearline.tables.prediction.predictor import Answer
 from nearline.tables.reading.stacking import joined
@@ -16,7 +17,7 @@ def as_tables(answers: Iterable[Answer], classes: Array | None) -> Iterator[pa.T
     for answer in answers:
         names = names or list(answer.kept)  # as the first file spells them
         for name in answer.outputs.keys() & names:
-            raise ValueError(f"cannot keep the column {quoted(name)}: the output has its own")
+            raise NearlineError(f"cannot keep the column {quoted(name)}: the output has its own")
         masks = dict.fromkeys(answer.outputs, answer.bad) | {"prediction": answer.blank, "flags": None}
         columns = {
             name: pa.array(values, pa.string() if values.dtype == object else None, masks[name])

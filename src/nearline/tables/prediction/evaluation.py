@@ -7,6 +7,7 @@ from scipy import sparse
 
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.features import without_zero_fraction
@@ -43,7 +44,7 @@ def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, gues
         ]
         totals, count = list(map(Sums.merge, totals, own)) or own, count + len(y)
     if not count:
-        raise ValueError(f"{source}: the target {quoted(predictor.target)} has no values")
+        raise NearlineError(f"{source}: the target {quoted(predictor.target)} has no values")
     if skipped:
         warn(f"skipped {counted(skipped, 'row')} without a target")
     if new := labels[len(known) :]:

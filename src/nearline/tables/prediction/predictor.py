@@ -14,6 +14,7 @@ from nearline.linear.design.design import TooFar
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.saved import Fields, saved_array, saved_labels
@@ -78,7 +79,7 @@ def _check_read_alike(answer: Answer, habits: dict[str, tuple[str, str]]) -> Non
     for column, habit in answer.settled.items():
         first, file = habits.setdefault(fold(column), (habit, answer.source))
         if first != habit:
-            raise ValueError(
+            raise NearlineError(
                 f"column {quoted(column)} reads with {quoted(first)} in {file}, but {quoted(habit)} in "
                 f"{answer.source}; choose with {'--decimal' if habit in '.,' else '--dates'}, "
                 "or give the files one at a time"
@@ -110,7 +111,7 @@ class Predictor(NamedTuple):
         if wishes.interval is not None:
             arguments.number("interval", wishes.interval, 0, 1, "()")
             if self.classes is not None:
-                raise ValueError("--interval is for regression; a classifier has --reject")
+                raise NearlineError("--interval is for regression; a classifier has --reject")
         flags: dict[tuple[str, str | None], FlagCount] = {}
         habits: dict[str, tuple[str, str]] = {}
         with opened(table, list(self.kinds), reading, cluster) as source:
@@ -160,12 +161,12 @@ class Predictor(NamedTuple):
     def _by_position(self, table: Table) -> Table:
         """Without names, only the number of columns can tell whether the target is among them."""
         if not self.positions:
-            raise ValueError("the model knows its columns by name, so the table needs a header")
+            raise NearlineError("the model knows its columns by name, so the table needs a header")
         names = self.positions
         if len(table.columns) != len(names):
             names = [name for name in names if name != self.target]
         if len(table.columns) != len(names):
-            raise ValueError(
+            raise NearlineError(
                 f"{table.source} has {len(table.columns)} columns, not {len(names)}, or one more with the target"
             )
         return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
@@ -277,11 +278,11 @@ class Predictor(NamedTuple):
             for n, c in encoding.features.items()
         }
         if model.n_features_in_ != encoding.width:
-            raise ValueError("the encoding does not fit the estimator")
+            raise NearlineError("the encoding does not fit the estimator")
         if classes is not None and not (
             np.array_equal(model.classes_, np.arange(len(classes))) and model.classes_.dtype.kind == "i"
         ):
-            raise ValueError("the classes do not fit the estimator")
+            raise NearlineError("the classes do not fit the estimator")
         return cls(
             Learner(encoding, model, dict(state["settings"])),
             kinds,

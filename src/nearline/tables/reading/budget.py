@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from nearline.runtime.arguments import ArgumentError
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel import machine
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}

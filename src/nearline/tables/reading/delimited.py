@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted
 from nearline.tables.reading.layout import Layout, find_layout
 from nearline.tables.reading.options import Reading
@@ -60,7 +61,7 @@ def _kept(records: Records, keep: Array, reading: Reading) -> tuple[list[pa.Arra
     lines = records.lines[keep]
     broken = np.isin(lines, list(records.ragged))
     if broken.any() and not reading.skip_bad_rows:
-        raise ValueError(f"{records.ragged[lines[broken][0]]}; fix it, or use --skip-bad-rows")
+        raise NearlineError(f"{records.ragged[lines[broken][0]]}; fix it, or use --skip-bad-rows")
     is_run = len(keep) and keep[-1] - keep[0] < len(keep)
     columns = [cells[keep[0] : keep[-1] + 1] if is_run else cells.take(keep) for cells in records.cells]
     return [pc.if_else(broken, "", cells) for cells in columns] if broken.any() else columns, broken

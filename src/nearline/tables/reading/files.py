@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import listed
 
 _TABLE = re.compile(r".*\.(csv|tsv|txt|parquet|parq|pq)(\.(gz|bz2|zst))?", re.IGNORECASE)
@@ -29,14 +30,14 @@ def find_files(names: Sequence[str]) -> tuple[list[File], list[str]]:
             root, paths = Path(name[: magic.start()] + "x").parent, _in_order(glob.glob(name, recursive=True))  # noqa: PTH207
             paths = [path for path in paths if _is_visible(Path(path), root)]
             if not paths:
-                raise ValueError(f"no file matches {name}")
+                raise NearlineError(f"no file matches {name}")
         for path in paths:
             inside = _in_order(_visible_files(Path(path))) if Path(path).is_dir() else None
             others += [each for each in inside or () if not _is_table(each)]
             tables = [path] if inside is None else filter(_is_table, inside)
             files += [File(each, _keys(Path(each).relative_to(root))) for each in tables]
     if not files:
-        raise ValueError(f"{', '.join(names)} holds no CSV, TSV or Parquet file")
+        raise NearlineError(f"{', '.join(names)} holds no CSV, TSV or Parquet file")
     files = list({os.path.realpath(file.name): file for file in files}.values())
     return files, [f"passed over the files {listed(others)}"] * bool(others)
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import listed, quoted
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import fold
@@ -51,28 +52,28 @@ def find_layout(name: str, head: str, wanted: Sequence[str], reading: Reading) -
     if sep is not None:
         sep = _SEPARATOR_NAMES.get(sep, sep)
         if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
-            raise ValueError(f'--sep must be one character, "tab" or "space"; got {quoted(sep)}')
+            raise NearlineError(f'--sep must be one character, "tab" or "space"; got {quoted(sep)}')
     names = {fold(name) for name in wanted if reading.header is not False}
     layouts = [
         layout for separator in sep or _SEPARATORS if (layout := _layout_with(name, separator, head, names))
     ]
     if not layouts:
-        raise ValueError(f"{name} is empty")
+        raise NearlineError(f"{name} is empty")
     best = max(layouts, key=lambda layout: layout.evidence)
     if sep is None and not best.evidence[0]:
         best = _or_blanks(best, _layout_with(name, " ", head, names))
     rivals = [layout.separator for layout in layouts if layout.evidence == best.evidence]
     if len(rivals) > 1 and len(best.names) > 1:
-        raise ValueError(f"{name}: the separator could be any of {listed(rivals)}; choose with --sep")
+        raise NearlineError(f"{name}: the separator could be any of {listed(rivals)}; choose with --sep")
     if reading.header is False:
         return _without_header(head, best)
     if reading.header is None and _is_data(best):
-        raise ValueError(
+        raise NearlineError(
             f"{name}: line {best.header_line} holds numbers where the column names should be; "
             "use --no-header to name the columns 1, 2, …, or --header if these are their names"
         )
     if not best.evidence[0] and len(best.names) == 1 and sep is None and names:
-        raise ValueError(
+        raise NearlineError(
             f"{name} reads as the single column {quoted(best.names[0])}; name its separator with --sep"
         )
     return best
@@ -113,7 +114,7 @@ def _layout_with(name: str, separator: str, head: str, wanted: set[str]) -> Layo
     if not rows:
         return None
     if (width := max(len(cells) for _, cells in rows)) > MOST_COLUMNS:
-        raise ValueError(f"{name} has {width:,} columns; the limit is {MOST_COLUMNS:,}")
+        raise NearlineError(f"{name} has {width:,} columns; the limit is {MOST_COLUMNS:,}")
     filled = [sum(map(bool, cells)) for _, cells in rows]
     usual = sorted(filled)[len(filled) // 2]
 

@@ -4,6 +4,7 @@ import codecs
 from typing import Any, NamedTuple
 
 from nearline.runtime import arguments
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import quoted
 
 
@@ -24,10 +25,10 @@ class Reading(NamedTuple):
             arguments.choice("a reading option", name, cls._fields)
         reading = cls(**options)
         if reading.decimal not in (None, ".", ","):
-            raise ValueError(f'--decimal must be "." or ","; got {quoted(reading.decimal)}')
+            raise NearlineError(f'--decimal must be "." or ","; got {quoted(reading.decimal)}')
         arguments.choice("dates", reading.dates, [None, "dmy", "mdy", "ymd"])
         try:
             codecs.lookup(reading.encoding)
         except LookupError:
-            raise ValueError(f"--encoding {quoted(reading.encoding)} is not a known encoding") from None
+            raise NearlineError(f"--encoding {quoted(reading.encoding)} is not a known encoding") from None
         return reading

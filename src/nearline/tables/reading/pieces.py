@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from nearline.runtime.alerts import sparing_filters
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import spans
 from nearline.tables.reading.delimited import read_delimited
 from nearline.tables.reading.files import File
@@ -48,7 +49,7 @@ def pieces_of(number: int, file: File, path: str, wanted: Sequence[str], reading
     with Path(path).open("rb") as stream:
         magic = stream.read(4)
     if reading.sheet is not None and magic not in WORKBOOK_MAGICS:
-        raise ValueError(f"{file.name} is not a workbook, so --sheet does not apply")
+        raise NearlineError(f"{file.name} is not a workbook, so --sheet does not apply")
     readers: list[tuple[Callable[[int], Iterator[Table]], int]]
     if magic in WORKBOOK_MAGICS:
         readers = [(partial(read_workbook, file.name, path, wanted, reading), 0)]
@@ -82,13 +83,13 @@ def _explained(name: str, reading: Reading) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise ValueError(
+        raise NearlineError(
             f"{name} is not {reading.encoding} text; name its encoding with --encoding, such as cp1252, gbk or utf-16"
         ) from error
     except MemoryError:
         raise
     except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{name} cannot be read: {error}") from error
+        raise NearlineError(f"{name} cannot be read: {error}") from error
 
 
 def _row_groups(name: str, path: str) -> Iterator[tuple[Callable[[int], Iterator[Table]], int]]:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted, quoted
 from nearline.tables.reading.layout import Layout, first_records, with_tabs
 
@@ -79,7 +80,7 @@ def refuse_nul(source: TextSource, text: str, done: int = 0) -> None:
         return
     outside_quotes = _QUOTED_CELL.sub("", text[:place])
     line = done + 1 + len(re.findall(r"\r\n?|\n", outside_quotes))
-    raise ValueError(
+    raise NearlineError(
         f"{source.name}, line {line}: there is a NUL character (a zero byte); if the file is {source.encoding} "
         "text, it is damaged, so remove the NULs; if not, name its encoding with --encoding, such as utf-16-le"
     )
@@ -88,7 +89,7 @@ def refuse_nul(source: TextSource, text: str, done: int = 0) -> None:
 def _whole_lines(name: str, stream: IO[str], size: int) -> str:
     text, rest = stream.read(size), stream.readline(LONGEST_ROW)
     if len(rest) == LONGEST_ROW:
-        raise ValueError(f"{name} has a row of over {LONGEST_ROW:,} characters, which is the limit")
+        raise NearlineError(f"{name} has a row of over {LONGEST_ROW:,} characters, which is the limit")
     return (text + rest).replace("\ufeff", "")  # files that are joined keep their byte order marks
 
 
@@ -153,13 +154,13 @@ def _check_quotes(name: str, text: str, layout: Layout, done: int, is_open: bool
             done += 1
     except csv.Error as error:
         if "field limit" in str(error) and not is_open:
-            raise ValueError(
+            raise NearlineError(
                 f"{name}, line {done + 1}: a quote is not properly closed, or a cell is over the limit of "
                 f"{csv.field_size_limit():,} characters for a file with line breaks in its cells"
             ) from None
         is_open = True
     if is_open:
-        raise ValueError(f"{name}, line {done + 1}: a quote is opened and not properly closed")
+        raise NearlineError(f"{name}, line {done + 1}: a quote is opened and not properly closed")
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

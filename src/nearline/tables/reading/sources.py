@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from nearline.runtime.arguments import ArgumentError
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.parallel.parts import Parts, is_dask
 from nearline.runtime.text import listed, quoted
 from nearline.tables.reading.budget import Budget
@@ -145,7 +145,7 @@ def _example(source: str) -> Table:
 
     name = source.removeprefix("example:")
     if name not in _EXAMPLES:
-        raise ValueError(f"there is no example {quoted(name)}; choose from {listed(_EXAMPLES)}")
+        raise NearlineError(f"there is no example {quoted(name)}; choose from {listed(_EXAMPLES)}")
     bunch = getattr(datasets, f"load_{name.replace('-', '_')}")()
     return from_arrow(
         source, pa.table([*bunch.data.T, bunch.target], [*map(str, bunch.feature_names), "target"])

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import quoted
 from nearline.tables.reading.table import Table
 
@@ -77,7 +78,7 @@ def _column(block: Table, name: str, owner: Table) -> pa.Array:
     if (own := block.find(name)) is not None:
         return block.columns[own]
     if name not in owner.nameless:
-        raise ValueError(
+        raise NearlineError(
             f"{block.source} has no column {quoted(name)}, as {owner.source} has; the files must agree"
         )
     return pa.repeat("", len(block))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import listed, quoted
 
 
@@ -47,7 +48,9 @@ class Table:
             return name
         matches = [column for column in self.columns if fold(column) == fold(name)]
         if len(matches) > 1:
-            raise ValueError(f"{self.source}: {quoted(name)} could mean any of the columns {listed(matches)}")
+            raise NearlineError(
+                f"{self.source}: {quoted(name)} could mean any of the columns {listed(matches)}"
+            )
         return matches[0] if matches else None
 
     def require(self, name: str) -> str:
@@ -61,7 +64,7 @@ class Table:
             if name.isdecimal() and self.lines is not None and "1" not in self.columns
             else ""
         )
-        raise ValueError(f"{self.source} has no column {quoted(name)}; {hint}")
+        raise NearlineError(f"{self.source} has no column {quoted(name)}; {hint}")
 
     def require_all(self, names: Iterable[str]) -> list[str]:
         """The columns named, where one entry may also list several with commas between them."""
@@ -96,7 +99,7 @@ def column_names(source: str, names: Sequence[str]) -> list[str]:
     names = [name.strip() or f"column {number}" for number, name in enumerate(names, 1)]
     for name, count in Counter(names).items():
         if count > 1:
-            raise ValueError(f"{source} has two columns named {quoted(name)}; rename one")
+            raise NearlineError(f"{source} has two columns named {quoted(name)}; rename one")
     return names
 
 

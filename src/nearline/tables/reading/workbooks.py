@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import python_calamine as calamine
 
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import listed, quoted
 from nearline.tables.reading.delimited import read_delimited
 from nearline.tables.reading.layout import HEAD_ROWS
@@ -31,7 +32,7 @@ def read_workbook(
         with pa.input_stream(path, compression=None) as stream:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         if not book.sheet_names:
-            raise ValueError(f"{name} has no sheets")
+            raise NearlineError(f"{name} has no sheets")
         sheet = (
             _first_with(book, wanted)
             if reading.sheet is None
@@ -39,7 +40,7 @@ def read_workbook(
         )
         rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
-        raise ValueError(f"{name} cannot be read as a workbook: {error}") from error
+        raise NearlineError(f"{name} cannot be read as a workbook: {error}") from error
     text, mark = io.StringIO(), reading.decimal or "."
     csv.writer(text).writerows([_as_text(cell, mark) for cell in row] for row in rows)
     source = TextSource(
@@ -66,7 +67,7 @@ def _named(name: str, sheets: list[str], asked: str | int) -> str:
         fold(sheet): sheet for sheet in sheets
     }
     if fold(str(asked)) not in known:
-        raise ValueError(
+        raise NearlineError(
             f"{name} has no sheet {quoted(asked)}; --sheet can be {listed(sheets)}, or a number from 1"
         )
     return known[fold(str(asked))]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.saved import Fields, saved_array
 
 _MOST_KEPT = 20_000
@@ -36,7 +37,7 @@ class Calibration(NamedTuple):
         """The conformal quantile of the errors."""
         rank = math.ceil((len(self.errors) + 1) * level - 1e-9)
         if rank > len(self.errors):
-            raise ValueError(
+            raise NearlineError(
                 f"{len(self.errors):,} training rows are too few for an interval of {level:g}; ask for less"
             )
         return float(self.errors[max(rank, 1) - 1])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 
 SCORINGS = {
     "classification": {
@@ -29,7 +30,7 @@ class Score(NamedTuple):
 
 def checked_scoring(scoring: str | None, task: str) -> str:
     if scoring is not None and scoring not in SCORINGS[task]:
-        raise ValueError(f"--scoring for {task} is one of {', '.join(SCORINGS[task])}; got {scoring!r}")
+        raise NearlineError(f"--scoring for {task} is one of {', '.join(SCORINGS[task])}; got {scoring!r}")
     return scoring or next(iter(SCORINGS[task]))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column, take
@@ -49,7 +50,7 @@ class Comparison:
         self._limit = limit
         self.rows, self.copies, self._progress = rows, copies, progress
         if rows.groups.max() == 0:
-            raise ValueError("all rows are in one group, so none can be held out; choose another --group")
+            raise NearlineError("all rows are in one group, so none can be held out; choose another --group")
         self.n_rows, self.tallies = len(rows.y), tallied(rows.columns)
         self.width, self.guess = (
             Encoding.of(self.tallies, False).width,
@@ -129,7 +130,7 @@ class Comparison:
                     raise
                 skipped[name] = str(error)
         if not results:
-            raise ValueError(
+            raise NearlineError(
                 "no model applies: " + "; ".join(f"{name}: {why}" for name, why in skipped.items())
             )
         return results, skipped

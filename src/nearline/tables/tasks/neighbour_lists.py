@@ -12,6 +12,7 @@ from nearline.linear.design.design import Design
 from nearline.linear.summary.summarise import Sample, summarise
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.search.indexes.searcher import without_own
@@ -54,9 +55,9 @@ def neighbour_list(
     """Columns with one entry for each query and rank, part by part. Without queries, of the data's own rows."""
     own, queries, (count, width) = queries is None, queries or data, data.values.shape
     if queries.values.shape[1] != width:
-        raise ValueError(f"the queries have {queries.values.shape[1]} columns, and the data {width}")
+        raise NearlineError(f"the queries have {queries.values.shape[1]} columns, and the data {width}")
     if k > count - own:
-        raise ValueError(f"-k is {k}, but there are only {count - own} rows to choose from")
+        raise NearlineError(f"-k is {k}, but there are only {count - own} rows to choose from")
     space, model = _prepared(data, measure)
     size = max(budget.size // 2 // (_PER_VALUE * width), 64)
     at_once = max(budget.size // 2 // (_PER_VALUE * width + _PER_NEIGHBOUR * (k + own)), 64)
@@ -104,11 +105,11 @@ def _prepared(data: Points, measure: Measure) -> tuple[_Space, NearestNeighbors]
         )
 
     if measure.degrees and metric != "haversine":
-        raise ValueError("--degrees goes with --metric haversine")
+        raise NearlineError("--degrees goes with --metric haversine")
     if metric == "haversine":
         quarter_turn = 90 if measure.degrees else np.pi / 2
         if max(-(found := tally()).least[0], found.most[0]) > np.pi / 2 + 1e-6:
-            raise ValueError(
+            raise NearlineError(
                 f"--metric haversine takes latitude and then longitude, but the first column goes beyond "
                 f"±{quarter_turn:.3g}; "
                 + "give --degrees if they are not radians, or " * (not measure.degrees)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array, check_finite
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.text import listed
 from nearline.tables.columns.cells import Cells
@@ -68,10 +69,10 @@ def read_points(
 ) -> Points:
     """The columns `features`, or else all number columns but IDs. Missing cells are refused unless `gaps`."""
     if source.lower().endswith(".npz"):
-        raise ValueError(f"{source} is an archive of arrays; save the one to be searched with numpy.save")
+        raise NearlineError(f"{source} is an archive of arrays; save the one to be searched with numpy.save")
     if source.lower().endswith(".npy"):
         if drop or features:
-            raise ValueError(f"{source} has no column names, so --features and --drop do not apply")
+            raise NearlineError(f"{source} has no column names, so --features and --drop do not apply")
         return _read_array(source, gaps)
     table = read_table(source, features, reading)
     cells, dropped, notes = Cells(table, na, reading), table.require_all(drop), list(table.notes)
@@ -81,7 +82,7 @@ def read_points(
         names = [name for name in names if name not in passed]
         notes += [f"left out text and IDs: {listed(passed)}"] * bool(passed)
     if not (names and len(table)):
-        raise ValueError(f"{source} has no {'number column' if len(table) else 'rows'}")
+        raise NearlineError(f"{source} has no {'number column' if len(table) else 'rows'}")
     values = np.column_stack([cells.numbers(name) for name in names])
     if reading.skip_bad_rows:
         cells.bad |= np.isnan(values).any(axis=1) & (not gaps)
@@ -89,7 +90,7 @@ def read_points(
         values, table = values[~cells.bad], table.take(np.flatnonzero(~cells.bad))
     if not gaps and np.isnan(values).any():
         position, column = np.argwhere(np.isnan(values))[0]
-        raise ValueError(
+        raise NearlineError(
             f"{table.place(position, names[column])} is empty; use --skip-bad-rows or --metric nan_euclidean"
         )
     return Points(values, table.rows, names, [*notes, _in_order(names)])
@@ -116,9 +117,9 @@ def _read_array(source: str, gaps: bool) -> Points:
     try:
         values = np.lib.format.open_memmap(Path(source), "r")
     except ValueError as error:
-        raise ValueError(f"{source} is not a NumPy file of numbers: {error}") from None
+        raise NearlineError(f"{source} is not a NumPy file of numbers: {error}") from None
     if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size:
-        raise ValueError(
+        raise NearlineError(
             f"{source} must hold rows and columns of numbers; it holds {values.dtype}, {values.shape}"
         )
     file = ArrayFile(Path(source).absolute(), 0, values.shape)

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearline.estimators.linear.classification.separability import Separability, check_separability
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted
 from nearline.tables.columns.encoding import Encoding, OneHot, Scaled
 from nearline.tables.columns.features import Text, take
@@ -23,7 +24,7 @@ def separability_of(problem: Problem, max_margin: bool) -> dict[str, Any]:
         notes.append(f"skipped {counted(int((~complete).sum()), 'row')} with a missing number")
     columns = {name: take(column, np.flatnonzero(complete)) for name, column in problem.columns.items()}
     if len(np.unique(codes := problem.target.values[complete])) < 2:
-        raise ValueError(
+        raise NearlineError(
             "fewer than two classes have rows without a missing number; use --drop on such columns"
         )
     encoding = Encoding(

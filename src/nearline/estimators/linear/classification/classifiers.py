@@ -14,6 +14,7 @@ from nearline.linear.numerics.extended import norms
 from nearline.linear.regression.least_squares import Plane
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.saved import Fields, saved_labels
 
 # Widens a bound by far more than the rounding of the lengths in it.
@@ -140,4 +141,4 @@ class PlaneClassifier(Discriminant, LinearModel):
         self.classes_ = saved_labels(state["classes"])
         super()._restore(state)
         if len(self._user) != (1 if len(self.classes_) == 2 else len(self.classes_)):
-            raise ValueError("the classes do not fit the coefficients")
+            raise NearlineError("the classes do not fit the coefficients")

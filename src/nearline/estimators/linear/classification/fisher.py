@@ -22,6 +22,7 @@ from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.text import counted, listed
@@ -109,9 +110,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         samples = self._samples(rows, sample_weight is not None, first=True)
         summary = summary_of(samples)
         if summary.rows == len(self.classes_) and np.count_nonzero(summary.weights) == summary.rows:
-            raise ValueError("The number of samples must be more than the number of classes.")
+            raise NearlineError("The number of samples must be more than the number of classes.")
         if np.count_nonzero(summary.weights) < 2:
-            raise ValueError("sample_weight leaves only one class, and a classifier needs at least two")
+            raise NearlineError("sample_weight leaves only one class, and a classifier needs at least two")
         self._solve(summary, samples)
         return self
 
@@ -126,7 +127,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             and (isinstance(self.basis.centers, str) or self.basis.width is None),
         }
         for option in filter(needs_rows.get, needs_rows):
-            raise ValueError(f"{option} needs all the rows, so partial_fit refuses it")
+            raise NearlineError(f"{option} needs all the rows, so partial_fit refuses it")
         first = not self.__sklearn_is_fitted__()
         rows = checked_rows(self, X, y, sample_weight, class_targets, first)
         self.classes_, rows = with_known_classes(rows, classes, None if first else self.classes_)
@@ -141,7 +142,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if self.shrinkage not in (None, "auto"):
             arguments.number("shrinkage", self.shrinkage, 0, 1, "[]")
         if self.covariance_estimator is not None and (self.shrinkage or is_weighted):
-            raise ValueError("covariance_estimator goes with neither shrinkage nor sample_weight")
+            raise NearlineError("covariance_estimator goes with neither shrinkage nor sample_weight")
         if self.covariance_estimator is not None or self.threshold == "least_error":
             rows.whole('covariance_estimator or threshold="least_error"')
         is_unit_free = not self.shrinkage and self.covariance_estimator is None
@@ -149,7 +150,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             self._is_conditioned = is_unit_free
             self._fit_basis(self.basis, rows)
         elif self._conversion() and not is_unit_free:
-            raise ValueError(
+            raise NearlineError(
                 "with a polynomial basis, shrinkage cannot begin after the first call; fit again"
             )
         designer, classes = self._designer(), len(self.classes_)
@@ -160,9 +161,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             return totals / totals.sum()
         priors = real_array(self.priors, "priors").astype(np.float64)
         if priors.shape != totals.shape:
-            raise ValueError(f"priors must hold one number for each of the {len(totals)} classes")
+            raise NearlineError(f"priors must hold one number for each of the {len(totals)} classes")
         if not (np.isfinite(priors).all() and priors.min() >= 0 and priors.any()):
-            raise ValueError("priors must be non-negative, finite and not all zero")
+            raise NearlineError("priors must be non-negative, finite and not all zero")
         if abs(priors.sum() - 1) > 1e-5:
             warn("The priors do not sum to 1. Renormalizing")
         priors = priors * (totals > 0)  # a class that has had no row yet cannot be predicted
@@ -181,7 +182,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         estimator = clone(self.covariance_estimator, safe=False)
         estimator.fit(rows)
         if not hasattr(estimator, "covariance_"):
-            raise ValueError(f"{type(estimator).__name__} does not have a covariance_ attribute")
+            raise NearlineError(f"{type(estimator).__name__} does not have a covariance_ attribute")
         return estimator.covariance_
 
     def _solve(self, summary: Summary, samples: Parts[Sample] | None = None) -> None:
@@ -191,7 +192,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             self.n_components is not None
             and arguments.integer("n_components", self.n_components) > components
         ):
-            raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
+            raise NearlineError("n_components cannot be larger than min(n_features, n_classes - 1).")
         priors, (steady, ridge) = self._priors(summary.weights), self._steadied(summary, samples)
         with np.errstate(over="ignore", invalid="ignore"):  # the check below names the cause
             whitening = (
@@ -203,7 +204,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             plane = self._with_threshold(found.plane, summary, samples)
             user = self._in_user_terms(plane)
         if not np.isfinite(user).all():
-            raise ValueError("the coefficients are beyond the range of float64; scale X")
+            raise NearlineError("the coefficients are beyond the range of float64; scale X")
         self._summary, self._found, self.priors_ = summary, found._replace(plane=plane), priors
         self._n_features_out = min(int(self.n_components or components), found.scalings.shape[1])
         if self.store_covariance or self.solver != "svd":
@@ -216,7 +217,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if isinstance(self.threshold, str):
             arguments.choice("threshold", self.threshold, ["priors", "midpoint", "least_error"])
         if self.threshold != "priors" and len(self.classes_) > 2:
-            raise ValueError(
+            raise NearlineError(
                 f"threshold is for two classes, and y has {len(self.classes_)}; set priors instead"
             )
         if self.threshold == "priors" or not summary.weights.all():

@@ -17,6 +17,7 @@ from nearline.linear.perceptron.rows import Kernel, by_column, dual_scores
 from nearline.linear.perceptron.training import Dual, Progress, Training
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.parallel.sharing import query, refit
 from nearline.runtime.saved import Fields, saved_array, saved_labels
@@ -164,7 +165,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         support = frozen(by_column(self.support_vectors_))
         coefficients = frozen(by_column(self.dual_coef_.T))
         if X.shape[1] != len(support) or coefficients.shape[1] != support.shape[1]:
-            raise ValueError("support_vectors_ and dual_coef_ do not fit each other")
+            raise NearlineError("support_vectors_ and dual_coef_ do not fit each other")
         rows_per_call = _WORK_PER_CALL // max(support.size + coefficients.size, 64)
 
         def work(first: int, sums: Array, span: slice) -> None:
@@ -176,7 +177,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             spans = pool.spans(len(sums), rows_per_call)
             pool.run(partial(work, batch.start, sums), spans, pool.thread_count(self.n_jobs))
             if not np.isfinite(sums).all():
-                raise ValueError("the kernel overflowed on these rows; scale X down")
+                raise NearlineError("the kernel overflowed on these rows; scale X down")
             yield sums
 
     def _all_sums(self, X: Array) -> Array:

@@ -12,6 +12,7 @@ from nearline.linear.perceptron.training import Outcome
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.saved import Fields, saved_array
 from nearline.runtime.text import counted, listed
 
@@ -44,7 +45,7 @@ class MistakeDriven(Estimator):
             else arguments.number("tol", 1e-3 if self.tol == "auto" else self.tol, -np.inf)
         )
         if not isinstance(self.shuffle, bool | np.bool_ | str) or self.shuffle not in _ORDERS:
-            raise arguments.ArgumentError(f'shuffle must be True, False or "mistakes"; got {self.shuffle!r}')
+            raise ArgumentError(f'shuffle must be True, False or "mistakes"; got {self.shuffle!r}')
         rule = perceptron.Rule(
             rate=arguments.number("eta0", self.eta0, ends="()"),
             has_bias=arguments.boolean("fit_intercept", self.fit_intercept),
@@ -64,7 +65,7 @@ class MistakeDriven(Estimator):
 
     def _record(self, outcome: Outcome, continuing: bool = False) -> None:
         if not (np.isfinite(outcome.history).all() and np.isfinite(outcome.progress.planes).all()):
-            raise ValueError("the perceptron's scores overflowed; scale X down")
+            raise NearlineError("the perceptron's scores overflowed; scale X down")
         mistakes, losses = outcome.history[:, 0].astype(np.int64), outcome.history[:, 1]
         self.mistakes_: Array = np.append(self.mistakes_, mistakes) if continuing else mistakes
         self.loss_curve_: Array = np.append(self.loss_curve_, losses) if continuing else losses

@@ -27,6 +27,7 @@ from nearline.linear.regression.least_squares import Plane
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array
@@ -159,7 +160,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         """One epoch over these rows. The first call needs `classes`, all the labels that will ever occur."""
         first = not self.__sklearn_is_fitted__()
         if self.early_stopping or self.class_weight == "balanced":
-            raise ValueError(
+            raise NearlineError(
                 "early_stopping and class_weight='balanced' need all the rows, so partial_fit refuses them"
             )
         rows = checked_rows(self, X, y, sample_weight, class_targets, first)
@@ -198,7 +199,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
             if value is not None:
                 given = real_array(dense(value), name)
                 if given.shape != part.shape and not (len(part) == 1 and given.size == part.size):
-                    raise ValueError(
+                    raise NearlineError(
                         f"Provided {name} does not match the data: its shape must be {part.shape}"
                     )
                 part[:] = given.reshape(part.shape)
@@ -213,7 +214,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         elif self.class_weight is not None:
             factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         if not (np.isfinite(factors).all() and factors.min() >= 0):
-            raise ValueError("class_weight must hold finite weights of at least 0")
+            raise NearlineError("class_weight must hold finite weights of at least 0")
         return np.column_stack(
             [labels, factors[labels], np.full(len(labels), factors[0] if len(labels) == 1 else 1)]
         )
@@ -223,7 +224,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         share = {"l1": 1, "l2": 0}.get(penalty, arguments.number("l1_ratio", self.l1_ratio, 0, 1, "[]"))
         strength = arguments.number("alpha", self.alpha) * rule.rate * (penalty is not None)
         if arguments.boolean("average", self.average) & arguments.boolean("pocket", self.pocket):
-            raise ValueError("choose one of average and pocket")
+            raise NearlineError("choose one of average and pocket")
         return rule._replace(
             decay=max(0.0, 1 - (1 - share) * strength), toll=share * strength, averages=bool(self.average)
         )
@@ -300,7 +301,7 @@ class Perceptron(PlaneClassifier, MistakeDriven):
         sums = saved_array(saved, "sums", (learners, size if saved_array(saved, "sums").size else 0))
         steps = saved_array(saved, "steps", (learners,), "i")
         if not 0 <= steps.min() <= steps.max() < 2**53:
-            raise ValueError("the count of steps is out of range")
+            raise NearlineError("the count of steps is out of range")
         self._progress, self.t_ = (
             Progress(saved_array(saved, "planes", (learners, size)), sums, steps),
             float(steps.max() + 1),

@@ -17,6 +17,7 @@ from nearline.linear.summary.summarise import MOST_VALUES
 from nearline.runtime import arguments
 from nearline.runtime.alerts import sparing_filters, warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
 
 
@@ -35,7 +36,7 @@ class Separability:
 
     def __bool__(self) -> bool:
         if self.separable is None:
-            raise ValueError(f"there is no verdict: {self.reason}")
+            raise NearlineError(f"there is no verdict: {self.reason}")
         return self.separable
 
 
@@ -82,7 +83,7 @@ def check_separability(X: Any, y: Any, *, max_margin: bool = False, n_jobs: int 
     refuse_dask(X, "check_separability")
     if sparse.issparse(X):
         if X.shape[0] * X.shape[-1] > MOST_VALUES:
-            raise ValueError(
+            raise NearlineError(
                 f"sparse X is made dense here, and the limit is {MOST_VALUES:,} cells; got {X.shape}"
             )
         X = X.toarray()

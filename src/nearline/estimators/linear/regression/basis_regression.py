@@ -22,6 +22,7 @@ from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import refit
 from nearline.runtime.saved import Fields
@@ -178,7 +179,7 @@ class BasisRegressionCV(_OnBasis):
             _count_and_range, lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2]))
         )
         if count < 3:
-            raise ValueError(f"choosing a basis needs at least 3 rows; got {count} sample(s)")
+            raise NearlineError(f"choosing a basis needs at least 3 rows; got {count} sample(s)")
         if self.cv is not None:
             block = rows.whole("BasisRegressionCV with cv")
             splits = splits_of(check_cv(self.cv), block.X, block.y, groups)
@@ -187,7 +188,9 @@ class BasisRegressionCV(_OnBasis):
         bases, settings = zip(*self._candidates(Survey(rows, self.n_features_in_)), strict=True)
         errors = np.array([self._errors(basis, alphas, scaled, splits) for basis in bases])
         if not np.isfinite(errors.min()):
-            raise ValueError("every candidate needs some row to determine it; add rows, or a positive alpha")
+            raise NearlineError(
+                "every candidate needs some row to determine it; add rows, or a positive alpha"
+            )
         place, penalty = np.argwhere(errors <= errors.min() * (1 + 1e-9) + 1e-27)[0]
         self.cv_results_ = {
             f"param_{name}": np.repeat([s[name] for s in settings], len(alphas)) for name in settings[0]
@@ -209,7 +212,7 @@ class BasisRegressionCV(_OnBasis):
             fitted_basis(basis, survey)  # raises
         for name in ("n_centers", "widths") if isinstance(basis, PolynomialBasis) else ("degrees",):
             if getattr(self, name) is not None:
-                raise ValueError(f"{name} does not apply to a {type(basis).__name__}")
+                raise NearlineError(f"{name} does not apply to a {type(basis).__name__}")
         if isinstance(basis, PolynomialBasis):
             fitting = [
                 k
@@ -300,5 +303,5 @@ def _count_and_range(block: Block) -> tuple[int, float, float]:
 def _grid(name: str, given: Any, default: list[Any]) -> list[Any]:
     values = default if given is None else np.unique(given).tolist()
     if not values:
-        raise ValueError(f"{name} is empty")
+        raise NearlineError(f"{name} is empty")
     return values

@@ -20,6 +20,7 @@ from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array
@@ -141,11 +142,13 @@ class GradientDescentRegressor(PlaneRegressor):
         ):
             if value is not None:
                 if np.size(value) != len(part):
-                    raise ValueError(f"{name} must hold {len(part)} numbers; its shape is {np.shape(value)}")
+                    raise NearlineError(
+                        f"{name} must hold {len(part)} numbers; its shape is {np.shape(value)}"
+                    )
                 part[:] = real_array(value, name).ravel()
                 check_finite(part, name)
         if start[-1] and not self.fit_intercept:
-            raise ValueError("intercept_init needs fit_intercept=True")
+            raise NearlineError("intercept_init needs fit_intercept=True")
         if (conversion := self._conversion()) and start[:-1].any():
             start[:-1] = conversion.from_user() @ start[:-1]
             start[-1] -= (conversion.to_user() @ start[:-1])[-1]
@@ -191,7 +194,7 @@ class GradientDescentRegressor(PlaneRegressor):
                 is_converged = objective.is_flat(state.w, state.gradient, _TOLERANCE)
         w = state.w * units.unit
         if not np.isfinite(w).all():
-            raise ValueError("gradient descent overflowed; scale X and y down")
+            raise NearlineError("gradient descent overflowed; scale X and y down")
         plane = Plane(units.origin, (w[:-1] * units.scales)[None], w[-1:] + units.level)
         user = np.append(
             exact(plane.weights[0]), exact(plane.levels) - exact(plane.weights) @ exact(plane.origin)

@@ -16,6 +16,7 @@ from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, real_array
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import query, refit, update
 from nearline.runtime.saved import Fields, saved_array
@@ -78,7 +79,7 @@ class _Direct(MultiOutputMixin, PlaneRegressor):
         )
         is_too_wide = samples.is_local and iterative.is_too_wide(samples.whole().design.X, in_parts=True)
         if is_too_wide or not (first or before):
-            raise ValueError(
+            raise NearlineError(
                 "partial_fit needs a summary, and this sparse input is too wide for one; use fit"
             )
         self._solve(before.merge(summarise_all(samples)) if before else summary_of(samples))
@@ -264,7 +265,7 @@ class Ridge(_Direct):
             arguments.integer("max_iter", self.max_iter)
         alphas = penalties("alpha", self.alpha)
         if targets and len(alphas) not in (1, targets):
-            raise ValueError(
+            raise NearlineError(
                 f"Number of targets and number of penalties do not correspond: {targets} != {len(alphas)}"
             )
         return super()._alphas(targets) + alphas
@@ -288,5 +289,5 @@ def penalties(name: str, value: Any) -> Array:
     alphas = np.atleast_1d(real_array(value, name)).astype(np.float64)
     check_finite(alphas, name)
     if alphas.ndim != 1 or not len(alphas) or alphas.min() < 0:
-        raise arguments.ArgumentError(f"{name} must hold numbers of at least 0; got {value!r}")
+        raise ArgumentError(f"{name} must hold numbers of at least 0; got {value!r}")
     return alphas

@@ -20,6 +20,7 @@ from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import query, refit
 from nearline.runtime.saved import Fields
@@ -120,7 +121,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         arguments.choice("gcv_mode", self.gcv_mode, [None, "auto", "svd", "eigen"])
         for name in ("store_cv_results", "alpha_per_target"):
             if arguments.boolean(name, getattr(self, name)) and self.cv is not None:
-                raise ValueError(f"cv!=None and {name}=True are incompatible")
+                raise NearlineError(f"cv!=None and {name}=True are incompatible")
         alphas, samples = penalties("alphas", self.alphas), self._samples(self._read(X, y, sample_weight))
         if self.cv is not None or self.scoring is not None or self.store_cv_results:
             sample_weight = samples.whole("RidgeCV with cv, scoring or store_cv_results").weights
@@ -168,7 +169,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
             routed = process_routing(self, "fit", **weighting, **grouping, **params)
             return dict(routed.scorer.score), dict(routed.splitter.split)
         if params:
-            raise ValueError(
+            raise NearlineError(
                 f"fit takes {sorted(params)} only after sklearn.set_config(enable_metadata_routing=True)"
             )
         # Over folds, scikit-learn gives weights only to a function that names them.
@@ -182,7 +183,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         self, solver: Solver, samples: Parts[Sample], alphas: Array, each: bool, for_scorer: Fields
     ) -> Array:
         if solver.summary.rows < 2:
-            raise ValueError("leave-one-out needs at least 2 rows; got 1 sample")
+            raise NearlineError("leave-one-out needs at least 2 rows; got 1 sample")
         if self.scoring is not None or self.store_cv_results:
             sample = samples.whole()
             y, results = sample.targets, np.empty((*sample.targets.shape, len(alphas)))
@@ -231,7 +232,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
                     [_score_predictions(scorer, each, held_out.targets, metadata) for each in predictions]
                 )
         if not scores:
-            raise ValueError("cv gives no split")
+            raise NearlineError("cv gives no split")
         return np.mean(scores, axis=0)
 
     def _ridge(self, summary: Summary, solver: Solver, alpha: float) -> Ridge:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from nearline.linear.numerics.extended import add_product
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import NearlineError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.simd import fill, lane_sum
@@ -36,7 +37,7 @@ def sparse_projections(
             yield (X if len(batches) == 1 else X[batch]) @ by_column + levels
         return
     if weights.shape != (len(levels), X.shape[1]) or len(origin) != X.shape[1]:
-        raise ValueError("the plane does not fit the columns of X")
+        raise NearlineError("the plane does not fit the columns of X")
     at_zero = _Extended(np.empty(len(levels)), np.empty(len(levels)))
     _values_at_zero(origin, weights, levels, at_zero)
     columns = frozen(X.indices)
