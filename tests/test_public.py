@@ -20,7 +20,7 @@ def _signature(name, function):
     return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
 
 
-def _objects():
+def objects():
     yield from ((name, getattr(nearline, name)) for name in nearline.__all__)
     yield from ((f"plots.{name}", getattr(nearline.plots, name)) for name in nearline.plots.__all__)
 
@@ -39,7 +39,7 @@ def members(cls):
 
 
 def public():
-    for name, thing in _objects():
+    for name, thing in objects():
         yield name if thing in (nearline.NearlineError, nearline.NearlineWarning) else _signature(name, thing)
         for member, value in members(thing) if inspect.isclass(thing) else ():
             yield _signature(f"{name}.{member}", value) if callable(value) else f"{name}.{member}"
@@ -101,7 +101,7 @@ def test_a_signature_may_only_gain_optional_parameters(present, is_honoured):
 
 
 def test_every_public_name_has_a_docstring_with_an_example():
-    for name, thing in _objects():
+    for name, thing in objects():
         assert ">>>" in thing.__doc__, name
         for member, value in members(thing) if inspect.isclass(thing) else ():
             assert not callable(value) or inspect.getdoc(value), f"{name}.{member}"
