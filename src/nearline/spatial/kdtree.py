@@ -101,7 +101,7 @@ class KDTree:
                 f"data must lie in [0, boxsize), but row {row}, column {column} is {points[row, column]}"
             )
         kind: Any = Index if boxsize is None else EmbeddedIndex
-        self._index = kind(points, self._metric(2), "prompt", thread_count(None), "data") if self.n else None
+        self._index = kind(points, self._metric(2), "eager", thread_count(None), "data") if self.n else None
 
     def __getstate__(self) -> Fields:
         return {name: value for name, value in vars(self).items() if name not in ("data", "indices")}

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn import clone
 
 import nearline as nl
-from nearline.search.indexes import build, growing
+from nearline.search.indexes import growing, index
 from tests import reference
 
 rng = np.random.default_rng(0)
@@ -136,7 +136,7 @@ def test_adding_rows_equals_a_fresh_fit(model, form, monkeypatch):
     y, grown = np.sort(LABELS)[::-1] if hasattr(model, "tie_break") else VALUES, clone(model)
     for rows in np.split(np.arange(150), [30, 31, 120, 140, 145, 149]):
         grown.partial_fit(form(GRID[rows]), y[rows], sample_weight=WEIGHTS[rows])
-    assert len(grown._index.parts) > 2
+    assert len(grown._index._searcher.parts) > 2
     nl.save(grown, "model")
     fresh = clone(model).fit(GRID, y, WEIGHTS)
     for queries in (QUERIES, None):
@@ -147,8 +147,8 @@ def test_adding_rows_equals_a_fresh_fit(model, form, monkeypatch):
 
 
 def test_adding_rows_one_by_one_rebuilds_each_only_a_few_times(monkeypatch):
-    built, make = [], build.Index
-    monkeypatch.setattr(build, "Index", lambda data, *rest: built.append(len(data)) or make(data, *rest))
+    built, make = [], index.Index
+    monkeypatch.setattr(index, "Index", lambda data, *rest: built.append(len(data)) or make(data, *rest))
     model = nl.NearestNeighbors().fit(rng.random((50_000, 2)))
     for row in rng.random((600, 1, 2)):
         model.partial_fit(row)

@@ -9,20 +9,14 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, canonical
-from nearline.estimators.neighbors.metrics import effective_metric, search_metric, warn_of_conversion
+from nearline.estimators.neighbors.metrics import effective_metric, warn_of_conversion
 from nearline.estimators.rows import Block, TargetReader
 from nearline.runtime import arguments
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.sharing import snapshot
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
-from nearline.search.indexes.build import build_index
-from nearline.search.indexes.growing import extended
-from nearline.search.indexes.index import Algorithm
-from nearline.search.indexes.searcher import Searcher
-from nearline.search.indexes.sparse_scan import Densifying
-from nearline.search.results.candidates import Candidates
-from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search import Algorithm, Candidates, Index, Neighbourhoods, make_metric
 
 _ALGORITHMS: dict[str, Algorithm] = {"auto": "auto", "kd_tree": "tree", "ball_tree": "tree", "brute": "scan"}
 
@@ -88,24 +82,22 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         arguments.integer("leaf_size", self.leaf_size)
 
     def _build(self, X: Any, metric: Any, parameters: Fields) -> None:
-        self._metric = search_metric(metric, parameters, X.shape[1])
+        self._metric = make_metric(metric, X.shape[1], parameters)
         self._index, self._is_sparse = self._index_of(X), sparse.issparse(X)
         self.effective_metric_, self.effective_metric_params_ = metric, parameters
         self.n_samples_fit_ = X.shape[0]
 
-    def _index_of(self, X: Any) -> Searcher:
+    def _index_of(self, X: Any) -> Index:
         algorithm = _ALGORITHMS[arguments.choice("algorithm", self.algorithm, _ALGORITHMS)]
-        return build_index(X, self._metric, algorithm, thread_count(self.n_jobs))
+        return Index(X, self._metric, algorithm, threads=thread_count(self.n_jobs))
 
-    def _extended_index(self, X: Any) -> Searcher:
+    def _extended_index(self, X: Any) -> Index:
         """The index with these rows added, in the form of those it has."""
         if self._shards is not None:
             raise NearlineError("partial_fit cannot add to a fit on Dask input; fit on all the rows")
         if self.effective_metric_ == "precomputed":
             raise NearlineError("partial_fit cannot add to a precomputed matrix; fit on the whole matrix")
-        if sparse.issparse(X) != self._is_sparse:
-            X = sparse.csr_array(X.astype(np.float64)) if self._is_sparse else X.toarray()
-        return extended(self._index, self._index_of(X), self._index_of)
+        return self._index.extended(X, threads=thread_count(self.n_jobs))
 
     def _queries(self, X: Any) -> Any:
         """The checked queries. None stands for the training rows."""
@@ -117,10 +109,6 @@ class NeighborsBase(MultiOutputMixin, Estimator):
                 "this model was fitted on Dask input, and its rows stay on the workers; pass them as X"
             )
         return self._index.rows()
-
-    def _searcher(self, queries: Any, index: Searcher | None = None) -> Searcher:
-        index = index or self._index
-        return index if index.takes_sparse or type(queries) is np.ndarray else Densifying(index)
 
     def _usual_row(self) -> Any:
         return self._index.rows()[:1]
@@ -158,14 +146,14 @@ class NeighborsBase(MultiOutputMixin, Estimator):
     def _put_forward(self, queries: Any, question: Question, context: Any) -> Candidates:
         """A shard's answer. None stands for its own rows."""
         are_own, queries = queries is None, self._queries(queries)
-        searcher: Any = self._searcher(queries)
+        index = self._index
         if question.k is None:
-            search = searcher.within_others if are_own else searcher.all_within
-            return Candidates(search(queries, question.radius, self._metric, 1))
+            radius: Any = question.radius
+            return Candidates(index.within_others(radius) if are_own else index.within(queries, radius))
         if not (k := min(question.k, self.n_samples_fit_ - are_own)):
             return Candidates(Neighbourhoods.empty(queries.shape[0]))
-        search = searcher.nearest_others if are_own else searcher.nearest
-        return Candidates(Neighbourhoods.of_table(*search(queries, k, self._metric, 1)))
+        table = index.nearest_others(k) if are_own else index.nearest(queries, k)
+        return Candidates(Neighbourhoods.of_table(*table))
 
     def _made_up(self, question: Question) -> Candidates:
         """An answer of the right form, for one query."""

@@ -18,8 +18,7 @@ from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array, saved_labels
 from nearline.runtime.text import listed
-from nearline.search.voting import votes
-from nearline.search.voting.votes import Ballots
+from nearline.search import WeightedNeighbors
 
 
 class ClassVoting(Classifier, Voting):
@@ -150,11 +149,11 @@ class ClassVoting(Classifier, Voting):
             ]
         return np.divide(1 if own is None else own, totals, out=np.zeros(totals.shape), where=totals > 0)
 
-    def _decide(self, ballots: Ballots) -> Array:
-        """(queries, outputs, the three figures of `votes.elect`)."""
+    def _decide(self, ballots: WeightedNeighbors) -> Array:
+        """(queries, outputs, the three figures of `elect`)."""
         by_nearest = arguments.choice("tie_break", self.tie_break, ["first", "nearest"]) == "nearest"
         results = [
-            votes.elect(ballots, i, len(classes), by_nearest) for i, classes in enumerate(self._classes)
+            ballots.elect(i, len(classes), by_nearest=by_nearest) for i, classes in enumerate(self._classes)
         ]
         return np.stack(results, axis=1) if self.outputs_2d_ else results[0][:, None]
 
@@ -165,9 +164,9 @@ class ClassVoting(Classifier, Voting):
         labels = [classes[targets[:, output]] for output, classes in enumerate(self._classes)]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
-    def _shares(self, ballots: Ballots) -> Array:
+    def _shares(self, ballots: WeightedNeighbors) -> Array:
         """Of all outputs, side by side."""
-        return np.hstack([votes.shares(ballots, i, len(classes)) for i, classes in enumerate(self._classes)])
+        return np.hstack([ballots.shares(i, len(classes)) for i, classes in enumerate(self._classes)])
 
     def _probabilities(self, shares: Array) -> Any:
         ends = np.cumsum([len(classes) for classes in self._classes])

@@ -11,9 +11,7 @@ from nearline.estimators.neighbors.knn import NearestVoting
 from nearline.estimators.neighbors.voting import Holdout
 from nearline.estimators.neighbors.weighting import Weighting
 from nearline.runtime.arrays import Array
-from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.voting.voters import nearest_voters
-from nearline.search.voting.votes import Ballots
+from nearline.search import Neighbourhoods, WeightedNeighbors
 
 # A group that is held out is skipped among its own neighbours up to this size. Beyond it, a new index costs less.
 _LARGEST_SKIPPED = 128
@@ -28,10 +26,10 @@ class Part(NamedTuple):
     found: Neighbourhoods
     holdout: Holdout | None
 
-    def ballots(self, weighting: Weighting) -> Ballots:
+    def ballots(self, weighting: Weighting) -> WeightedNeighbors:
         return self.model._ballots(self.places, self.found, weighting, self.holdout)
 
-    def first(self, k: int, weighting: Weighting, whole: Ballots) -> Ballots:
+    def first(self, k: int, weighting: Weighting, whole: WeightedNeighbors) -> WeightedNeighbors:
         """The ballots of a model with this k, from those of the largest."""
         found, stops = self.found, self.found.starts[:-1] + k
         if self.model.include_ties:
@@ -68,7 +66,7 @@ def _parts(
     model: NearestVoting, queries: Any, slots: Array, k: int, holdout: Holdout | None
 ) -> Iterator[Part]:
     among, spare = model._electorate(queries, holdout), holdout.usual_size if holdout else 0
-    for places, found in nearest_voters(among, queries, k, model.include_ties, spare):
+    for places, found in among.nearest(queries, k, include_ties=model.include_ties, spare=spare):
         yield Part(model, slots[places], places, found, holdout)
 
 

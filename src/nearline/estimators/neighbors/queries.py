@@ -11,8 +11,7 @@ from nearline.estimators.neighbors.base import NeighborsBase, Question
 from nearline.runtime import arguments
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
-from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.voting.voters import too_few
+from nearline.search import Neighbourhoods
 
 MODES = ("connectivity", "distance")
 
@@ -50,12 +49,12 @@ class NearestQueries(NeighborsBase):
         k = self._k(n_neighbors, queries, X is None)
         if self._relay:
             distances, rows = (entries.reshape(-1, k) for entries in self._relay(Question(k)).found[1:])
+        elif X is None:
+            distances, rows = self._index.nearest_others(k, threads=thread_count(self.n_jobs))
         else:
-            searcher = self._searcher(queries)
-            search: Any = searcher.nearest_others if X is None else searcher.nearest
-            distances, rows = search(queries, k, self._metric, thread_count(self.n_jobs))
-        if sparse.issparse(queries) and (found := (rows < self.n_samples_fit_).sum(axis=1).min()) < k:
-            raise too_few(k, found)
+            distances, rows = self._index.nearest(queries, k, threads=thread_count(self.n_jobs))
+        if sparse.issparse(queries):
+            Neighbourhoods.of_table(distances, rows).keeping(rows.ravel() < self.n_samples_fit_).require(k)
         return (distances, rows) if return_distance else rows
 
     @by_partition
@@ -130,5 +129,7 @@ class RadiusQueries(NeighborsBase):
         if self._relay:
             found = self._relay(Question(radius=arguments.number("radius", radius, ends="[]"))).found
             return found if by_distance else found.by_row()
-        search: Any = self._index.within_others if X is None else self._searcher(queries).all_within
-        return search(queries, radius, self._metric, thread_count(self.n_jobs), not by_distance)
+        threads = thread_count(self.n_jobs)
+        if X is None:
+            return self._index.within_others(radius, threads=threads, by_row=not by_distance)
+        return self._index.within(queries, radius, threads=threads, by_row=not by_distance)

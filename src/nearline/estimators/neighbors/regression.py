@@ -17,8 +17,7 @@ from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import refit, update
 from nearline.runtime.saved import Fields, saved_array
-from nearline.search.voting import votes
-from nearline.search.voting.votes import Ballots
+from nearline.search import WeightedNeighbors
 
 
 class Averaging(Regressor, Voting):
@@ -58,8 +57,8 @@ class Averaging(Regressor, Voting):
         self._usual_target = np.zeros((1, math.prod(self._target_shape)))
         super()._adopt_shards(facts)
 
-    def _decide(self, ballots: Ballots) -> Array:
-        return votes.moments(ballots, False)
+    def _decide(self, ballots: WeightedNeighbors) -> Array:
+        return ballots.moments(with_spread=False)
 
     def _predictions(self, decisions: Array) -> Array:
         if np.isnan(decisions[:, 0, 0]).any():
@@ -75,7 +74,7 @@ class Averaging(Regressor, Voting):
 
         With `return_std`, also the weighted standard deviation of the neighbours' targets, in the same shape.
         """
-        moments = self._poll(X, partial(votes.moments, with_spread=bool(return_std)))
+        moments = self._poll(X, partial(WeightedNeighbors.moments, with_spread=bool(return_std)))
         means = self._predictions(moments)
         return (means, self._labels_of(moments[:, :, 1])) if return_std else means
 
@@ -88,7 +87,7 @@ class Averaging(Regressor, Voting):
         levels = real_array(quantiles, "quantiles").astype(np.float64)
         if not (levels.size and ((levels >= 0) & (levels <= 1)).all()):
             raise NearlineError(f"quantiles must be numbers from 0 to 1; got {quantiles!r}")
-        results = self._poll(X, partial(votes.quantiles, levels=levels.ravel()))
+        results = self._poll(X, partial(WeightedNeighbors.quantiles, levels=levels.ravel()))
         return results.reshape(*self._predictions(results).shape, *levels.shape)
 
     def _state(self) -> Fields:

@@ -11,7 +11,7 @@ from nearline.estimators.scorers import Scorer, rows_of
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
-from nearline.search.voting.votes import Ballots
+from nearline.search import WeightedNeighbors
 
 _JACKKNIFE_PARTS = 20
 
@@ -30,7 +30,7 @@ class _Replay(BaseEstimator):
 
     handed: Any = None  # those rows
 
-    def __init__(self, model: Any, parts: list[Part], ballots: list[Ballots]) -> None:
+    def __init__(self, model: Any, parts: list[Part], ballots: list[WeightedNeighbors]) -> None:
         self.model, self.parts, self.ballots = model, parts, ballots
         self.chosen: Array | slice = slice(None)
         self.classes_, self._answers = getattr(model, "classes_", None), {}  # type: ignore[var-annotated]
@@ -73,7 +73,7 @@ class _Replay(BaseEstimator):
 
 
 def score(
-    model: Any, scorer: Scorer | None, parts: list[Part], ballots: list[Ballots], held_out: HeldOut
+    model: Any, scorer: Scorer | None, parts: list[Part], ballots: list[WeightedNeighbors], held_out: HeldOut
 ) -> tuple[float, float]:
     """The score, which without a `scorer` is accuracy or R², and its standard error or NaN."""
     replay, (_, targets, weights, units) = _Replay(model, parts, ballots), held_out

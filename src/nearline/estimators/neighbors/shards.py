@@ -23,7 +23,7 @@ from nearline.runtime import alerts
 from nearline.runtime.arrays import check_finite
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import is_dask
-from nearline.search.results.candidates import Candidates
+from nearline.search import Candidates
 
 Call = Callable[[NeighborsBase, Any], Any]  # a method, with all arguments but the model and X
 

@@ -15,11 +15,7 @@ from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields
-from nearline.search.indexes.searcher import Searcher
-from nearline.search.results.candidates import Candidates
-from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.voting.voters import Electorate, nearest_voters, too_few, voters_within
-from nearline.search.voting.votes import Ballots
+from nearline.search import Candidates, EligibleRows, Index, Neighbourhoods, WeightedNeighbors
 
 
 class Holdout(NamedTuple):
@@ -39,15 +35,17 @@ class Voting(NeighborsBase):
     _sample_weights: Array | None
     _has_silent_rows: bool  # of weight 0
     _usual_target: Array  # after a fit on Dask input: one row of `_targets` that has a vote
-    _voters_only: tuple[Searcher, Searcher, Array | None] | None = None
+    _voters_only: tuple[Index, Index, Array | None] | None = None
 
     def _question(self, queries: Any, are_own: bool) -> Question:
         raise NotImplementedError
 
-    def _voters(self, among: Electorate, queries: Any, spare: int) -> Iterator[tuple[Array, Neighbourhoods]]:
+    def _voters(
+        self, among: EligibleRows, queries: Any, spare: int
+    ) -> Iterator[tuple[Array, Neighbourhoods]]:
         return _voters(among, queries, self._question(queries, spare > 0), spare)
 
-    def _decide(self, ballots: Ballots) -> Array:
+    def _decide(self, ballots: WeightedNeighbors) -> Array:
         """One row for each query, from which `_predictions` makes what `predict` returns."""
         raise NotImplementedError
 
@@ -81,18 +79,16 @@ class Voting(NeighborsBase):
         """None if all are 1. `holdout.of_queries` gives, for each of the rows, the group that it votes on."""
         return None if self._sample_weights is None else self._sample_weights[rows]
 
-    def _electorate(self, queries: Any, holdout: Holdout | None) -> Electorate:
+    def _electorate(self, queries: Any, holdout: Holdout | None) -> EligibleRows:
         def eligible(places: Array, rows: Array) -> Array:
             allowed: Any = True if holdout is None else holdout.of_rows[rows] != holdout.of_queries[places]
             return allowed & (self._row_weights(rows) != 0) if self._has_silent_rows else allowed
 
         rule = eligible if holdout is not None or self._has_silent_rows else None
         searcher, numbers = self._voting_index() if self._has_silent_rows else (self._index, None)
-        return Electorate(
-            self._searcher(queries, searcher), self._metric, thread_count(self.n_jobs), rule, numbers
-        )
+        return EligibleRows(searcher, thread_count(self.n_jobs), rule, numbers)
 
-    def _voting_index(self) -> tuple[Searcher, Array | None]:
+    def _voting_index(self) -> tuple[Index, Array | None]:
         """Where most rows have no vote, as under bagging, the others get an index of their own."""
         known = self._voters_only
         if known is None or known[0] is not self._index:
@@ -107,7 +103,7 @@ class Voting(NeighborsBase):
 
     def _ballots(
         self, places: Array, found: Neighbourhoods, weighting: Weighting, holdout: Holdout | None
-    ) -> Ballots:
+    ) -> WeightedNeighbors:
         weights, rows, targets = weighting.of(found), found.rows, self._targets.take(found.rows, axis=0)
         if holdout is not None:
             holdout = holdout._replace(of_queries=holdout.of_queries[places][found.owners()])
@@ -118,9 +114,9 @@ class Voting(NeighborsBase):
                 (*targets.T, weights, found.distances, found.owners())
             )  # so that sums round alike
             weights, rows, targets = weights[order], rows[order], targets[order]
-        return Ballots(found.starts[:-1], found.starts[1:], found.distances, rows, weights, targets)
+        return WeightedNeighbors(found.starts[:-1], found.starts[1:], found.distances, rows, weights, targets)
 
-    def _poll(self, X: Any, summarise: Callable[[Ballots], Array]) -> Array:
+    def _poll(self, X: Any, summarise: Callable[[WeightedNeighbors], Array]) -> Array:
         """`summarise` gives one row for each query of a part. Return them for all queries, in order."""
         queries, weighting, holdout, copies = self._queries(X), self._weighting(), None, None
         if self._relay:
@@ -146,12 +142,12 @@ class Voting(NeighborsBase):
 
     def _relayed_ballots(
         self, queries: Any, relay: Callable[[Question], Candidates], weighting: Weighting
-    ) -> Ballots:
+    ) -> WeightedNeighbors:
         """The voters stand in for the training rows."""
         question = self._question(queries, False)
         found, (self._targets, *weights) = relay(question)
-        if question.k and (fewest := int(np.diff(found.starts).min())) < question.k:
-            raise too_few(question.k, fewest)
+        if question.k:
+            found.require(question.k)
         self._sample_weights, entries = weights[0] if weights else None, np.arange(len(found.rows))
         ballots = self._ballots(entries, found._replace(rows=entries), weighting, None)
         return ballots._replace(rows=found.rows[ballots.rows])
@@ -197,7 +193,7 @@ class Voting(NeighborsBase):
         The neighbours are row numbers in the training data, nearest first. Their weights sum to 1.
         """
 
-        def describe(ballots: Ballots) -> Array:
+        def describe(ballots: WeightedNeighbors) -> Array:
             labels, described = self._labels_of(ballots.targets), np.empty((len(ballots.starts), 2), object)
             for query, decision in enumerate(self._decide(ballots)):
                 span = slice(ballots.starts[query], ballots.stops[query])
@@ -229,11 +225,11 @@ class Voting(NeighborsBase):
 
 
 def _voters(
-    among: Electorate, queries: Any, question: Question, spare: int
+    among: EligibleRows, queries: Any, question: Question, spare: int
 ) -> Iterator[tuple[Array, Neighbourhoods]]:
     if question.k is None:
-        return voters_within(among, queries, question.radius)
-    return nearest_voters(among, queries, question.k, question.include_ties, spare)
+        return among.within(queries, question.radius)
+    return among.nearest(queries, question.k, include_ties=question.include_ties, spare=spare)
 
 
 def _check_summable(weights: Array | None) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
-from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.voting import votes
+from nearline.search import Neighbourhoods, distance_weights
 
 
 class Weighting:
@@ -27,15 +26,9 @@ class Weighting:
 
     def of(self, found: Neighbourhoods) -> Array:
         """A weight for each entry. A query that has neighbours gives one of them a positive weight."""
-        match self._kind:
-            case "uniform" | None:
-                return np.ones(len(found.rows))
-            case "distance":
-                return votes.inverse_distance_weights(found)
-            case "gaussian":
-                return votes.gaussian_weights(found, self._bandwidth)
-            case "softmax":
-                return votes.softmax_weights(found, self._temperature)
+        if not callable(self._kind):
+            kind: Any = self._kind or "uniform"
+            return distance_weights(found, kind, bandwidth=self._bandwidth, temperature=self._temperature)
         weights, counts = np.empty(len(found.rows)), np.diff(found.starts)
         for count in np.unique(counts[counts > 0]):  # so that the function always sees a rectangle
             entries = found.starts[:-1][counts == count, None] + np.arange(count)

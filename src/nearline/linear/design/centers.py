@@ -7,8 +7,7 @@ from scipy import sparse
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
-from nearline.search.indexes.index import Index
-from nearline.search.metrics.reference import Euclidean
+from nearline.search import Index, make_metric
 
 # Centres need only be well spread, so Lloyd's algorithm stops after this many steps, or once the centres' squared
 # moves add up to this share of a column's variance, as in scikit-learn.
@@ -37,8 +36,9 @@ def lloyd(points: Array, weights: Array, centers: Array) -> Array:
     scikit-learn's would set the thread limits of the whole process, and its sums depend on the number of threads.
     """
     settled = _SETTLED * points.var(axis=0).mean()
+    euclidean = make_metric("euclidean", points.shape[1])
     for _ in range(_MOST_STEPS):
-        _, nearest = Index(centers, Euclidean(), "scan").nearest(points, 1, Euclidean(), 1)
+        _, nearest = Index(centers, euclidean, "scan").nearest(points, 1)
         members = sparse.csc_array(
             (weights, nearest[:, 0], np.arange(len(points) + 1)), (len(centers), len(points))
         )
@@ -56,4 +56,5 @@ def default_width(centers: Array, low: Array, high: Array) -> float:
     distinct = np.unique(centers, axis=0)
     if len(distinct) == 1:
         return float(np.hypot.reduce(high / 2 - low / 2)) or 1.0
-    return float(Index(distinct, Euclidean()).nearest(distinct, 2, Euclidean(), 1)[0][:, 1].mean())
+    distances, _ = Index(distinct, make_metric("euclidean", distinct.shape[1])).nearest(distinct, 2)
+    return float(distances[:, 1].mean())

@@ -18,7 +18,7 @@ from nearline.search.results.neighbourhoods import Batch, Gatherer, Neighbourhoo
 from nearline.search.scan.scan import Scan
 from nearline.search.tree.tree import Tree
 
-Algorithm: TypeAlias = Literal["auto", "prompt", "tree", "scan"]
+Algorithm: TypeAlias = Literal["auto", "eager", "tree", "scan"]
 
 _PROBES = 16
 _RADIUS_K = 64
@@ -82,7 +82,7 @@ class Index(Searcher):
     """Exact search over its own copy of `data`, a 2-D array of real numbers.
 
     Any metric may be asked for later. `expected` and `algorithm` only decide what is prepared, never the answer.
-    "auto" puts off a large tree until the queries would pay for it; "prompt" builds it at once if it is sure to win.
+    "auto" puts off a large tree until the queries would pay for it; "eager" builds it at once if it is sure to win.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class Index(Searcher):
         self._scan: Scan | None = None
         self._visits: dict[tuple[float, int, bool], float] = {}  # for a query of each kind, when last counted
         self._scanned = 0.0  # the cost of scans since a tree was last tried
-        is_due = algorithm == "prompt" or (algorithm == "auto" and costs.build(*data.shape) < _PROMPT_BUILD)
+        is_due = algorithm == "eager" or (algorithm == "auto" and costs.build(*data.shape) < _PROMPT_BUILD)
         if _suits_tree(expected) and (
             algorithm == "tree" or (is_due and costs.tree_wins_on_uniform_data(*data.shape))
         ):

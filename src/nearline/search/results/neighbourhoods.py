@@ -47,6 +47,24 @@ class Neighbourhoods(NamedTuple):
         distances, rows = (np.concatenate([found[field] for _, found in parts])[order] for field in (1, 2))
         return cls(np.searchsorted(owners[order], np.arange(count + 1)), distances, rows)
 
+    @staticmethod
+    def check_size(neighbours: float) -> None:
+        check_size(neighbours)
+
+    def table(self, k: int) -> tuple[Array, Array]:
+        return self.distances.reshape(-1, k), self.rows.reshape(-1, k)
+
+    def table_of_others(self, k: int, first_row: int = 0) -> tuple[Array, Array]:
+        distances, rows = self.table(k + 1)
+        others = rows != np.arange(first_row, first_row + len(rows))[:, None]
+        others[others.all(axis=1), -1] = False  # crowded out by earlier copies
+        return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+
+    def require(self, k: int) -> None:
+        fewest = int(np.diff(self.starts).min(initial=k))
+        if fewest < k:
+            raise too_few(k, fewest)
+
     def by_row(self) -> "Neighbourhoods":
         order = np.lexsort((self.rows, self.owners()))
         return Neighbourhoods(self.starts, self.distances[order], self.rows[order])
@@ -65,6 +83,13 @@ class Neighbourhoods(NamedTuple):
         return np.fromiter(
             (values[a:b] for a, b in pairwise(self.starts.tolist())), object, len(self.starts) - 1
         )
+
+
+def too_few(k: int, found: int) -> ValueError:
+    return NearlineError(
+        f"{k} neighbors per samples are required, but some have only {found} to choose from; lower n_neighbors. "
+        "Rows of weight 0, and those that a precomputed graph leaves out, do not count"
+    )
 
 
 def check_size(neighbours: float) -> None:

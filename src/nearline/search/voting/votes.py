@@ -1,7 +1,7 @@
 """From neighbours to a prediction: weights, votes, means and quantiles. Sums run from the nearest row outwards."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nearline.runtime.kernels.compile import inline, kernel
 from nearline.search.results.neighbourhoods import Neighbourhoods
 
 
-class Ballots(NamedTuple):
+class WeightedNeighbors(NamedTuple):
     """Query i has the entries from `starts[i]` to `stops[i]`, nearest first. It may have none."""
 
     starts: Array
@@ -19,6 +19,37 @@ class Ballots(NamedTuple):
     rows: Array
     weights: Array
     targets: Array  # (entries, outputs): class numbers, or values
+
+    def shares(self, output: int, classes: int) -> Array:
+        return shares(self, output, classes)
+
+    def elect(self, output: int, classes: int, *, by_nearest: bool) -> Array:
+        return elect(self, output, classes, by_nearest)
+
+    def moments(self, *, with_spread: bool) -> Array:
+        return moments(self, with_spread)
+
+    def quantiles(self, levels: Array) -> Array:
+        return quantiles(self, levels)
+
+
+def distance_weights(
+    found: Neighbourhoods,
+    kind: Literal["uniform", "distance", "gaussian", "softmax"],
+    *,
+    bandwidth: float | None = None,
+    temperature: float = 1.0,
+) -> Array:
+    """A weight for each entry."""
+    match kind:
+        case "uniform":
+            return np.ones(len(found.rows))
+        case "distance":
+            return inverse_distance_weights(found)
+        case "gaussian":
+            return gaussian_weights(found, bandwidth)
+        case "softmax":
+            return softmax_weights(found, temperature)
 
 
 def _of_each(found: Neighbourhoods, entries: Array) -> Array:
@@ -60,7 +91,7 @@ def _unit(weights: Array) -> float:
     return math.ldexp(1.0, -math.frexp(largest)[1] - math.frexp(float(len(weights)))[1])
 
 
-def shares(ballots: Ballots, output: int, classes: int) -> Array:
+def shares(ballots: WeightedNeighbors, output: int, classes: int) -> Array:
     """Each class's share of the vote, (queries, classes). Zeros where nobody votes."""
     tally = np.zeros((len(ballots.starts), classes))
     _tally(ballots, output, tally)
@@ -68,13 +99,13 @@ def shares(ballots: Ballots, output: int, classes: int) -> Array:
 
 
 @kernel
-def _tally(ballots: Ballots, output: int, tally: Array) -> None:
+def _tally(ballots: WeightedNeighbors, output: int, tally: Array) -> None:
     for query in range(len(tally)):
         for i in range(ballots.starts[query], ballots.stops[query]):
             tally[query, ballots.targets[i, output]] += ballots.weights[i]
 
 
-def elect(ballots: Ballots, output: int, classes: int, by_nearest: bool) -> Array:
+def elect(ballots: WeightedNeighbors, output: int, classes: int, by_nearest: bool) -> Array:
     """For each query: the class with the most weight (−1 if nobody votes), its share, and whether another has as much.
 
     A tie goes to the first class, or `by_nearest` to the one with the nearest voter and then to the first.
@@ -85,7 +116,7 @@ def elect(ballots: Ballots, output: int, classes: int, by_nearest: bool) -> Arra
 
 
 @kernel
-def _elect(ballots: Ballots, output: int, by_nearest: bool, tally: Array, results: Array) -> None:
+def _elect(ballots: WeightedNeighbors, output: int, by_nearest: bool, tally: Array, results: Array) -> None:
     for query in range(len(results)):
         entries, most, total = (
             range(np.uint64(ballots.starts[query]), np.uint64(ballots.stops[query])),
@@ -109,7 +140,7 @@ def _elect(ballots: Ballots, output: int, by_nearest: bool, tally: Array, result
         results[query, 0], results[query, 1], results[query, 2] = winner, most / total, leaders > 1
 
 
-def moments(ballots: Ballots, with_spread: bool) -> Array:
+def moments(ballots: WeightedNeighbors, with_spread: bool) -> Array:
     """The weighted mean, and standard deviation if asked, (queries, outputs, 1 or 2). NaN where nobody votes."""
     results = np.empty((len(ballots.starts), ballots.targets.shape[1], 1 + with_spread))
     _moments(ballots, results)
@@ -117,7 +148,7 @@ def moments(ballots: Ballots, with_spread: bool) -> Array:
 
 
 @kernel
-def _moments(ballots: Ballots, results: Array) -> None:
+def _moments(ballots: WeightedNeighbors, results: Array) -> None:
     for query in range(len(results)):
         entries = range(ballots.starts[query], ballots.stops[query])
         unit = _unit(ballots.weights[ballots.starts[query] : ballots.stops[query]])
@@ -137,7 +168,7 @@ def _moments(ballots: Ballots, results: Array) -> None:
                 results[query, output, 1] = math.sqrt(squares / weight) * widest * 2
 
 
-def quantiles(ballots: Ballots, levels: Array) -> Array:
+def quantiles(ballots: WeightedNeighbors, levels: Array) -> Array:
     """Weighted quantiles of the targets, (queries, outputs, levels), where the ballots have no gaps between them.
 
     The step function from cumulative weight to target is averaged over a window that slides from one end to the

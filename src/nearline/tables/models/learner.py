@@ -12,7 +12,7 @@ from nearline.estimators.neighbors.voting import Voting
 from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
-from nearline.search.voting import votes
+from nearline.search import WeightedNeighbors
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column
 from nearline.tables.columns.tallies import tallied
@@ -60,14 +60,14 @@ class Learner(NamedTuple):
         unit = 1 if hasattr(model, "predict_proba") else np.linalg.norm(model.coef_) or 1
         return Answers(model._labels(scores), gaps / unit, gaps == 0)
 
-    def _count(self, ballots: votes.Ballots) -> Array:
+    def _count(self, ballots: WeightedNeighbors) -> Array:
         """Each query's prediction, confidence and tie. Neighbours that agree give confidence, and then near ones."""
         with np.errstate(over="ignore"):
             nearness = _NEARNESS / (1 + np.add.reduceat(ballots.distances, ballots.starts))
         if is_classifier(self.estimator):
             winners, shares, tied = self.estimator._decide(ballots)[:, 0].T
             return np.column_stack([winners, shares + nearness, tied])
-        means, spreads = votes.moments(ballots, True)[:, 0].T
+        means, spreads = ballots.moments(with_spread=True)[:, 0].T
         return np.column_stack([means, np.where(spreads > 0, -spreads, nearness), np.zeros(len(means))])
 
 

@@ -15,9 +15,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
-from nearline.search.indexes.searcher import without_own
-from nearline.search.results.candidates import Candidates
-from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search import Candidates, Neighbourhoods
 from nearline.tables.columns.tallies import Numbers
 from nearline.tables.reading.budget import Budget
 from nearline.tables.tasks.points import Points, chunks
@@ -75,9 +73,7 @@ def neighbour_list(
         for first, asked in queries.blocks(at_once):
             work = partial(_nearest, model, space, asked, k + own)
             found = blocks.map_reduce(work, partial(Candidates.merge, k=k + own)).found
-            distances, rows = (entries.reshape(-1, k + own) for entries in found[1:])
-            if own:
-                distances, rows = without_own(distances, rows, first)
+            distances, rows = found.table_of_others(k, first) if own else found.table(k)
             for span in spans(len(rows), _WRITTEN_AT_ONCE // k):
                 yield {
                     "row": queries.numbers(first + np.arange(span.start, span.stop)).repeat(k),
