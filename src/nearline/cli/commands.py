@@ -153,11 +153,13 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from nearline.tables.prediction.predictor import Wishes
+    from nearline.tables.prediction.predictor import OutputOptions
 
     check_csv_output(output, [model, *table])
-    wishes = Wishes(True, interval, reject, explain, keep or ())
-    blocks = _load(model)._predicted_blocks(table, wishes, na=na, memory=memory, cluster=cluster, **reading)
+    output_options = OutputOptions(True, interval, reject, explain, keep or ())
+    blocks = _load(model)._predicted_blocks(
+        table, output_options, na=na, memory=memory, cluster=cluster, **reading
+    )
     write_csv(_as_lists(blocks), output, raw)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
-from nearline.estimators.linear.planes import WithInference
+from nearline.estimators.linear.access import uncertainty_of
 from nearline.linear.numerics.extended import norms
 from nearline.plots.drawing import inputs, marks
 from nearline.plots.drawing.canvas import axes, padded
@@ -106,7 +106,7 @@ def _interval(model: Any, count: int, kind: str) -> tuple[dict[str, Any], str]:
     """The arguments of `predict_interval` at `count` points, and what it then gives."""
     if kind == "mean":
         return {"kind": kind}, "interval of the mean"
-    if isinstance(model, WithInference) and (weight := model._known().mean_weight) != 1:
+    if (uncertainty := uncertainty_of(model)) and (weight := uncertainty.mean_weight) != 1:
         return {"sample_weight": np.full(count, weight)}, "prediction interval,\nat the mean weight"
     return {}, "prediction interval"
 

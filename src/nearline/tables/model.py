@@ -23,7 +23,7 @@ from nearline.tables.models.candidates import NAMES, entrants, sole_task
 from nearline.tables.prediction.answer_tables import as_one_table, as_tables
 from nearline.tables.prediction.equations import equations
 from nearline.tables.prediction.evaluation import evaluate
-from nearline.tables.prediction.predictor import Answer, Predictor, Wishes
+from nearline.tables.prediction.predictor import Answer, OutputOptions, Predictor
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import opened
@@ -205,7 +205,7 @@ class TableModel(BaseEstimator):
                 outcome.calibration,
                 average,
                 numbers,
-                problem.habits,
+                problem.training_formats,
                 positions,
             )
         )
@@ -244,7 +244,7 @@ class TableModel(BaseEstimator):
     def _answers(
         self,
         table: Any,
-        wishes: Wishes,
+        output_options: OutputOptions,
         na: Any = None,
         memory: int | str | None = None,
         cluster: Any = None,
@@ -252,7 +252,7 @@ class TableModel(BaseEstimator):
     ) -> Iterator[Answer]:
         check_is_fitted(self)
         na = [*many(self.na), *many(na)]
-        return self._predictor.answers(table, wishes, na, reading, Budget.of(memory), cluster)
+        return self._predictor.answers(table, output_options, na, reading, Budget.of(memory), cluster)
 
     @query
     def predict(self, table: Any, **options: Any) -> Array:
@@ -268,7 +268,7 @@ class TableModel(BaseEstimator):
             return map_rows(predict, table, np.empty(1) if self.classes_ is None else self.classes_)
         pairs = [
             (answer.outputs["prediction"], answer.blank)
-            for answer in self._answers(table, Wishes(), **options)
+            for answer in self._answers(table, OutputOptions(), **options)
         ]
         predictions, blank = map(np.concatenate, zip(*pairs, strict=True))
         predictions = predictions if self.classes_ is None else self.classes_[predictions]
@@ -298,28 +298,32 @@ class TableModel(BaseEstimator):
         confidence is below that of the least sure share `reject` of the rows held out in training. For a Dask data
         frame the result is another.
         """
-        wishes = Wishes(True, interval, reject, explain, many(keep))
+        output_options = OutputOptions(True, interval, reject, explain, many(keep))
         if is_dask(table):
             from nearline.cluster.collections import map_frames
 
-            return map_frames(partial(self._for_workers(options)._predicted_frame, wishes, options), table)
-        return as_one_table(self._predicted_blocks(table, wishes, **options))
+            return map_frames(
+                partial(self._for_workers(options)._predicted_frame, output_options, options), table
+            )
+        return as_one_table(self._predicted_blocks(table, output_options, **options))
 
     @query
-    def _predicted_blocks(self, table: Any, wishes: Wishes, **options: Any) -> Iterator[pa.Table]:
-        return as_tables(self._answers(table, wishes, **options), self.classes_)
+    def _predicted_blocks(
+        self, table: Any, output_options: OutputOptions, **options: Any
+    ) -> Iterator[pa.Table]:
+        return as_tables(self._answers(table, output_options, **options), self.classes_)
 
-    def _predicted_frame(self, wishes: Wishes, options: Fields, frame: Any) -> Any:
+    def _predicted_frame(self, output_options: OutputOptions, options: Fields, frame: Any) -> Any:
         import pandas as pd
 
-        table = as_one_table(self._predicted_blocks(frame, wishes, **options))
+        table = as_one_table(self._predicted_blocks(frame, output_options, **options))
         with sparing_filters():
             return table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(frame.index)
 
     @query
     def evaluate(self, table: Any, **options: Any) -> Fields:
         """Score the model on a table that has the target. The result is the object of `nearline evaluate --json`."""
-        answers = self._answers(table, Wishes(target=True), **options)
+        answers = self._answers(table, OutputOptions(target=True), **options)
         return evaluate(self._predictor, answers, self.scoring_, self._guess)
 
     @query

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.dates import read_temporal, temporal_kind
 from nearline.tables.columns.features import read_text
 from nearline.tables.columns.target import read_target
@@ -18,7 +18,7 @@ CLEAN = "mass,town,kind\n1250.5,Bad Ems,a\n-3,Ulm,b\n,Ulm,a\n"
 
 def cells_of(content, name="t.csv", wanted=("kind",), na=(), **reading):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return Cells(read_table(name, wanted, Reading(**reading)), na, Reading(**reading))
+    return ColumnReader(read_table(name, wanted, Reading(**reading)), na, Reading(**reading))
 
 
 def assert_clean(cells):
@@ -67,7 +67,7 @@ def test_other_encodings_and_containers():
     assert_clean(cells_of(gzip.compress(CLEAN.encode()), "t.csv.gz"))
     town = pa.array(["Bad Ems", "Ulm", "Ulm"]).dictionary_encode()
     parquet.write_table(pa.table({"mass": [1250.5, -3, None], "town": town, "kind": list("aba")}), "t.pq")
-    assert_clean(Cells(read_table("t.pq", [], Reading()), (), Reading()))
+    assert_clean(ColumnReader(read_table("t.pq", [], Reading()), (), Reading()))
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearline as nl
+from nearline.estimators.measures import ScoreSums
 from nearline.tables.columns.tallies import Numbers
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import opened, read_table
-from nearline.tables.scoring.scores import SCORINGS, Sums, score
+from nearline.tables.scoring.scores import SCORINGS, score
 
 SMALL = "200KB"  # blocks of 4 KB, and a sample of 1,000 rows
 
@@ -224,7 +225,7 @@ def test_merged_statistics_are_those_of_the_whole(unit):
     merged = reduce(Numbers.merge, [Numbers.of(y[:0]), *(Numbers.of(np.append(y[p], np.nan)) for p in parts)])
     assert_allclose(merged, [500, (y / unit).mean() * unit, (y / unit).std() * unit, y[0], y[-1]], rtol=1e-9)
     for name in SCORINGS["regression"]:
-        sums = reduce(Sums.merge, (Sums.of(name, y[p], guesses[p], p) for p in parts))
+        sums = reduce(ScoreSums.merge, (ScoreSums.of(name, y[p], guesses[p], p) for p in parts))
         assert_allclose(sums.score(name), score(name, y, guesses), rtol=1e-7)
 
 

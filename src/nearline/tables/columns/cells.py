@@ -61,11 +61,11 @@ class _Spellings(NamedTuple):
         return int((self.fits[decimal] & ~self.fits["." if decimal == "," else ","]).sum())
 
 
-class Cells:
-    """Reads the columns of one table. `habits` are the decimal mark and date order to assume where it shows none.
+class ColumnReader:
+    """Reads the columns of one table. `training_formats` are the decimal mark and date order to assume.
 
     With `skip_bad_rows`, a bad cell reads as missing and its row is marked in `bad`. The blocks of a file share
-    `settled`, the mark or order in which each column has been read, so that no two of them read it differently.
+    `column_formats`, the mark or order in which each column has been read, so that no two of them read it differently.
     """
 
     def __init__(
@@ -73,13 +73,13 @@ class Cells:
         table: Table,
         na: Sequence[str],
         reading: Reading,
-        habits: Reading | None = None,
-        settled: dict[str, str] | None = None,
+        training_formats: Reading | None = None,
+        column_formats: dict[str, str] | None = None,
     ) -> None:
-        self.table, self.reading, self.habits = table, reading, habits or Reading()
+        self.table, self.reading, self.training_formats = table, reading, training_formats or Reading()
         self.codes = [str(code).strip().lower() for code in na]
         self.bad = table.broken.copy()
-        self.settled = {} if settled is None else settled
+        self.column_formats = {} if column_formats is None else column_formats
         self.notes: list[str] = []
         self.date_order = reading.dates
         self._spellings: dict[str, _Spellings] = {}
@@ -174,7 +174,7 @@ class Cells:
 
     def _plain_numbers(self, name: str) -> Any:
         """The column, if each cell is empty or a plain number whose mark is not in doubt. That is far quicker."""
-        cells, mark = self.table.columns[name], self.reading.decimal or self.settled.get(name)
+        cells, mark = self.table.columns[name], self.reading.decimal or self.column_formats.get(name)
         if not pa.types.is_string(cells.type) or (
             mark != "." and pc.any(pc.match_substring(cells, ".")).as_py()
         ):
@@ -188,11 +188,11 @@ class Cells:
 
     def settle(self, name: str, shown: str, witnesses: Array, matter: str, flag: str) -> str:
         """Read the column as these cells show, unless other rows have already been read otherwise."""
-        if self.settled.setdefault(name, shown) != shown:
+        if self.column_formats.setdefault(name, shown) != shown:
             self.refuse(
                 name, witnesses, f"has another {matter} than other rows were read with; choose with {flag}"
             )
-        return self.settled[name]
+        return self.column_formats[name]
 
     def _parse(self, name: str, remedy: str) -> Array:
         column = self._spelling(name)
@@ -219,14 +219,14 @@ class Cells:
         unclear = column.fits["."] & _mask(pc.match_substring_regex(column.cells, "[.,]"))
         if not unclear.any():
             return "."
-        if assumed := self.settled.get(name) or self.decimal or self.habits.decimal:
-            return self.settled.setdefault(name, assumed)
+        if assumed := self.column_formats.get(name) or self.decimal or self.training_formats.decimal:
+            return self.column_formats.setdefault(name, assumed)
         if self.table.separator != ";":  # semicolons are the sign of a country with decimal commas
             unclear &= _mask(pc.match_substring(column.cells, ","))
         self.refuse(
             name, unclear, "could have a decimal mark or a thousands separator; say which with --decimal"
         )
-        return self.settled.setdefault(name, ".")
+        return self.column_formats.setdefault(name, ".")
 
     def reject(self, name: str, bad: Array, complaint: str) -> None:
         """Refuse the bad cells, unless their rows are to be skipped."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import quoted
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 
 _MONTHS = (
     "january",
@@ -59,7 +59,7 @@ def _parts(text: str, kind: str) -> Parts | None:
     return None
 
 
-def temporal_kind(cells: Cells, name: str) -> str | None:
+def temporal_kind(cells: ColumnReader, name: str) -> str | None:
     """ "date" or "time", if most of the column is that."""
     arrow_type = cells.table.columns[name].type
     if pa.types.is_temporal(arrow_type):
@@ -74,7 +74,7 @@ def temporal_kind(cells: Cells, name: str) -> str | None:
     return next(kinds, None)
 
 
-def read_temporal(cells: Cells, name: str, kind: str) -> Array:
+def read_temporal(cells: ColumnReader, name: str, kind: str) -> Array:
     """The column as numbers, NaN where missing."""
     column, missing = cells.table.columns[name], cells.missing(name)
     if pa.types.is_duration(column.type) and kind == "time":
@@ -97,7 +97,7 @@ def read_temporal(cells: Cells, name: str, kind: str) -> Array:
     return np.where(missing, np.nan, values)
 
 
-def _order(cells: Cells, name: str, parsed: list[Parts | None], codes: Array) -> str:
+def _order(cells: ColumnReader, name: str, parsed: list[Parts | None], codes: Array) -> str:
     """Of day, month and year in dates such as 03/10/04."""
     unclear = [parts for parts in parsed if parts and "a" in parts]
     if cells.reading.dates or not unclear:
@@ -114,16 +114,16 @@ def _order(cells: Cells, name: str, parsed: list[Parts | None], codes: Array) ->
                 f"column {quoted(name)}: dates are read as {cells.date_order}; if not, use --dates"
             )
         return cells.date_order
-    if name in cells.settled:
-        return cells.settled[name]
+    if name in cells.column_formats:
+        return cells.column_formats[name]
     differ = np.array(
         [bool(parts and "a" in parts and int(parts["a"]) != int(parts["b"])) for parts in parsed]
     )[codes]
-    if differ.any() and cells.habits.dates:
+    if differ.any() and cells.training_formats.dates:
         cells.notes.append(
-            f"column {quoted(name)}: dates are read as {cells.habits.dates}, as in training; if not, use --dates"
+            f"column {quoted(name)}: dates are read as {cells.training_formats.dates}, as in training; if not, use --dates"
         )
-        return cells.settled.setdefault(name, cells.habits.dates)
+        return cells.column_formats.setdefault(name, cells.training_formats.dates)
     cells.refuse(
         name, differ, "could have the day or the month first; say which with --dates dmy or --dates mdy"
     )

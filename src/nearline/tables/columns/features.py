@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import quoted
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.dates import read_temporal, temporal_kind
 from nearline.tables.reading.table import fold
 
@@ -34,7 +34,7 @@ def take(column: Column, positions: Array | slice) -> Column:
     return Text(column.codes[positions], column.categories) if isinstance(column, Text) else column[positions]
 
 
-def read_text(cells: Cells, name: str) -> Text:
+def read_text(cells: ColumnReader, name: str) -> Text:
     """A column as categories, whatever their case and spacing."""
     encoded = pc.if_else(cells.missing(name), "", cells.strings(name)).dictionary_encode()
     folded = [without_zero_fraction(fold(text)) for text in encoded.dictionary.to_pylist()]
@@ -49,7 +49,7 @@ def without_zero_fraction(text: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
 
 
-def read_column(cells: Cells, name: str, kind: str, remedy: str = "") -> Column:
+def read_column(cells: ColumnReader, name: str, kind: str, remedy: str = "") -> Column:
     """As "number", "date", "time" or "text"."""
     if kind == "number":
         return cells.numbers(name, remedy)
@@ -63,7 +63,7 @@ class Choice(NamedTuple):
 
 
 def choose_features(
-    cells: Cells, names: Sequence[str], categorical: Collection[str], insist: bool, is_sample: bool
+    cells: ColumnReader, names: Sequence[str], categorical: Collection[str], insist: bool, is_sample: bool
 ) -> Choice:
     """Read the columns `names`, and keep those worth using, or all if we `insist`.
 
@@ -105,7 +105,7 @@ def choose_features(
     return Choice(used, {name: kinds[name] for name in used}, left_out)
 
 
-def _reason_to_leave_out(cells: Cells, name: str, column: Column, is_declared: bool) -> str | None:
+def _reason_to_leave_out(cells: ColumnReader, name: str, column: Column, is_declared: bool) -> str | None:
     if isinstance(column, Text):
         filled = int((~cells.missing(name)).sum())
         distinct = len(column.categories) - (filled < len(column.codes))
@@ -128,11 +128,11 @@ def _is_id(name: str, values: Array) -> bool:
     return bool(is_named_id and (values == np.round(values)).all() and len(np.unique(values)) == len(values))
 
 
-def is_identifier(cells: Cells, name: str) -> bool:
+def is_identifier(cells: ColumnReader, name: str) -> bool:
     """Whether a number column is named as an ID, and holds whole numbers that all differ."""
     return _is_id(name, cells.numbers(name))
 
 
-def _counts_rows(cells: Cells, column: Column | None) -> bool:
+def _counts_rows(cells: ColumnReader, column: Column | None) -> bool:
     rows = cells.table.rows
     return isinstance(column, np.ndarray) and bool((column == rows).all() or (column == rows - 1).all())

@@ -9,7 +9,7 @@ import numpy as np
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted, quoted
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.encoding import MOST_CATEGORIES
 from nearline.tables.columns.features import Choice, Column, Text, choose_features, read_text
 from nearline.tables.columns.target import Target, read_target
@@ -39,7 +39,7 @@ class Skipped(NamedTuple):
     first_bad: str = ""
 
     @classmethod
-    def of(cls, cells: Cells, used: int, names_file: bool = False) -> "Skipped":
+    def of(cls, cells: ColumnReader, used: int, names_file: bool = False) -> "Skipped":
         table, bad, place = cells.table, int(cells.bad.sum()), ""
         if bad:
             file, row = table.origin(first := int(np.argmax(cells.bad)))
@@ -70,8 +70,8 @@ class Problem(NamedTuple):
     left_out: dict[str, str]
     remarks: list[str]
     skipped: Skipped
-    habits: Reading  # the decimal mark and date order that the table showed
-    settled: dict[str, str]  # and those of each column
+    training_formats: Reading  # the decimal mark and date order that the table showed
+    column_formats: dict[str, str]  # and those of each column
     header: list[str]  # all the table's columns
     is_text: bool  # as in a CSV file or a workbook, where no column has a type
 
@@ -108,14 +108,16 @@ def many(values: Sequence[str] | None) -> Sequence[str]:
 
 
 def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool = False) -> Problem:
-    name, cells = table.require(str(roles.target)), Cells(table, many(roles.na), reading)
+    name, cells = table.require(str(roles.target)), ColumnReader(table, many(roles.na), reading)
     target, notes = read_target(cells, name, roles.task), list(table.notes)
     if len(np.unique(target.values)) < 2:
         what = "the same value in every row" if len(target.values) else "no values"
         raise NearlineError(
             f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
         )
-    usable = Cells(table.take(target.positions), many(roles.na), reading, Reading(decimal=cells.decimal))
+    usable = ColumnReader(
+        table.take(target.positions), many(roles.na), reading, Reading(decimal=cells.decimal)
+    )
     usable = cells if len(target.positions) == len(table) else usable
     choice, group = _choose(usable, name, roles, is_sample)
     cells.bad[target.positions] |= usable.bad
@@ -130,7 +132,7 @@ def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool =
             notes.append(
                 f"column {quoted(feature)}: only the {MOST_CATEGORIES} commonest categories are told apart"
             )
-    habits = Reading(decimal=cells.decimal, dates=usable.date_order)
+    training_formats = Reading(decimal=cells.decimal, dates=usable.date_order)
     groups = None if group is None else _groups(usable, group)
     return Problem(
         name,
@@ -142,20 +144,20 @@ def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool =
         choice.left_out,
         notes,
         Skipped(len(table) - len(target.positions)),
-        habits,
-        cells.settled | usable.settled,
+        training_formats,
+        cells.column_formats | usable.column_formats,
         list(table.columns),
         table.lines is not None,
     )
 
 
-def _groups(cells: Cells, name: str) -> Array:
+def _groups(cells: ColumnReader, name: str) -> Array:
     """A row that names no group is a group by itself."""
     codes = read_text(cells, name).codes
     return np.where(cells.missing(name), codes.max() + 1 + np.arange(len(codes)), codes)
 
 
-def _choose(cells: Cells, target: str, roles: Roles, is_sample: bool) -> tuple[Choice, str | None]:
+def _choose(cells: ColumnReader, target: str, roles: Roles, is_sample: bool) -> tuple[Choice, str | None]:
     table = cells.table
     asked, dropped, categorical = (
         set(table.require_all(many(names))) for names in (roles.features, roles.drop, roles.categorical)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.text import counted, listed, quoted
-from nearline.tables.columns.cells import MISSING, Cells
+from nearline.tables.columns.cells import MISSING, ColumnReader
 from nearline.tables.columns.features import without_zero_fraction
 
 # Whole numbers with more different values than this are a quantity, not labels.
@@ -30,7 +30,9 @@ class Target(NamedTuple):
     notes: list[str]
 
 
-def read_target(cells: Cells, name: str, task: str | None, known: Sequence[str] | None = None) -> Target:
+def read_target(
+    cells: ColumnReader, name: str, task: str | None, known: Sequence[str] | None = None
+) -> Target:
     """Read the column `name` for this task, or for the one that it suggests. A fitted model has `known` labels."""
     task = task or infer_task(cells, name)
     if task == "regression":
@@ -79,7 +81,7 @@ def check_class_count(source: str, name: str, count: int) -> None:
         )
 
 
-def infer_task(cells: Cells, name: str) -> str:
+def infer_task(cells: ColumnReader, name: str) -> str:
     share = cells.number_share(name)
     filled = cells.strings(name).filter(~cells.missing(name))
     distinct = len(pc.unique(filled))
@@ -99,7 +101,7 @@ def infer_task(cells: Cells, name: str) -> str:
     return "classification" if is_whole and few else "regression"
 
 
-def _missing_labels(cells: Cells, name: str, known: Sequence[str]) -> tuple[Array, list[str]]:
+def _missing_labels(cells: ColumnReader, name: str, known: Sequence[str]) -> tuple[Array, list[str]]:
     """`NA` may be Namibia. It is missing only where this table's columns of numbers use it so."""
     spellings, notes = ["", *cells.codes], []
     for text in pc.unique(cells.strings(name)).to_pylist():

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from nearline.estimators.neighbors.voting import Voting
+from nearline.estimators.linear.access import labels_of_scores, relative_scores, uncertainty_of
+from nearline.estimators.neighbors.access import vote_details
 from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
-from nearline.search import WeightedNeighbors
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column
 from nearline.tables.columns.tallies import tallied
@@ -42,11 +42,8 @@ class Learner(NamedTuple):
     def answers(self, X: Array) -> Answers:
         """Predict encoded rows, and say how sure each prediction is."""
         model, untied = self.estimator, np.zeros(len(X), bool)
-        if isinstance(model, Voting):
-            predictions, confidence, tied = model._poll(X, self._count).T
-            if is_classifier(model):
-                predictions = model._labels_of(predictions[:, None].astype(np.intp))
-            return Answers(predictions, confidence, tied > 0)
+        if hasattr(model, "kneighbors"):
+            return self._by_votes(X)
         if not is_classifier(model):  # a fit is surest in the middle of the data
             return Answers(model.predict(X), -np.hypot.reduce(X, axis=1, initial=0), untied)
         parts = [self._by_scores(X[span]) for span in row_spans(model, len(X))]
@@ -54,26 +51,27 @@ class Learner(NamedTuple):
 
     def _by_scores(self, X: Array) -> Answers:
         model = self.estimator
-        scores = model._relative_scores(X)
+        scores = relative_scores(model, X)
         gaps = np.abs(scores) if scores.ndim == 1 else np.diff(np.partition(scores, -2)[:, -2:])[:, 0]
         # The perceptron's scores have no unit, and Fisher's are logarithms of odds.
         unit = 1 if hasattr(model, "predict_proba") else np.linalg.norm(model.coef_) or 1
-        return Answers(model._labels(scores), gaps / unit, gaps == 0)
+        return Answers(labels_of_scores(model, scores), gaps / unit, gaps == 0)
 
-    def _count(self, ballots: WeightedNeighbors) -> Array:
-        """Each query's prediction, confidence and tie. Neighbours that agree give confidence, and then near ones."""
-        with np.errstate(over="ignore"):
-            nearness = _NEARNESS / (1 + np.add.reduceat(ballots.distances, ballots.starts))
+    def _by_votes(self, X: Array) -> Answers:
+        """Neighbours that agree give confidence, and then near ones."""
+        votes = vote_details(self.estimator, X)
+        nearness = _NEARNESS / (1 + votes.total_distance)
         if is_classifier(self.estimator):
-            winners, shares, tied = self.estimator._decide(ballots)[:, 0].T
-            return np.column_stack([winners, shares + nearness, tied])
-        means, spreads = ballots.moments(with_spread=True)[:, 0].T
-        return np.column_stack([means, np.where(spreads > 0, -spreads, nearness), np.zeros(len(means))])
+            return Answers(votes.predictions, votes.agreement + nearness, votes.is_tied)
+        return Answers(
+            votes.predictions, np.where(votes.agreement < 0, votes.agreement, nearness), votes.is_tied
+        )
 
 
 def has_intervals(estimator: Any) -> bool:
     """Whether a regressor has intervals of its own."""
-    return hasattr(estimator, "intercept_stderr_") and bool(np.isfinite(estimator._known().deviations).all())
+    uncertainty = uncertainty_of(estimator)
+    return uncertainty is not None and bool(np.isfinite(uncertainty.deviations).all())
 
 
 class Training(NamedTuple):

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from nearline.estimators.linear.access import basis_of, polynomial_terms
 from nearline.estimators.linear.bases import GaussianBasis
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Scaled
@@ -23,7 +24,7 @@ def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
         return []
     coefficients = (row.tolist() for row in np.atleast_2d(model.coef_))
     rows = zip(outputs, coefficients, np.atleast_1d(model.intercept_).tolist(), strict=True)
-    if isinstance(model._basis, GaussianBasis):
+    if isinstance(basis_of(model), GaussianBasis):
         return [
             {"of": of, "intercept": b, "terms": {f"bump {i}": c for i, c in enumerate(w, 1)}}
             for of, w, b in rows
@@ -33,7 +34,7 @@ def equations(learner: Learner, outputs: list[str]) -> list[Fields]:
         units += (
             [(coding.mean, coding.deviation)] if isinstance(coding, Scaled) else [(0.0, 1.0)] * coding.width
         )
-    terms = [((j, 1),) for j in range(len(names))] if model._basis is None else model._basis._terms
+    terms = polynomial_terms(model)
     for j, (mean, deviation) in enumerate(units):
         if len(terms) > len(names) and abs(mean) > _FAR_FROM_ZERO * deviation:
             names[j], units[j] = f"({names[j]} {'-' if mean > 0 else '+'} {abs(mean)!r})", (0.0, deviation)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
+from nearline.estimators.measures import ScoreSums
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
@@ -13,7 +14,7 @@ from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.features import without_zero_fraction
 from nearline.tables.columns.target import check_class_count
 from nearline.tables.prediction.predictor import Answer, Predictor
-from nearline.tables.scoring.scores import SCORINGS, Sums
+from nearline.tables.scoring.scores import SCORINGS
 
 
 def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, guess: float) -> Fields:
@@ -24,7 +25,7 @@ def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, gues
         (len(known), len(known)), dtype=np.int64
     )  # with many classes, most cells stay 0
     count = skipped = 0
-    totals: list[Sums] = []
+    totals: list[ScoreSums] = []
     for answer in answers:
         target, blank, source = answer.target, answer.blank, answer.source
         assert target is not None
@@ -40,9 +41,10 @@ def evaluate(predictor: Predictor, answers: Iterable[Answer], scoring: str, gues
             matrix.resize(len(labels), len(labels))
             matrix += sparse.csr_array((np.ones(len(y), np.int64), (y, predictions)), matrix.shape)
         own = [
-            Sums.of(scoring, y, p, count + np.arange(len(y))) for p in (predictions, np.full_like(y, guess))
+            ScoreSums.of(scoring, y, p, count + np.arange(len(y)))
+            for p in (predictions, np.full_like(y, guess))
         ]
-        totals, count = list(map(Sums.merge, totals, own)) or own, count + len(y)
+        totals, count = list(map(ScoreSums.merge, totals, own)) or own, count + len(y)
     if not count:
         raise NearlineError(f"{source}: the target {quoted(predictor.target)} has no values")
     if skipped:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from nearline.estimators.linear.access import basis_of
 from nearline.runtime.arrays import Array
 from nearline.tables.models.learner import Learner
 
@@ -28,9 +29,9 @@ def contributions(learner: Learner, X: Array, average: Array) -> dict[str, Array
     model, spans, moved = learner.estimator, learner.encoding.spans(), np.tile(average, (len(X), 1))
     value, slopes = _value(model, X)
     base, parts = value(moved), np.zeros((len(spans), len(X)))
-    if model._basis is None:
+    if basis_of(model) is None:
         parts[:] = [np.sum((X[:, span] - average[span]) * slopes(span), axis=1) for span in spans.values()]
-    for step in (1, -1) if model._basis is not None else ():
+    for step in (1, -1) if basis_of(model) is not None else ():
         before, moved[:] = base, average
         for part, span in zip(parts[::step], list(spans.values())[::step], strict=True):
             moved[:, span] = X[:, span]

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from nearline.estimators.neighbors.voting import Voting
 from nearline.linear.design.design import TooFar
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
@@ -19,7 +18,7 @@ from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.saved import Fields, saved_array, saved_labels
 from nearline.runtime.text import quoted
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.encoding import Encoding, OneHot
 from nearline.tables.columns.features import Column, read_column, take
 from nearline.tables.columns.target import Target, read_target
@@ -36,7 +35,7 @@ from nearline.tables.scoring.calibration import Calibration
 _USUAL_OUTPUTS = 2  # the prediction and the flags
 
 
-class Wishes(NamedTuple):
+class OutputOptions(NamedTuple):
     """What is wanted beside the prediction and the flags."""
 
     probabilities: bool = False
@@ -58,11 +57,11 @@ class Answer(NamedTuple):
     target: Target | None
     flags: dict[tuple[str, str | None], FlagCount]
     notes: list[str]
-    settled: dict[str, str]
+    column_formats: dict[str, str]
 
 
 class _Job(NamedTuple):
-    wishes: Wishes
+    output_options: OutputOptions
     na: Sequence[str]
     reading: Reading
     budget: Budget
@@ -74,10 +73,10 @@ class _Job(NamedTuple):
         return self.budget.values // 2
 
 
-def _check_read_alike(answer: Answer, habits: dict[str, tuple[str, str]]) -> None:
-    """`habits` has, for each column, the decimal mark or date order of the first file that needed one."""
-    for column, habit in answer.settled.items():
-        first, file = habits.setdefault(fold(column), (habit, answer.source))
+def _check_read_alike(answer: Answer, training_formats: dict[str, tuple[str, str]]) -> None:
+    """`training_formats` has, for each column, the decimal mark or date order of the first file that needed one."""
+    for column, habit in answer.column_formats.items():
+        first, file = training_formats.setdefault(fold(column), (habit, answer.source))
         if first != habit:
             raise NearlineError(
                 f"column {quoted(column)} reads with {quoted(first)} in {file}, but {quoted(habit)} in "
@@ -94,7 +93,7 @@ class Predictor(NamedTuple):
     calibration: Calibration
     average: Array  # the mean encoded row
     numbers: Array  # for k-NN, those of its rows in the training file
-    habits: Reading
+    training_formats: Reading
     positions: list[str]  # all columns of a training file that had no header
 
     @property
@@ -102,27 +101,33 @@ class Predictor(NamedTuple):
         return "regression" if self.classes is None else "classification"
 
     def answers(
-        self, table: Any, wishes: Wishes, na: Sequence[str], options: Fields, budget: Budget, cluster: Any
+        self,
+        table: Any,
+        output_options: OutputOptions,
+        na: Sequence[str],
+        options: Fields,
+        budget: Budget,
+        cluster: Any,
     ) -> Iterator[Answer]:
         """At least one. At the end, each kind of flag is also a warning."""
         reading = Reading.of(options)
         if self.positions and reading.header is None:
             reading = reading._replace(header=False)
-        if wishes.interval is not None:
-            arguments.number("interval", wishes.interval, 0, 1, "()")
+        if output_options.interval is not None:
+            arguments.number("interval", output_options.interval, 0, 1, "()")
             if self.classes is not None:
                 raise NearlineError("--interval is for regression; a classifier has --reject")
         flags: dict[tuple[str, str | None], FlagCount] = {}
-        habits: dict[str, tuple[str, str]] = {}
+        training_formats: dict[str, tuple[str, str]] = {}
         with opened(table, list(self.kinds), reading, cluster) as source:
             notes = dict.fromkeys(f"{source.name}: {note}" for note in source.notes)
-            job = _Job(wishes, na, reading, budget, source.name)
+            job = _Job(output_options, na, reading, budget, source.name)
             parts = source.parts
             if not parts.is_local and (reason := self._reason_against_tasks(source.pieces, job)):
                 parts = Parts(*source.pieces)
                 notes[f"the cluster was not used: {reason}"] = None
             for answer in parts.stream(partial(self._of_piece, job)):
-                _check_read_alike(answer, habits)
+                _check_read_alike(answer, training_formats)
                 notes |= dict.fromkeys(answer.notes)
                 flags |= {
                     key: flags[key].merge(new) if key in flags else new for key, new in answer.flags.items()
@@ -135,28 +140,30 @@ class Predictor(NamedTuple):
         """Why a task, which returns all the answers for its piece at once, would overrun the budget."""
         if any(piece.text_size > job.budget.size for piece in pieces):
             return "a text file is larger than --memory; split it, or use Parquet"
-        growth = self._output_values(job.wishes) / len(self.kinds)
+        growth = self._output_values(job.output_options) / len(self.kinds)
         largest = max((piece.text_size or 8 * piece.cells for piece in pieces), default=0)
         if growth > 1 and growth * largest > job.budget.size:
             return "the output for one file is larger than --memory; split the file, or raise --memory"
         return None
 
-    def _output_values(self, wishes: Wishes) -> int:
+    def _output_values(self, output_options: OutputOptions) -> int:
         """About how many numbers a row's answer holds."""
         count = _USUAL_OUTPUTS
         model = self.learner.estimator
-        if self.classes is not None and wishes.probabilities and hasattr(model, "predict_proba"):
+        if self.classes is not None and output_options.probabilities and hasattr(model, "predict_proba"):
             count += len(self.classes)
-        if wishes.explain:
-            count += 2 * model.n_neighbors if isinstance(model, Voting) else len(self.kinds)
+        if output_options.explain:
+            count += 2 * model.n_neighbors if hasattr(model, "kneighbors") else len(self.kinds)
         return count
 
     def _of_piece(self, job: _Job, piece: Piece) -> Iterator[Answer]:
-        settled: dict[str, str] = {}
+        column_formats: dict[str, str] = {}
         for table in piece.blocks(job.budget.block):
             if job.reading.header is False and table.lines is not None:
                 table = self._by_position(table)
-            yield from self._of_block(Cells(table, job.na, job.reading, self.habits, settled), job)
+            yield from self._of_block(
+                ColumnReader(table, job.na, job.reading, self.training_formats, column_formats), job
+            )
 
     def _by_position(self, table: Table) -> Table:
         """Without names, only the number of columns can tell whether the target is among them."""
@@ -171,14 +178,16 @@ class Predictor(NamedTuple):
             )
         return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
-    def _of_block(self, cells: Cells, job: _Job) -> Iterator[Answer]:
+    def _of_block(self, cells: ColumnReader, job: _Job) -> Iterator[Answer]:
         """At least one answer. With many classes, the outputs for a whole block would be far larger than it is."""
         table = cells.table
-        wishes = job.wishes
-        threshold = -np.inf if wishes.reject is None else self.calibration.threshold(wishes.reject)
-        kept = {name: table.columns[name] for name in table.require_all(wishes.keep)}
+        output_options = job.output_options
+        threshold = (
+            -np.inf if output_options.reject is None else self.calibration.threshold(output_options.reject)
+        )
+        kept = {name: table.columns[name] for name in table.require_all(output_options.keep)}
         target = None
-        if wishes.target:
+        if output_options.target:
             labels = [] if self.classes is None else list(map(str, self.classes.tolist()))
             target = read_target(cells, table.require(self.target), self.task, known=labels)
         columns = {name: read_column(cells, table.require(name), kind) for name, kind in self.kinds.items()}
@@ -188,7 +197,9 @@ class Predictor(NamedTuple):
         of_columns = [flag for flag in column_flags(self.learner.encoding, columns) if flag.rows.any()]
         file = None if table.source == job.source else table.source
         # A target's positions count from the start of the block, and the outputs beside it are few.
-        rows_at_once = len(table) if wishes.target else job.values // self._output_values(wishes)
+        rows_at_once = (
+            len(table) if output_options.target else job.values // self._output_values(output_options)
+        )
         for run in spans(len(table), rows_at_once) or [slice(0, 0)]:
             outputs = self._of_run(table, columns, run, job)
             rejected = outputs.pop("confidence") < threshold
@@ -209,46 +220,51 @@ class Predictor(NamedTuple):
                 target,
                 {(flag.what, flag.column): FlagCount.of(flag, table.rows[run], file) for flag in flags},
                 [f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
-                dict(cells.settled),
+                dict(cells.column_formats),
             )
 
     def _of_run(self, table: Table, columns: dict[str, Column], run: slice, job: _Job) -> dict[str, Array]:
         """The outputs for a run of rows, which are encoded and scored a few at a time."""
         if run.start == run.stop:
             return {
-                name: values[:0] for name, values in self._outputs(self.average[None], job.wishes).items()
+                name: values[:0]
+                for name, values in self._outputs(self.average[None], job.output_options).items()
             }
         parts = [
-            self._part(table, columns, slice(run.start + span.start, run.start + span.stop), job.wishes)
+            self._part(
+                table, columns, slice(run.start + span.start, run.start + span.stop), job.output_options
+            )
             for span in spans(run.stop - run.start, job.values // self.learner.row_values)
         ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _part(
-        self, table: Table, columns: dict[str, Column], span: slice, wishes: Wishes
+        self, table: Table, columns: dict[str, Column], span: slice, output_options: OutputOptions
     ) -> dict[str, Array]:
         X = self.learner.encoding.matrix({name: take(column, span) for name, column in columns.items()})
         try:
-            return self._outputs(X, wishes)
+            return self._outputs(X, output_options)
         except TooFar as error:
             row = span.start + error.args[0]
             raise TooFar(row, f"{table.source}, row {table.rows[row]}") from None
 
-    def _outputs(self, X: Array, wishes: Wishes) -> dict[str, Array]:
+    def _outputs(self, X: Array, output_options: OutputOptions) -> dict[str, Array]:
         model, (predictions, confidence, tied) = self.learner.estimator, self.learner.answers(X)
         outputs = {"prediction": predictions, "confidence": confidence, "tied": tied}
-        if self.classes is not None and wishes.probabilities and hasattr(model, "predict_proba"):
+        if self.classes is not None and output_options.probabilities and hasattr(model, "predict_proba"):
             outputs |= zip(
                 (f"probability_{label}" for label in self.classes), model.predict_proba(X).T, strict=True
             )
-        if wishes.interval is not None and has_intervals(model):
-            outputs |= zip(("lower", "upper"), model.predict_interval(X, wishes.interval).T, strict=True)
-        elif wishes.interval is not None:
-            half = self.calibration.half_width(wishes.interval)
+        if output_options.interval is not None and has_intervals(model):
+            outputs |= zip(
+                ("lower", "upper"), model.predict_interval(X, output_options.interval).T, strict=True
+            )
+        elif output_options.interval is not None:
+            half = self.calibration.half_width(output_options.interval)
             outputs |= {"lower": predictions - half, "upper": predictions + half}
-        if wishes.explain and isinstance(model, Voting):
+        if output_options.explain and hasattr(model, "kneighbors"):
             outputs |= explanations.neighbours(self.learner, X, self.numbers)
-        elif wishes.explain:
+        elif output_options.explain:
             outputs |= explanations.contributions(self.learner, X, self.average)
         return outputs
 
@@ -263,8 +279,8 @@ class Predictor(NamedTuple):
             "estimator": estimator,
             "settings": settings,
             "calibration": self.calibration._asdict(),
-            "decimal": self.habits.decimal,
-            "dates": self.habits.dates,
+            "decimal": self.training_formats.decimal,
+            "dates": self.training_formats.dates,
         }
 
     @classmethod

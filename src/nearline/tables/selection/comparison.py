@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from nearline.estimators.measures import Score
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.saved import Fields
@@ -17,7 +18,7 @@ from nearline.tables.models.footprints import Footprints
 from nearline.tables.models.learner import Learner, Training, fit_learner
 from nearline.tables.reading.budget import Budget
 from nearline.tables.scoring.folds import assign_folds
-from nearline.tables.scoring.scores import Score, score, trivial_guess
+from nearline.tables.scoring.scores import score, trivial_guess
 
 R = TypeVar("R")
 Entrants: TypeAlias = dict[str, tuple[Candidate, Fields]]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearline.estimators.measures import Score
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted, quoted
 from nearline.tables.columns.encoding import Encoding
@@ -18,7 +19,7 @@ from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import Source
 from nearline.tables.scoring.calibration import Calibration
 from nearline.tables.scoring.folds import find_copies, joined_groups
-from nearline.tables.scoring.scores import Score, checked_scoring
+from nearline.tables.scoring.scores import checked_scoring
 from nearline.tables.selection import diagnostics as doubts
 from nearline.tables.selection.comparison import Comparison, Entrants, Result
 from nearline.tables.selection.streamed_comparison import StreamedComparison

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from nearline.estimators.linear.access import fitted_to_summary, join_epochs
+from nearline.estimators.measures import Score
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
@@ -22,7 +24,7 @@ from nearline.tables.models.footprints import FEWEST_CHOOSING_ROWS
 from nearline.tables.models.learner import Learner, Training, doubts_about
 from nearline.tables.reading.budget import Budget, needed_for
 from nearline.tables.scoring.folds import find_copies
-from nearline.tables.scoring.scores import Score, trivial_guess
+from nearline.tables.scoring.scores import trivial_guess
 from nearline.tables.selection.comparison import Comparison, Entrants, Result, ranked
 from nearline.tables.streaming.passes import (
     Dealer,
@@ -162,7 +164,7 @@ class StreamedComparison(Comparison):
             self._progress(f"perceptron, epoch {epoch + 1} of {epochs}")
             models = self._stream.reduce_in_order(partial(epoch_step, self._dealer, encoding), models)
             for model in models:
-                model._join_epochs(epoch, skip=epoch == 0)
+                join_epochs(model, epoch, skip=epoch == 0)
             if all(model.converged_ for model in models):
                 break
         y, shares = self.rows.y, np.bincount(self.rows.y) / len(self.rows.y)
@@ -178,9 +180,12 @@ class StreamedComparison(Comparison):
     def _solved(self, name: str, plan: Plan, summaries: list[Summary]) -> Plan:
         models = []
         for fold in range(self.n_folds + 1):
-            models.append(copy(plan.models[0]))
             with doubts_about(plan.encoding) as self._doubts[name]:
-                models[-1]._solve(reduce(Summary.merge, summaries[:fold] + summaries[fold + 1 :]))
+                models.append(
+                    fitted_to_summary(
+                        plan.models[0], reduce(Summary.merge, summaries[:fold] + summaries[fold + 1 :])
+                    )
+                )
         return plan._replace(models=models)
 
     def baseline(self) -> Score:

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.estimators.rows import Block
-from nearline.linear.summary.summarise import summarise_all
+from nearline.estimators.linear.access import summarise_rows
+from nearline.estimators.measures import ScoreSums
 from nearline.runtime.arrays import Array
-from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import take
 from nearline.tables.models.candidates import predicted
-from nearline.tables.scoring.scores import Sums
 from nearline.tables.streaming.stream import Rows
 
 
@@ -77,7 +75,7 @@ def fold_summaries(dealer: Dealer, plans: dict[str, Plan], rows: Rows) -> Timed:
     for name, (encoding, _, (model,)) in plans.items():
         start, y = time.perf_counter(), rows.y[:, None] if rows.y.dtype.kind == "f" else rows.y
         for fold, members, X in dealer.by_fold(rows, encoding):
-            found.add((name, fold), summarise_all(model._samples(Parts(Block(X, y[members])))))
+            found.add((name, fold), summarise_rows(model, X, y[members]))
         found.seconds[name] = time.perf_counter() - start
     return found
 
@@ -92,10 +90,12 @@ def held_out_predictions(dealer: Dealer, plan: Plan, rows: Rows) -> Array:
 def held_out_scores(dealer: Dealer, plans: dict[str, Plan], scoring: str, guess: float, rows: Rows) -> Timed:
     found = Timed({}, dict.fromkeys(plans, 0.0))
     if len(rows.y):
-        found.add(None, Sums.of(scoring, rows.y, np.full_like(rows.y, guess), rows.keys))
+        found.add(None, ScoreSums.of(scoring, rows.y, np.full_like(rows.y, guess), rows.keys))
         for name, plan in plans.items():
             start = time.perf_counter()
-            found.add(name, Sums.of(scoring, rows.y, held_out_predictions(dealer, plan, rows), rows.keys))
+            found.add(
+                name, ScoreSums.of(scoring, rows.y, held_out_predictions(dealer, plan, rows), rows.keys)
+            )
             found.seconds[name] = time.perf_counter() - start
     return found
 

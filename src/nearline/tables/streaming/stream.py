@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.parts import Parts
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.features import Column, Text, read_column, read_text, take, without_zero_fraction
 from nearline.tables.columns.problem import Problem, Roles, Skipped, many, read_problem
 from nearline.tables.columns.tallies import Categories, Numbers, Tallies, tallied
@@ -49,18 +49,20 @@ class Reader(NamedTuple):
     keeps_copies_together: bool
 
     def blocks(self, piece: Piece) -> Iterator[Rows]:
-        settled = dict(self.problem.settled)
+        column_formats = dict(self.problem.column_formats)
         for table in piece.blocks(self.block):
-            yield self.rows(table, self.firsts[piece.file], settled)
+            yield self.rows(table, self.firsts[piece.file], column_formats)
 
-    def rows(self, table: Table, first: int, settled: dict[str, str]) -> Rows:
+    def rows(self, table: Table, first: int, column_formats: dict[str, str]) -> Rows:
         problem, name, na = self.problem, table.require(self.problem.name), many(self.roles.na)
         table = replace(table, columns=table.columns | {name: as_type(table.columns[name], self.target_type)})
-        cells = usable = Cells(table, na, self.reading, problem.habits, settled)
+        cells = usable = ColumnReader(table, na, self.reading, problem.training_formats, column_formats)
         labels = [] if problem.target.classes is None else problem.target.classes.tolist()
         target = read_target(cells, name, problem.target.task, known=[str(label) for label in labels])
         if len(target.positions) < len(table):
-            usable = Cells(table.take(target.positions), na, self.reading, problem.habits, settled)
+            usable = ColumnReader(
+                table.take(target.positions), na, self.reading, problem.training_formats, column_formats
+            )
         columns = {n: read_column(usable, table.require(n), kind) for n, kind in problem.kinds.items()}
         cells.bad[target.positions] |= usable.bad
         y, good = target.values, np.flatnonzero(~cells.bad[target.positions])
@@ -80,7 +82,7 @@ class Reader(NamedTuple):
             columns, y, keys = {n: take(c, good) for n, c in columns.items()}, y[good], keys[good]
         return Rows(columns, y, keys, Skipped.of(cells, len(y), len(self.firsts) > 1))
 
-    def _keys(self, cells: Cells, first: int, columns: dict[str, Column], y: Array) -> Array:
+    def _keys(self, cells: ColumnReader, first: int, columns: dict[str, Column], y: Array) -> Array:
         words = (first + cells.table.rows).astype(np.uint64)
         if self.roles.group is not None:
             name = cells.table.require(str(self.roles.group))
@@ -140,7 +142,7 @@ class Stream(NamedTuple):
     keys: Array  # of the sample's rows
     census: Census
 
-    def fold(self, work: Callable[[Rows], R], merge: Callable[[R, R], R]) -> R:
+    def map_reduce(self, work: Callable[[Rows], R], merge: Callable[[R, R], R]) -> R:
         """One pass."""
         return _fold(self.parts, self.reader, work, merge)
 
@@ -163,7 +165,7 @@ def open_stream(
     progress("drawing a sample")
     table, is_random, firsts = draw_sample(source, str(roles.target), seed, budget)
     name = table.require(str(roles.target))
-    roles = roles._replace(task=roles.task or infer_task(Cells(table, many(roles.na), reading), name))
+    roles = roles._replace(task=roles.task or infer_task(ColumnReader(table, many(roles.na), reading), name))
     if roles.task == "regression" and len(table.columns[name].filter(is_random).unique()) > 1:
         table = table.take(np.flatnonzero(is_random))
     sample = read_problem(table, roles, reading, is_sample=True)
@@ -177,7 +179,9 @@ def open_stream(
     sample = sample.without(dict.fromkeys(constant, "constant"), source.name)._replace(skipped=census.skipped)
     reader = reader._replace(problem=_without_rows(sample))
     census = census._replace(columns={name: census.columns[name] for name in sample.kinds})
-    return Stream(source.parts, reader, sample, reader.rows(table, 0, dict(sample.settled)).keys, census)
+    return Stream(
+        source.parts, reader, sample, reader.rows(table, 0, dict(sample.column_formats)).keys, census
+    )
 
 
 def _could_be_copies(sample: Problem) -> bool:

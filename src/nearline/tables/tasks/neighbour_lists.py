@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from nearline.estimators.neighbors.unsupervised import NearestNeighbors
 from nearline.linear.design.design import Design
@@ -86,7 +87,7 @@ def neighbour_list(
 def _nearest(model: Any, space: _Space, queries: Any, k: int, block: tuple[int, Any]) -> Candidates:
     first, values = block
     if not model.__sklearn_is_fitted__():
-        model = model._blank().fit(space(values[:]))
+        model = clone(model).fit(space(values[:]))
     distances, rows = model.kneighbors(space(queries[:]), min(k, model.n_samples_fit_))
     return Candidates(Neighbourhoods.of_table(distances, first + rows))
 

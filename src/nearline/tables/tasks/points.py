@@ -12,7 +12,7 @@ from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.text import listed
-from nearline.tables.columns.cells import Cells
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.features import is_identifier
 from nearline.tables.columns.problem import Skipped
 from nearline.tables.reading.options import Reading
@@ -75,7 +75,7 @@ def read_points(
             raise NearlineError(f"{source} has no column names, so --features and --drop do not apply")
         return _read_array(source, gaps)
     table = read_table(source, features, reading)
-    cells, dropped, notes = Cells(table, na, reading), table.require_all(drop), list(table.notes)
+    cells, dropped, notes = ColumnReader(table, na, reading), table.require_all(drop), list(table.notes)
     names = [name for name in table.require_all(features) or table.columns if name not in dropped]
     if not features:
         passed = [n for n in names if cells.number_share(n) <= 0.5 or is_identifier(cells, n)]
