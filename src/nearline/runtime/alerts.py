@@ -9,9 +9,10 @@ import inspect
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import Self
 
 from nearline.runtime.parallel.threads import holding
 
@@ -42,6 +43,29 @@ class NearlineWarning(UserWarning):
     """
 
 
+class ColumnsMessage(str):
+    """A message that names some of a model's columns, and can be worded again for other names.
+
+    A table's model sees numbered columns, and its user must read the table's own names.
+
+    >>> message = ColumnsMessage(lambda names: f"{names[1]} is constant", ["x0", "x1"])
+    >>> print(message, "/", message.with_names(["mass", "year"]))
+    x1 is constant / year is constant
+    """
+
+    with_names: Callable[[Sequence[str]], str]
+
+    def __new__(cls, with_names: Callable[[Sequence[str]], str], names: Sequence[str]) -> Self:
+        """`with_names` words the message from a name for each column of the model."""
+        message = super().__new__(cls, with_names(names))
+        message.with_names = with_names
+        return message
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """It goes to another process as plain text."""
+        return str, (str(self),)
+
+
 def warn(message: str, category: type[Warning] = NearlineWarning) -> None:
     """Warn at the line of the user's program that called into nearline."""
     if outlet := _outlet.get():
@@ -50,7 +74,7 @@ def warn(message: str, category: type[Warning] = NearlineWarning) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("nearline."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(str(message), category, stacklevel=level)
 
 
 @contextmanager
