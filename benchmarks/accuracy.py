@@ -22,7 +22,8 @@ def nist(folder):
     print("|---|--:|--:|--:|--:|--:|")
     for name, degree in exact.NIST.items():
         X, y, certified, _ = exact.read_nist(folder, name)
-        intercept, powers = not name.startswith("NoInt"), X ** np.arange(1, degree + 1) if degree else X
+        intercept = not name.startswith("NoInt")
+        powers = X ** np.arange(1, degree + 1) if degree else X
         design = np.column_stack([np.ones(len(X)), powers]) if intercept else powers
         ours = nearline.LinearRegression(fit_intercept=intercept)
         ours = nearline.BasisRegression(nearline.PolynomialBasis(degree)) if degree else ours

@@ -17,7 +17,9 @@ from nearline.tables.columns.problem import Roles, read_problem
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import read_table
 
-ROWS, COLUMNS, QUERIES = 10_000, 10, 1000
+ROWS = 10_000
+COLUMNS = 10
+QUERIES = 1000
 MODELS = [
     nl.KNeighborsClassifier(),
     nl.RadiusNeighborsRegressor(0.5),

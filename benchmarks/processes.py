@@ -49,13 +49,12 @@ def report():
     print("\n| Process | Seconds | Limit |\n|---|--:|--:|")
     for name, limit, action in rows:
         seconds = _best(action, 2)
-        print(f"| {name} | {seconds:.2f} | {limit:g}{' MISSED' * (seconds > limit)} |", flush=True)
+        verdict = " MISSED" if seconds > limit else ""
+        print(f"| {name} | {seconds:.2f} | {limit:g}{verdict} |", flush=True)
     print("\n| Work | Two threads against one |\n|---|--:|")
     rng = np.random.default_rng(0)
     for name, rows, columns, queries in (("Tree", 1_000_000, 3, 400_000), ("Scan", 100_000, 128, 6000)):
-        model, asked = (
-            nearline.NearestNeighbors().fit(rng.random((rows, columns))),
-            rng.random((queries, columns)),
-        )
+        model = nearline.NearestNeighbors().fit(rng.random((rows, columns)))
+        asked = rng.random((queries, columns))
         one, two = (_best(partial(model.set_params(n_jobs=jobs).kneighbors, asked, 10), 5) for jobs in (1, 2))
         print(f"| {name}, {rows:,} × {columns}, {queries:,} queries | {one / two:.2f}× |", flush=True)

@@ -15,7 +15,8 @@ from pyarrow import parquet
 import nearline
 from benchmarks.harness.timing import timed
 
-COLUMNS, GROUP_ROWS = 50, 250_000
+COLUMNS = 50
+GROUP_ROWS = 250_000
 SLOPES = np.linspace(-1, 1, COLUMNS)
 # Linux hands a process's peak down to its children, so the command is started by one that has used no memory.
 LAUNCHER = (
@@ -79,7 +80,8 @@ def _workers():
 
         here = dask.compute(X, queries)
         runs = [timed(lambda here=here: search(*here)) for _ in range(3)]
-        seconds, expected = [min(run[0] for run in runs)], runs[0][1]
+        seconds = [min(run[0] for run in runs)]
+        expected = runs[0][1]
         for workers in (1, 2):
             with local_cluster(workers) as cluster, Client(cluster):
                 runs = [timed(search) for _ in range(3)]

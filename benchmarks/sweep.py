@@ -27,13 +27,21 @@ KINDS = {
 }
 # A case is drawn again if a plain scan, or its answer, would be larger than this. A contestant is left out if a
 # few queries show that it would take this many times as long as "auto".
-MOST_WORK, MOST_VALUES, MOST_NEIGHBOURS, HOPELESS = 6e10, 7e7, 2e6, 3
+MOST_WORK = 6e10
+MOST_VALUES = 7e7
+MOST_NEIGHBOURS = 2e6
+HOPELESS = 3
+# A case is flagged only if the fastest peer takes this long, and "auto" if it takes this many times our better path.
+NOTICEABLE_SECONDS = 0.01
+WRONG_CHOICE = 1.3
 
 
 def draw(rng):
     while True:
-        d, n = rng.choice([2, 3, 5, 8, 12, 16, 32, 64, 128, 256, 1024]), 10 ** rng.integers(3, 7)
-        k, count = 10 ** rng.integers(0, 4), 10 ** rng.integers(0, 6)
+        d = rng.choice([2, 3, 5, 8, 12, 16, 32, 64, 128, 256, 1024])
+        n = 10 ** rng.integers(3, 7)
+        k = 10 ** rng.integers(0, 4)
+        count = 10 ** rng.integers(0, 6)
         if n * (d + 8) * count < MOST_WORK and (n + count) * d < MOST_VALUES and k * count <= MOST_NEIGHBOURS:
             return (
                 str(rng.choice(list(KINDS))),
@@ -56,7 +64,8 @@ def best_time(build, data, queries, k, bar=np.inf):
     if bar < np.inf and len(data) > 10_000 and seconds(lambda: build(data[::16])) * 16 > HOPELESS * bar + 0.1:
         return np.inf
     if bar < np.inf and len(queries) > 50:
-        query, few = build(data), queries[: max(10, len(queries) // 100)]
+        query = build(data)
+        few = queries[: max(10, len(queries) // 100)]
         if (
             min(seconds(lambda: query(few, k)) for _ in range(2)) * len(queries) / len(few)
             > 5 * HOPELESS * bar + 1
@@ -76,7 +85,8 @@ def run(kind, dtype, n, d, k, count, with_peers=True):
     rng = np.random.default_rng(0)
     points = KINDS[kind](rng, n + count, d).astype(dtype)
     asked = rng.choice(n + count, count, replace=False)
-    data, queries = np.delete(points, asked, axis=0), points[asked]
+    data = np.delete(points, asked, axis=0)
+    queries = points[asked]
     auto = best_time(partial(ours, algorithm="auto"), data, queries, k)
     tree, scan = (
         best_time(partial(ours, algorithm=name), data, queries, k, auto) for name in ("kd_tree", "brute")
@@ -93,9 +103,12 @@ def run(kind, dtype, n, d, k, count, with_peers=True):
                 search.build, data, queries, k, max(auto / 2, min(*times.values(), 3 * auto))
             )
     peer = min(times, key=times.get)
-    flags = ["slower"] * (0.01 < times[peer] < auto) + ["chooser"] * (
-        times[peer] > 0.01 and auto > 1.3 * min(tree, scan) + 1e-3
-    )
+    flags = []
+    if times[peer] > NOTICEABLE_SECONDS:
+        if auto > times[peer]:
+            flags.append("slower")
+        if auto > WRONG_CHOICE * min(tree, scan) + 1e-3:
+            flags.append("chooser")
     figures = " | ".join(f"{1e3 * value:,.1f}" for value in (auto, tree, scan, times[peer]))
     print(
         f"| {kind} {dtype} {n:,} × {d}, k = {k}, {count:,} queries | {figures} | {peer} | {' '.join(flags)} |",
@@ -104,7 +117,8 @@ def run(kind, dtype, n, d, k, count, with_peers=True):
 
 
 if __name__ == "__main__":
-    cases, seed = (*map(int, sys.argv[1:]), *(60, 0)[len(sys.argv) - 1 :])
+    cases = int(sys.argv[1]) if len(sys.argv) > 1 else 60
+    seed = int(sys.argv[2]) if len(sys.argv) > 2 else 0
     print("| Case | auto, ms | tree | scan | peer | Fastest peer | Fault |\n|---|--:|--:|--:|--:|---|---|")
     generator = np.random.default_rng(seed)
     for _ in range(cases):

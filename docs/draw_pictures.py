@@ -19,8 +19,10 @@ FOLDER = Path(__file__).parent / "pictures"
 def pictures() -> dict[str, Callable]:
     """Each file's name, and the function that draws it on given axes."""
     iris = datasets.load_iris(as_frame=True)
-    flowers, species = iris.data, iris.target_names[iris.target]
-    sepals, later = flowers.iloc[:, :2], species != "setosa"
+    flowers = iris.data
+    species = iris.target_names[iris.target]
+    sepals = flowers.iloc[:, :2]
+    later = species != "setosa"
     voter = nl.KNeighborsClassifier(15).fit(sepals, species)
 
     moons = datasets.make_moons(400, noise=0.35, random_state=0)
@@ -33,7 +35,8 @@ def pictures() -> dict[str, Callable]:
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 6, (80, 1))
     wave = np.sin(x[:, 0]) + rng.normal(0, 0.2, len(x))
-    curve, line = nl.BasisRegression(nl.PolynomialBasis(5)).fit(x, wave), nl.LinearRegression().fit(x, wave)
+    curve = nl.BasisRegression(nl.PolynomialBasis(5)).fit(x, wave)
+    line = nl.LinearRegression().fit(x, wave)
     descent = nl.GradientDescentRegressor(learning_rate=0.001, tol=1e-4).fit(x, 3 * x[:, 0] + 2 + wave / 5)
 
     apart = datasets.make_blobs(60, centers=[(0, 0), (5, 4)], random_state=0)
@@ -56,7 +59,8 @@ def pictures() -> dict[str, Callable]:
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     for name, draw in pictures().items():
-        figure, png = Figure(figsize=(6.8, 4), layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=(6.8, 4), layout="constrained")
+        png = io.BytesIO()
         draw(ax=figure.subplots())
         figure.savefig(png, format="png", dpi=100)
         # A palette makes the file a third of the size.

@@ -64,7 +64,8 @@ def honours(present, promised):
         return set(promised.split()) <= set(present.split())
     if "(" not in promised or "(" not in present:
         return present == promised
-    old, new = _parameters(promised), _parameters(present)
+    old = _parameters(promised)
+    new = _parameters(present)
     positional = [name for name, p in old.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
     named = [p for p in old.values() if p.kind is not p.VAR_KEYWORD]
     added = [p for p in new.values() if p.name not in old and p.kind is not p.VAR_KEYWORD]

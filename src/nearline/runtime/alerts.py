@@ -32,11 +32,11 @@ if hasattr(os, "register_at_fork"):  # a child inherits the lock, but not the th
 
 
 class NearlineWarning(UserWarning):
-    """An answer was given, but there is a reason to doubt it. The message gives the remedy.
+    """An answer was given, but there is a reason to distrust it. The message gives the remedy.
 
     Examples
     --------
-    Turn every such doubt into an error:
+    Turn every such warning into an error:
 
     >>> import warnings, nearline
     >>> warnings.simplefilter("error", nearline.NearlineWarning)
@@ -71,9 +71,11 @@ def warn(message: str, category: type[Warning] = NearlineWarning) -> None:
     if outlet := _outlet.get():
         outlet(message, category)
         return
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("nearline."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(str(message), category, stacklevel=level)
 
 

@@ -19,15 +19,17 @@ def integer(name: str, value: Any, least: int = 1) -> int:
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf, ends: str = "[)") -> float:
     """`value` as a float in an interval, whose `ends` are square brackets where it is closed."""
-    is_real = isinstance(value, (float, int, Real))
-    if not (
-        is_real
-        and (least < value < most or (value, ends[0]) == (least, "[") or (value, ends[1]) == (most, "]"))
-    ):
+    if not (isinstance(value, (float, int, Real)) and _is_within(value, least, most, ends)):
         raise ArgumentError(
             f"{name} must be a number in {ends[0]}{least:g}, {most:g}{ends[1]}; got {value!r}"
         )
     return float(value)
+
+
+def _is_within(value: Any, least: float, most: float, ends: str) -> bool:
+    is_above = value >= least if ends[0] == "[" else value > least
+    is_below = value <= most if ends[1] == "]" else value < most
+    return bool(is_above and is_below)
 
 
 def boolean(name: str, value: Any) -> bool:

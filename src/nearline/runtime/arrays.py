@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearline.runtime.alerts import warn
-from nearline.runtime.errors import ArgumentError, NearlineError
+from nearline.runtime.errors import ArgumentError, DataError
 
 Array: TypeAlias = NDArray[Any]
 
 LINE_BYTES = 64
-# Its multiples, modulo 1, are spread as evenly as any can be, and keep in step with no grid.
+# The golden ratio, less 1. Its multiples, modulo 1, are spread evenly, and keep in step with no grid.
 GOLDEN = (math.sqrt(5) - 1) / 2
 LARGEST_EXACT_INTEGER = 2**53  # of float64
 _CONTAINERS = (list, tuple, deque, np.ndarray)
+_FEW_VALUES = 64  # Python checks this many sooner than NumPy finds their least and most
 _MOST_DIMENSIONS = 64  # of a NumPy array
 
 
@@ -61,7 +62,7 @@ def refuse_masked(values: object, name: str) -> None:
         if not any(issubclass(kind, _CONTAINERS) for kind in kinds):
             return
         if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) and any(map(np.ma.is_masked, level)):
-            raise NearlineError(f"{name} has masked cells; fill them or drop their rows")
+            raise DataError(f"{name} has masked cells; fill them or drop their rows")
         level = list(chain.from_iterable(map(_members, level)))
 
 
@@ -82,47 +83,55 @@ def real_array(values: ArrayLike, name: str) -> Array:
         try:
             return array.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise NearlineError(f"{name} must be a dense array of real numbers: {error}") from None
-    remedy = '; for seconds, subtract a start and divide by numpy.timedelta64(1, "s")' * (
-        array.dtype.kind in "mM"
-    )
+            raise DataError(f"{name} must be a dense array of real numbers: {error}") from None
+    is_time = array.dtype.kind in "mM"
+    remedy = '; for seconds, subtract a start and divide by numpy.timedelta64(1, "s")' if is_time else ""
     raise ArgumentError(f"{name} must hold real numbers, not {array.dtype}{remedy}")
 
 
 def check_finite(array: Any, name: str, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the cell. Warn of integers that float64 would round."""
-    if hasattr(array, "indptr"):  # CSR
-        if not (finite := np.isfinite(array.data)).all():
-            at = int(np.argmin(finite))
-            _refuse(
-                array.data[at], (int(np.searchsorted(array.indptr, at, "right")) - 1, array.indices[at]), name
-            )
+    if hasattr(array, "indptr"):
+        _check_finite_csr(array, name)
+    elif array.size == 0:
         return
-    if array.size == 0 or array.dtype.kind == "b":
+    elif array.dtype.kind == "f" and not is_finite(array):
+        cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
+        _refuse(array[cell], (first_row + cell[0], *cell[1:]) if cell else cell, name)
+    elif array.dtype.kind in "iu" and array.dtype.itemsize == 8:
+        _warn_of_rounding(array, name)
+
+
+def _check_finite_csr(matrix: Any, name: str) -> None:
+    finite = np.isfinite(matrix.data)
+    if not finite.all():
+        entry = int(np.argmin(finite))
+        row = int(np.searchsorted(matrix.indptr, entry, "right")) - 1
+        _refuse(matrix.data[entry], (row, matrix.indices[entry]), name)
+
+
+def _warn_of_rounding(integers: Array, name: str) -> None:
+    if max(-int(integers.min()), int(integers.max())) <= LARGEST_EXACT_INTEGER:
         return
-    if array.dtype.kind == "f":
-        if not is_finite(array):
-            cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
-            _refuse(array[cell], (first_row + cell[0], *cell[1:]) if cell else cell, name)
-    elif array.dtype.itemsize == 8 and max(-int(array.min()), int(array.max())) > LARGEST_EXACT_INTEGER:
-        with np.errstate(invalid="ignore"):
-            rounded = array.astype(np.float64).astype(array.dtype) != array
-        if rounded.any():
-            cell = _first(rounded)
-            warn(
-                f"{name} holds {array[cell]} at {_place(cell)}, which float64 rounds to "
-                f"{int(np.float64(array[cell]))}; subtract an offset from that column to keep every digit"
-            )
+    with np.errstate(invalid="ignore"):
+        is_rounded = integers.astype(np.float64).astype(integers.dtype) != integers
+    if is_rounded.any():
+        cell = _first(is_rounded)
+        warn(
+            f"{name} holds {integers[cell]} at {_place(cell)}, which float64 rounds to "
+            f"{int(np.float64(integers[cell]))}; subtract an offset from that column to keep every digit"
+        )
 
 
 def is_finite(array: Array) -> bool:
     """Whether every value of a non-empty array is finite as a float64."""
-    return all(map(math.isfinite, array.ravel().tolist() if array.size <= 64 else (array.min(), array.max())))
+    values = array.ravel().tolist() if array.size <= _FEW_VALUES else (array.min(), array.max())
+    return all(map(math.isfinite, values))
 
 
 def _refuse(value: float, cell: tuple[int, ...], name: str) -> None:
     what = "NaN" if np.isnan(value) else "infinity"
-    raise NearlineError(f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row")
+    raise DataError(f"Input {name} contains {what} at {_place(cell)}; fill that cell or drop the row")
 
 
 def _first(mask: Array) -> tuple[int, ...]:
@@ -134,5 +143,5 @@ def _place(cell: tuple[int, ...]) -> str:
 
 
 def rounded_up(length: int, lanes: int) -> int:
-    """To whole vectors."""
+    """`length`, rounded up to a whole number of vectors of `lanes` values."""
     return length + -length % lanes

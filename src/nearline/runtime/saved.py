@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ModelFileError
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -21,19 +21,19 @@ def saved_array(
     """The array `state[name]`, of this shape (None for any length) and one of these dtype kinds."""
     array = state[name]
     if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds:
-        raise NearlineError(f"{name} is not an array of the right type")
+        raise ModelFileError(f"{name} is not an array of the right type")
     if shape is not None and (
         array.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, array.shape, strict=True))
     ):
-        raise NearlineError(f"{name} has the shape {array.shape}, which does not fit the rest of the model")
+        raise ModelFileError(f"{name} has the shape {array.shape}, which does not fit the rest of the model")
     return array
 
 
 def saved_labels(labels: Any) -> Array:
-    """A non-empty list of class labels."""
+    """The class labels from a file, which must be a non-empty array of text or of numbers."""
     if not isinstance(labels, np.ndarray) or labels.ndim != 1 or not len(labels):
-        raise NearlineError("the classes are not a list of labels")
+        raise ModelFileError("the classes are not a list of labels")
     kinds = {isinstance(label, str) if np.isscalar(label) else None for label in labels}
     if None in kinds or len(kinds) > 1 or (labels.dtype.kind == "f" and labels.itemsize > 8):
-        raise NearlineError("the classes are not all text, or all numbers")
+        raise ModelFileError("the classes are not all text, or all numbers")
     return labels

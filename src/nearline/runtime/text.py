@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 20
+_TOO_LONG_IN_FULL = 1e12
 
 
 def printable(text: str) -> str:
@@ -20,20 +21,20 @@ def printable(text: str) -> str:
 def quoted(text: object) -> str:
     """A user's text for a message: in quotes, on one line, and cut short if long."""
     text = str(text)
-    return printable(
-        json.dumps(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…", ensure_ascii=False)
-    )
+    if len(text) > _LONGEST_QUOTE:
+        text = text[:_LONGEST_QUOTE] + "…"
+    return printable(json.dumps(text, ensure_ascii=False))
 
 
 def listed(texts: Iterable[object]) -> str:
-    """Several of them."""
+    """Several of a user's texts for a message, each `quoted`. A long list is cut short."""
     texts = list(texts)
     more = f" and {len(texts) - _LONGEST_LIST} more" if len(texts) > _LONGEST_LIST else ""
     return ", ".join(map(quoted, texts[:_LONGEST_LIST])) + more
 
 
 def counted(count: int, noun: str) -> str:
-    """For example "1 row" and "1,200 rows"."""
+    """A count with its noun, such as "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -41,9 +42,9 @@ def figure(value: float, has_unit: bool = True) -> str:
     """A score or its error: to three decimals, or with a unit to about three digits."""
     if not math.isfinite(value):
         return "undefined"
-    if 1000 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.3g}" if abs(value) >= 1e12 or (has_unit and abs(value) < 0.1) else f"{value:z.3f}"
+    if abs(value) >= _TOO_LONG_IN_FULL or (has_unit and abs(value) < 0.1):
+        return f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
 
 
 def columns_of(table: Sequence[Sequence[str]], align: str = "<") -> list[str]:
@@ -59,6 +60,6 @@ def columns_of(table: Sequence[Sequence[str]], align: str = "<") -> list[str]:
 
 
 def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
-    )
+    """How many cells of a terminal the text takes."""
+    visible = (character for character in text if not unicodedata.combining(character))
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in visible)

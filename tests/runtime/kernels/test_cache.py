@@ -27,6 +27,25 @@ def test_a_kernel_is_compiled_once_and_again_after_damage_or_an_edit_anywhere():
     assert python(PROGRAM, **settings) == "inf 0"
 
 
+def test_a_kernel_in_a_new_package_is_compiled_again_after_an_edit_to_what_it_imports():
+    shutil.copytree(Path(nearline.__file__).parent, "copy/nearline")
+    for package in ("new", "constants"):
+        Path("copy/nearline", package).mkdir()
+    Path("copy/nearline/new/__init__.py").write_text(
+        "from nearline.constants import ANSWER\n"
+        "from nearline.runtime.kernels.compile import kernel\n"
+        "@kernel\n"
+        "def answer(): return ANSWER\n"
+    )
+    program = "from nearline.new import answer; print(answer(), sum(answer.stats.cache_hits.values()))"
+    settings = {"NEARLINE_CACHE_DIR": "cache", "PYTHONPATH": "copy"}
+    Path("copy/nearline/constants/__init__.py").write_text("ANSWER = 1")
+    assert python(program, **settings) == "1 0"
+    assert python(program, **settings) == "1 1"
+    Path("copy/nearline/constants/__init__.py").write_text("ANSWER = 22")
+    assert python(program, **settings) == "22 0"
+
+
 def test_code_imported_before_an_upgrade_is_not_cached_as_the_new_code():
     shutil.copytree(Path(nearline.__file__).parent, "copy/nearline")
     upgrade = """

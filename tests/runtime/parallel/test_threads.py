@@ -47,7 +47,8 @@ def test_parts_run_side_by_side_and_an_error_stops_the_others():
 @pytest.mark.parametrize("columns", [3, 14])
 def test_one_model_serves_eight_threads(columns):
     points = np.random.default_rng(0).random((6000, columns))
-    tree, expected = KDTree(points), KDTree(points).query(points + 0.01, 3)
+    tree = KDTree(points)
+    expected = KDTree(points).query(points + 0.01, 3)
     with ThreadPoolExecutor(8) as callers:
         for answer in callers.map(lambda _: tree.query(points + 0.01, 3), range(8)):
             np.testing.assert_array_equal(answer, expected)
@@ -77,7 +78,9 @@ def test_a_helper_that_was_queued_without_a_new_thread_is_waited_for(monkeypatch
             raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threads, "_pool", FullPool)
-    both, caller, finished = threading.Barrier(2, timeout=60), threading.get_ident(), []
+    both = threading.Barrier(2, timeout=60)
+    caller = threading.get_ident()
+    finished = []
 
     def work(part):
         both.wait()

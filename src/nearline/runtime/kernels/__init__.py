@@ -1,0 +1,4 @@
+"""Turning Python into machine code with Numba.
+
+`compile` has the decorators, and says what a kernel may do. `cache` keeps compiled kernels on disk.
+"""

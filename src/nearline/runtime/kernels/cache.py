@@ -10,6 +10,7 @@ compilation.
 import hashlib
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +25,9 @@ from numba.core import caching, compiler, serialize
 from nearline.runtime.atomic import replacing
 
 _PACKAGE = Path(__file__).parents[2]
-_KERNEL_PACKAGES = ("runtime", "search", "linear")
+_IMPORT_OF_DECORATORS = b"nearline.runtime.kernels"
+_IMPORTED_PACKAGE = re.compile(rb"(?:from|import) nearline(?:\.| import )(\w+)")
+_NAME_DIGITS = 24  # of a hash, in a file's name
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -36,17 +39,37 @@ def cache_folder() -> Path:
     return (Path(shared) if shared else Path.home() / ".cache") / "nearline"
 
 
-def _fingerprint() -> str | None:
-    """A hash of all kernel sources, and of the tools and settings that turn them into machine code."""
-    sources = [path for package in _KERNEL_PACKAGES for path in sorted((_PACKAGE / package).rglob("*.py"))]
+def _kernel_sources() -> list[Path]:
+    """The files of every package that defines a kernel, and of every package that those import."""
+    files = {folder.name: sorted(folder.rglob("*.py")) for folder in _PACKAGE.glob("*")}
+    texts = {package: b"".join(path.read_bytes() for path in paths) for package, paths in files.items()}
+    waiting = {package for package, text in texts.items() if _IMPORT_OF_DECORATORS in text}
+    packages: set[str] = set()
+    while waiting:
+        package = waiting.pop()
+        packages.add(package)
+        imported = {name.decode() for name in _IMPORTED_PACKAGE.findall(texts[package])}
+        waiting |= (imported & texts.keys()) - packages
+    return [path for package in sorted(packages) for path in files[package]]
+
+
+def _fingerprint(sources: list[Path]) -> str:
+    """A hash of the sources, and of the tools and settings that turn them into machine code."""
     tools = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
     digest = hashlib.sha256(repr((tools, numba.config.BOUNDSCHECK, numba.config.OPT)).encode())
     for source in sources:
         digest.update(source.read_bytes())
-    return digest.hexdigest()[:24] if sources else None  # None when imported from a zip
+    return digest.hexdigest()[:_NAME_DIGITS]
 
 
-_AT_IMPORT = _fingerprint()
+def _stamps(sources: list[Path]) -> list[tuple[int, int]]:
+    """The time and size of each source, which show an upgrade at a fraction of the cost of a hash."""
+    return [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, sources)]
+
+
+_SOURCES = _kernel_sources()  # there are none when nearline is imported from a zip file
+_STAMPS = _stamps(_SOURCES)
+_FINGERPRINT = _fingerprint(_SOURCES)
 
 
 class KernelCache(caching.NullCache):
@@ -56,17 +79,22 @@ class KernelCache(caching.NullCache):
         self._name = f"{function.__module__}.{function.__qualname__}"
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        variant = hashlib.sha256(repr((str(signature), codegen.magic_tuple())).encode()).hexdigest()[:24]
-        if _AT_IMPORT is None or _fingerprint() != _AT_IMPORT:
+        variant = hashlib.sha256(repr((str(signature), codegen.magic_tuple())).encode()).hexdigest()[
+            :_NAME_DIGITS
+        ]
+        if not self._name.startswith("nearline."):
+            raise OSError("the fingerprint does not cover a kernel from outside nearline")
+        if not _SOURCES or _stamps(_SOURCES) != _STAMPS:
             raise OSError("the sources on disk may not be the ones that were imported")
-        return cache_folder() / _AT_IMPORT / f"{self._name}-{variant}"
+        return cache_folder() / _FINGERPRINT / f"{self._name}-{variant}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             stored = self._path(signature, context.codegen()).read_bytes()
         except (OSError, RuntimeError):  # RuntimeError: the user has no home folder
             return None
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        checksum = stored[:_CHECKSUM_BYTES]
+        payload = stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
         context.refresh()

@@ -43,29 +43,30 @@ if hasattr(os, "register_at_fork"):
 
 
 def kernel(function: F) -> F:
-    """An entry point from Python, compiled on first use and cached on disk."""
+    """Make a function an entry point from Python, compiled on first use and cached on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache, compile_here = KernelCache(function), dispatcher.compile
+    dispatcher._cache = KernelCache(function)
+    compile_here = dispatcher.compile
 
-    def compile_aside(signature: Any) -> Any:
-        """LLVM calls back into Python, where a Ctrl-C on the caller's thread would be printed and then lost."""
+    def compile_interruptibly(signature: Any) -> Any:
+        """Compile on another thread: LLVM calls back into Python, where a Ctrl-C would be printed and then lost."""
         work = functools.partial(compile_here, signature)
         if global_compiler_lock.is_locked():  # this is the compiling thread already
             return work()
         with sparing_filters():
             return run_interruptibly(work)
 
-    dispatcher.compile = compile_aside
+    dispatcher.compile = compile_interruptibly
     return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
-    """A step of a kernel, merged into its caller. Not callable from Python."""
+    """Make a function a step of a kernel, merged into its caller. It cannot be called from Python."""
     return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
 def outline(function: F) -> F:
-    """A long or rarely taken step of a kernel, left as a call. Not callable from Python."""
+    """Make a function a long or rare step of a kernel, left as a call. It cannot be called from Python."""
     return cast(F, numba.njit(**_INNER)(function))
 
 

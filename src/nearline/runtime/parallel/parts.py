@@ -15,10 +15,11 @@ def is_dask(value: object) -> bool:
 def merge_in_tree(results: Iterable[R], merge: Callable[[R, R], R]) -> R:
     """Merge neighbours, then neighbouring pairs, and so on. Rounding then repeats, whoever finishes first."""
     stack: list[R] = []
-    for number, result in enumerate(results, 1):
+    for count, result in enumerate(results, 1):
         stack.append(result)
-        while number % 2 == 0:
-            stack[-2:], number = [merge(*stack[-2:])], number // 2
+        while count % 2 == 0:  # the last two on the stack cover equally many results
+            stack[-2:] = [merge(*stack[-2:])]
+            count //= 2
     while len(stack) > 1:
         stack[-2:] = [merge(*stack[-2:])]
     return stack[0]
@@ -40,15 +41,15 @@ class Parts(Generic[T]):
         return Parts(*map(change, self._parts, *extras))
 
     def each(self, work: Callable[[T], R]) -> list[R | None]:
-        """A small result for each part, or None for one without rows."""
+        """The result of `work` on each part, which should be small, or None for a part without rows."""
         return list(map(work, self._parts))
 
     def map_reduce(self, work: Callable[[T], R], merge: Callable[[Any, Any], Any]) -> R:
-        """The results, merged in a fixed tree."""
+        """The results of `work` on each part, merged in a fixed tree."""
         return merge_in_tree(map(work, self._parts), merge)
 
     def reduce_in_order(self, step: Callable[[T, R], R], state: R) -> R:
-        """Hand a state from each part to the next."""
+        """Hand a state through `step` from each part to the next, and return the last."""
         for part in self._parts:
             state = step(part, state)
         return state

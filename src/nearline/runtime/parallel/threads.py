@@ -15,7 +15,7 @@ from functools import cache
 from numbers import Integral
 from typing import TypeVar
 
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel import machine
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _is_single_threaded = ContextVar("is_single_threaded", default=False)
 def thread_count(n_jobs: int | None, name: str = "n_jobs") -> int:
     """The usable cores, limited by `n_jobs` (−1 is all, −2 all but one) and by `OMP_NUM_THREADS`."""
     if n_jobs is not None and (not isinstance(n_jobs, (int, Integral)) or n_jobs == 0):
-        raise NearlineError(f"{name} must be a number of threads, or -1 for all cores; got {n_jobs!r}")
+        raise ArgumentError(f"{name} must be a number of threads, or -1 for all cores; got {n_jobs!r}")
     if _is_single_threaded.get():
         return 1
     return _limited(machine.cores(), n_jobs, os.environ.get("OMP_NUM_THREADS", ""))
@@ -85,8 +85,11 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
                 pass
         return
 
-    waiting, errors, busy = deque(parts), [], set()
-    changed, stop = threading.Condition(), threading.Event()
+    waiting = deque(parts)
+    errors: list[BaseException] = []
+    busy: set[int] = set()  # the threads that are serving
+    changed = threading.Condition()
+    stop = threading.Event()
 
     def serve() -> None:
         with changed:

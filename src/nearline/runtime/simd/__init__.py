@@ -1,6 +1,8 @@
 """Explicit vector operations for kernels. They run on any processor.
 
-Scalars, single lanes and single rows broadcast. Widths are compile-time constants.
+`vector_type` defines a vector, and a tile, which is a few vectors stacked. `memory` loads and stores them, `arithmetic`
+computes with them, and `integers` has the products of small integers. Scalars, single lanes and single rows broadcast.
+Widths are compile-time constants.
 """
 
 from typing import Any, TypeAlias

@@ -56,7 +56,8 @@ def lane_numbers(typing: Any, lanes: Any) -> Any:
 @operation
 def to_float(typing: Any, vector: Any, dtype: Any) -> Any:
     """Each lane converted to `np.float32` or `np.float64`."""
-    source, result = vector.dtype, VectorType(dtype.instance_type, vector.lanes, vector.rows)
+    source = vector.dtype
+    result = VectorType(dtype.instance_type, vector.lanes, vector.rows)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if source == result.dtype:
@@ -277,7 +278,8 @@ def transposed(typing: Any, tile: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows, side = unstack(builder, values[0]), tile.rows
+        rows = unstack(builder, values[0])
+        side = tile.rows
         if tile.lanes == 1:
             return stack(builder, [joined(builder, rows)])
         for bit in (1 << power for power in range(side.bit_length() - 1)):  # exchange one bit of row and lane

@@ -37,7 +37,8 @@ def _as_parts(builder: Any, vector: Any, bits: int) -> Any:
 
 def _instruction(builder: Any, name: str, bits: int, *operands: Any) -> Any:
     """Apply an x86 intrinsic, whose operands have parts of `bits`, to one register after another."""
-    kind, results = operands[0].type, []
+    kind = operands[0].type
+    results = []
     lanes = REGISTER_BITS // kind.element.width
     for first in range(0, kind.count, lanes):
         given = [
@@ -52,7 +53,9 @@ def _instruction(builder: Any, name: str, bits: int, *operands: Any) -> Any:
 
 def _generic(builder: Any, total: Any, a: Any, b: Any, bits: int, term: Callable[[Any, Any], Any]) -> Any:
     """Add to each lane the `term` of each pair of its parts."""
-    a, b, each = _as_parts(builder, a, bits), _as_parts(builder, b, bits), total.type.element.width // bits
+    a = _as_parts(builder, a, bits)
+    b = _as_parts(builder, b, bits)
+    each = total.type.element.width // bits
     for part in range(each):
         total = builder.add(
             total, term(*(shuffle(builder, x, x, range(part, x.type.count, each)) for x in (a, b)))
@@ -112,7 +115,8 @@ def to_integer(typing: Any, vector: Any, dtype: Any) -> Any:
     result = VectorType(dtype.dtype, vector.lanes, vector.rows)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows, target = unstack(builder, values[0]), context.get_value_type(result).element
+        rows = unstack(builder, values[0])
+        target = context.get_value_type(result).element
         if not isinstance(rows[0].type.element, ir.IntType):
             rows = [builder.fptosi(row, ir.VectorType(ir.IntType(32), vector.lanes)) for row in rows]
         return stack(builder, [builder.trunc(row, target) for row in rows])

@@ -21,7 +21,9 @@ class VectorType(types.Type):
     """`rows` vectors of `lanes` values of `dtype`."""
 
     def __init__(self, dtype: Any, lanes: int, rows: int = 1) -> None:
-        self.dtype, self.lanes, self.rows = dtype, lanes, rows
+        self.dtype = dtype
+        self.lanes = lanes
+        self.rows = rows
         super().__init__(f"Vector({dtype}, {lanes}, {rows})")
 
 
@@ -92,7 +94,8 @@ def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's code generator for `emit(builder, dtype, *operands)`, on scalars, vectors or tiles."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        joint, operands = joint_type(signature.args), list(zip(values, signature.args, strict=True))
+        joint = joint_type(signature.args)
+        operands = list(zip(values, signature.args, strict=True))
         if not isinstance(joint, VectorType):
             return emit(builder, joint, *(context.cast(builder, v, source, joint) for v, source in operands))
         tiles = [broadcast(context, builder, v, source, joint) for v, source in operands]
