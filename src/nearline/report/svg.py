@@ -36,9 +36,8 @@ class SvgCanvas(FigureCanvasBase):
     def svg(self) -> str:
         """The figure as an `<svg>` element."""
         text = io.StringIO()
-        renderer: Any = MixedModeRenderer(
-            self.figure, *self.figure.get_size_inches(), _RASTER_DPI, self._renderer(text)
-        )
+        width, height = self.figure.get_size_inches()
+        renderer: Any = MixedModeRenderer(self.figure, width, height, _RASTER_DPI, self._renderer(text))
         self.figure.draw(renderer)
         renderer.finalize()
         document = text.getvalue()
