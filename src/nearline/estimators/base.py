@@ -124,8 +124,10 @@ class Estimator(BaseEstimator):
         from nearline.cluster.collections import example_row, map_rows
 
         self._input(example_row(X), reset=False)
+        nameless = copy(self)  # the usual row has no column names, and scikit-learn would warn of that
+        vars(nameless).pop("feature_names_in_", None)
         with silenced():
-            example = call(self, self._usual_row())
+            example = call(nameless, self._usual_row())
         return map_rows(functools.partial(call, copy(self)), X, example)
 
     def _column_names(self) -> list[str]:
