@@ -1,11 +1,14 @@
 """Placing Gaussian basis functions."""
 
 import itertools
+import math
 
 import numpy as np
-from scipy import sparse
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, frozen, rounded_up
+from nearline.runtime.compile import kernel
+from nearline.runtime.simd import bits, fill, first_bit, load, lowest
+from nearline.runtime.threads import spans
 from nearline.search.index import Index
 from nearline.search.metrics import Euclidean
 
@@ -13,6 +16,8 @@ from nearline.search.metrics import Euclidean
 # moves add up to this share of a column's variance, as in scikit-learn.
 _MOST_STEPS = 40
 _SETTLED = 1e-4
+_LANES = 16
+_VALUES_PER_CALL = 1 << 27  # some tens of milliseconds, after which Ctrl-C is heard
 
 
 def grid(low: Array, high: Array, count: int) -> Array:
@@ -37,17 +42,49 @@ def lloyd(points: Array, weights: Array, centers: Array) -> Array:
     """
     settled = _SETTLED * points.var(axis=0).mean()
     for _ in range(_MOST_STEPS):
-        _, nearest = Index(centers, Euclidean(), "scan").nearest(points, 1, Euclidean(), 1)
-        members = sparse.csc_array(
-            (weights, nearest[:, 0], np.arange(len(points) + 1)), (len(centers), len(points))
-        )
-        totals = members.sum(axis=1)[:, None]
-        means = np.divide(members @ points, totals, out=centers.copy(), where=totals > 0)
+        sums, totals = _sums_by_nearest(points, weights, centers)
+        means = np.divide(sums, totals[:, None], out=centers.copy(), where=totals[:, None] > 0)
         moves = np.sum((means - centers) ** 2)
         centers = means
         if moves <= settled:
             break
     return centers
+
+
+def _sums_by_nearest(points: Array, weights: Array, centers: Array) -> tuple[Array, Array]:
+    """For each centre, the weighted sum and the total weight of the points nearest to it.
+
+    An index would cost several times as much on so few rows.
+    """
+    by_column = np.full((centers.shape[1], rounded_up(len(centers), _LANES)), math.inf)
+    by_column[:, : len(centers)] = centers.T
+    sums = np.zeros(centers.shape)
+    totals = np.zeros(len(centers))
+    for span in spans(len(points), _VALUES_PER_CALL // by_column.size):
+        _add_to_nearest(
+            frozen(points[span]), frozen(weights[span], np.float64), frozen(by_column), sums, totals
+        )
+    return sums, totals
+
+
+@kernel
+def _add_to_nearest(points: Array, weights: Array, by_column: Array, sums: Array, totals: Array) -> None:
+    """`by_column` has the centres side by side, padded with infinity, which is never the nearest."""
+    columns, room = by_column.shape
+    for i in range(len(points)):
+        least = math.inf
+        nearest = 0
+        for first in range(0, room, _LANES):
+            squares = fill(0.0, _LANES, 1)
+            for j in range(columns):
+                gaps = load(by_column, j * room + first, _LANES) - points[i, j]
+                squares = squares + gaps * gaps
+            if bits(squares < least):
+                least = lowest(squares)
+                nearest = first + first_bit(bits(squares == least))
+        totals[nearest] += weights[i]
+        for j in range(columns):
+            sums[nearest, j] += weights[i] * points[i, j]
 
 
 def default_width(centers: Array, low: Array, high: Array) -> float:
