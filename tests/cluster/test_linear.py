@@ -8,9 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score, r2_score
 
 import nearline as nl
-from nearline.cluster.collections import map_rows
+from nearline.cluster.collections import map_frames, map_rows, side_by_side
+from nearline.runtime.errors import DataError, NearlineError, option, spelling_flags
 from nearline.runtime.parallel.threads import thread_count
 from tests.cluster.rows import cut, frame, problem, unknown
 
@@ -58,7 +60,8 @@ def test_a_fit_on_partitions_is_the_fit_in_memory(model):
 )
 def test_rows_and_targets_are_paired_however_they_are_cut(arguments):
     rows, y = arguments()
-    model, here = nl.LinearRegression().fit(rows, y), nl.LinearRegression().fit(X, Y)
+    model = nl.LinearRegression().fit(rows, y)
+    here = nl.LinearRegression().fit(X, Y)
     assert_allclose(model.coef_, here.coef_, rtol=1e-10)
     assert model.score(rows, y) == pytest.approx(here.score(X, Y), rel=1e-12)
 
@@ -83,7 +86,8 @@ def test_an_ill_conditioned_fit_is_refined_on_the_workers():
 def test_the_perceptron_gives_the_sequential_answer(options):
     model = nl.Perceptron(shuffle=False, max_iter=8, n_iter_no_change=2, **options)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        here, there = clone(model).fit(X, LABELS), clone(model).fit(unknown(X), unknown(LABELS))
+        here = clone(model).fit(X, LABELS)
+        there = clone(model).fit(unknown(X), unknown(LABELS))
     for name in ("coef_", "intercept_", "mistakes_", "n_updates_", "converged_", "classes_"):
         assert_array_equal(getattr(there, name), getattr(here, name))
 
@@ -101,12 +105,14 @@ def test_results_are_lazy_and_outlive_a_new_fit():
     def never(block):
         raise AssertionError("it was computed")
 
-    fisher, line = nl.LinearDiscriminantAnalysis().fit(X, LABELS), nl.LinearRegression().fit(X, Y)
+    fisher = nl.LinearDiscriminantAnalysis().fit(X, LABELS)
+    line = nl.LinearRegression().fit(X, Y)
     methods = [fisher.predict, fisher.predict_proba, fisher.transform, line.predict, line.predict_interval]
     methods += [nl.PolynomialBasis().fit(cut(X)).transform, lambda rows: fisher.predict_or_reject(rows, 0.5)]
     for method in methods:
         assert method(cut(X).map_blocks(never, meta=X[:0])).shape == method(X).shape
-    expected, results = [method(X) for method in methods], [method(unknown(X)) for method in methods]
+    expected = [method(X) for method in methods]
+    results = [method(unknown(X)) for method in methods]
     line.fit(X, -Y)
     for ours, theirs in zip(dask.compute(*results), expected, strict=True):
         assert type(ours) is type(theirs)
@@ -169,3 +175,41 @@ def test_bad_input_names_its_partition():
 def test_what_needs_all_rows_refuses_and_does_not_gather(model):
     with pytest.raises(ValueError, match="needs all the rows in memory"):
         model.fit(cut(X), cut((Y > 0).astype(int)))
+
+
+@pytest.mark.parametrize(("is_command_line", "expected"), [(True, "--memory"), (False, "memory=…")])
+def test_a_task_spells_options_as_its_caller_does(is_command_line, expected):
+    with spelling_flags(is_command_line):
+        passed = side_by_side(cut(X)).each(lambda part: option("memory"))
+        array = map_rows(lambda rows: np.full(len(rows), option("memory")), cut(X), np.array([expected]))
+        table = map_frames(lambda rows: rows.assign(spelling=option("memory")), frame(X, Y)[0])
+    assert set(passed) == {expected, None}
+    assert set(array.compute()) == {expected}
+    assert set(table.compute()["spelling"]) == {expected}
+
+
+@pytest.mark.parametrize("kind", [DataError, NearlineError, ValueError])
+def test_an_error_keeps_its_class_when_its_partition_is_named(kind):
+    def refuse(part):
+        raise kind("no")
+
+    with pytest.raises(ValueError, match=r"in partition \d: no") as caught:
+        side_by_side(cut(X)).each(refuse)
+    assert caught.type is kind
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_scores_of_partitions_are_those_in_memory(offset):
+    targets = np.column_stack([Y, X[:, 0] ** 2]) + offset
+    line = nl.LinearRegression().fit(X, targets)
+    expected = r2_score(targets, line.predict(X), sample_weight=WEIGHTS)
+    assert line.score(cut(X), cut(targets), cut(WEIGHTS)) == pytest.approx(expected, rel=1e-7)
+    fisher = nl.LinearDiscriminantAnalysis().fit(X, LABELS)
+    expected = accuracy_score(LABELS, fisher.predict(X), sample_weight=WEIGHTS)
+    assert fisher.score(cut(X), cut(LABELS), cut(WEIGHTS)) == expected
+
+
+def test_a_constant_target_in_partitions_scores_one_or_zero():
+    model = nl.KNeighborsRegressor(1).fit(X, np.full(600, 0.1))
+    assert model.score(cut(X), np.full(600, 0.1)) == 1
+    assert model.score(cut(X), np.full(600, 0.7)) == 0

@@ -36,10 +36,8 @@ def test_killing_a_worker_during_a_fit_changes_no_bit(client, tmp_path, model):
 
 
 def test_killing_a_worker_between_queries_changes_no_bit(client):
-    model, expected = (
-        nl.NearestNeighbors().fit(da.from_array(X, (100, 4))),
-        nl.NearestNeighbors().fit(X).kneighbors(X),
-    )
+    model = nl.NearestNeighbors().fit(da.from_array(X, (100, 4)))
+    expected = nl.NearestNeighbors().fit(X).kneighbors(X)
     assert_array_equal(model.kneighbors(X), expected)
     holdings = client.has_what()
     fullest = max(holdings, key=lambda worker: len(holdings[worker]))

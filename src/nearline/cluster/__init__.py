@@ -1,4 +1,10 @@
-"""Running the algorithms on Dask's partitions. It is imported only for Dask input, or when a cluster is asked for."""
+"""Running the algorithms on Dask's partitions. It is imported only for Dask input, or when a cluster is asked for.
+
+`partitions` makes tasks, and passes over partitions with the interface of `runtime.parallel.parts`. `collections` turns
+Dask's arrays and data frames into such partitions, and results back into lazy arrays. `kept` holds results on the
+workers, and `shards` builds the neighbour search on that. `connection` joins a cluster or starts a local one, whose
+process is `host`.
+"""
 
 import logging
 from collections.abc import Iterator

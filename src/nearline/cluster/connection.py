@@ -7,12 +7,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import dask
 import distributed
 
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import LimitError, NearlineError, option
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.text import quoted
 
@@ -22,7 +21,7 @@ _SETTINGS_FOR_WORKERS = ("distributed", "temporary-directory")
 
 
 @contextmanager
-def connected(cluster: Any) -> Iterator[distributed.Client]:
+def connected(cluster: str | distributed.Client) -> Iterator[distributed.Client]:
     """Yield a client for "local", a scheduler's address, or a `distributed.Client`. Dask's default stays as it is."""
     with ExitStack() as stack:
         if isinstance(cluster, distributed.Client):
@@ -33,18 +32,19 @@ def connected(cluster: Any) -> Iterator[distributed.Client]:
         try:
             yield client
         except distributed.KilledWorker as error:
-            raise NearlineError(
-                "workers keep dying on one partition, most likely for lack of memory; lower --memory"
+            raise LimitError(
+                f"workers keep dying on one partition, most likely for lack of memory; lower {option('memory')}"
             ) from error
 
 
-def _joined(address: Any, stack: ExitStack) -> distributed.Client:
+def _joined(address: str, stack: ExitStack) -> distributed.Client:
+    """A client of the cluster at this address, once that has a worker. The `stack` closes it."""
     try:
         client = stack.enter_context(
             distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         )
         client.wait_for_workers(1, _SECONDS_FOR_A_WORKER)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError) as error:  # Dask's own, for an address that is dead or malformed
         raise NearlineError(
             f'there is no Dask cluster with a worker at {quoted(address)}: {error}; give "local", '
             "or the address that `dask scheduler` prints"
@@ -77,8 +77,8 @@ def _hosted_cluster() -> Iterator[str]:
                 host.communicate("stop\n")
 
 
-def local_cluster(workers: int) -> Any:
-    """Single-threaded worker processes. Dask's defaults would listen on every interface."""
+def local_cluster(workers: int) -> distributed.LocalCluster:
+    """A cluster of single-threaded worker processes, on loopback. Dask's defaults would listen on every interface."""
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

@@ -16,6 +16,7 @@ from nearline.cluster.connection import local_cluster
 
 
 def serve(workers: int) -> None:
+    """Run a cluster of this many workers until the caller says to stop."""
     dask.config.update(dask.config.config, json.loads(sys.stdin.readline()))
     try:
         cluster = local_cluster(workers)

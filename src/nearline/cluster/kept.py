@@ -16,7 +16,7 @@ class Kept:
     def __init__(self, tasks: Sequence[Any], when_lost: str, when_closed: str) -> None:
         persisted = dask.persist(*tasks)
         self._graphs = [
-            _Graph(future, when_lost, when_closed)
+            _KeptGraph(future, when_lost, when_closed)
             for each in persisted
             for future in distributed.futures_of(each)
         ]
@@ -24,7 +24,7 @@ class Kept:
 
     @property
     def is_on_workers(self) -> bool:
-        """False where Dask runs on threads of this process."""
+        """Whether the values are in other processes. They are not where Dask runs on threads of this one."""
         return bool(self._graphs)
 
     def check(self) -> None:
@@ -34,7 +34,7 @@ class Kept:
                 _fail(reason)
 
 
-class _Graph(Mapping[Any, Any]):
+class _KeptGraph(Mapping[Any, Any]):
     """The graph of one value: its future, or, from when that is gone, a task that fails with the reason.
 
     Dask reads or pickles a graph when a lazy result is computed, which may be long after it was made. Given a
@@ -47,6 +47,7 @@ class _Graph(Mapping[Any, Any]):
         self._when_closed = when_closed
 
     def reason_for_absence(self) -> str | None:
+        """The message to give if the value is gone, and otherwise None."""
         if self.future.client.status != "running":
             return self._when_closed
         return self._when_lost if self.future.cancelled() else None

@@ -9,17 +9,20 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearline.runtime import arguments
 from nearline.runtime.alerts import silenced, sparing_filters
 from nearline.runtime.arrays import is_plain, real_array, refuse_masked
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields, saved_array
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_ARGUMENTS_FOR_EACH_ROW = ("radius", "sample_weight")  # as arrays, they would not be cut as X is
 
 
 def canonical(X: Any) -> Any:
@@ -35,55 +38,65 @@ def canonical(X: Any) -> Any:
 def by_partition(method: F) -> F:
     """Let a method that treats each row of `X` by itself take a Dask collection, and answer lazily.
 
-    It also makes the method a `query`.
+    The method is then called on each partition, unless the model takes partitions itself. It also becomes a `query`.
     """
 
     @functools.wraps(method)
     def dispatch(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
         X = arguments[0] if arguments else keywords.get("X")
-        if self._shards is None and not is_dask(X):
+        if not is_dask(X) or self._takes_partitions():
             return method(self, *arguments, **keywords)
         check_is_fitted(self)
         keywords.pop("X", None)
-        for name, value in zip(list(inspect.signature(method).parameters)[2:], arguments[1:], strict=False):
-            keywords[name] = value
-        for name in ("radius", "sample_weight"):
+        _self, _X, *names = inspect.signature(method).parameters
+        keywords |= dict(zip(names, arguments[1:], strict=False))
+        for name in _ARGUMENTS_FOR_EACH_ROW:
             if is_dask(keywords.get(name)) or np.ndim(keywords.get(name, 0)):
-                raise NearlineError(f"with Dask, {name} must be one number for all rows")
-        name = method.__name__
-
-        def call(model: Estimator, rows: Any) -> Any:
-            return getattr(model, name)(rows, **keywords)
-
-        return self._lazily(call, X) if self._shards is None else self._shards.answer(self, call, X)
+                raise ArgumentError(f"with Dask, {name} must be one number for all rows")
+        return self._lazily(method.__name__, X, keywords)
 
     return cast(F, query(dispatch))
 
 
+def _call_method(model: "Estimator", method: str, keywords: Fields, X: Any) -> Any:
+    return getattr(model, method)(X, **keywords)
+
+
 def refuse_dask(X: Any, user: str) -> None:
+    """Refuse Dask input. `user` names what needs the rows."""
     if is_dask(X):
-        raise NearlineError(
+        raise ArgumentError(
             f"{user} needs all the rows in memory, and would gather this Dask input; pass X.compute()"
         )
 
 
 class Estimator(BaseEstimator):
-    """A subclass defines `_state` and `_restore`, for what it has learnt."""
+    """The base of all estimators. A subclass defines `_state` and `_restore`, for what it has learnt."""
 
     n_features_in_: int
     _fitted_when: str  # the attribute that a fit sets last
 
     _takes_sparse = False
-    _shards: Any = None  # what a fit on Dask input has left on the workers
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
     @update
-    def set_params(self, **params: Any) -> Self:
-        """Change the constructor's arguments, as in scikit-learn."""
+    def set_params(self, **params: object) -> Self:
+        """Change the constructor's arguments, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, by name. `basis__degree` names an argument of the argument `basis`.
+
+        Returns
+        -------
+        Self
+            This model.
+        """
         super().set_params(**params)
         return self
 
@@ -98,6 +111,7 @@ class Estimator(BaseEstimator):
         return self._input(X, reset=False)
 
     def _input(self, X: Any, reset: bool) -> Any:
+        """`X` as a 2-D array or CSR. With `reset` its columns are learnt, and otherwise they are checked."""
         if is_plain(X, dimensions=2) and not hasattr(self, "feature_names_in_"):
             if reset:
                 self.n_features_in_ = X.shape[1]
@@ -121,15 +135,25 @@ class Estimator(BaseEstimator):
         """A row for which every method has an answer."""
         return np.ones((1, self.n_features_in_))
 
-    def _lazily(self, call: Callable[["Estimator", Any], Any], X: Any) -> Any:
+    def _takes_partitions(self) -> bool:
+        """Whether the methods can be given a Dask collection as it is."""
+        return False
+
+    def _lazily(self, method: str, X: Any, keywords: Fields) -> Any:
+        """A method's lazy result for each partition of `X`.
+
+        It is tried first on one row, which checks the arguments and shows the type and shape of the result.
+        """
         from nearline.cluster.collections import example_row, map_rows
 
         self._input(example_row(X), reset=False)
+        call = functools.partial(_call_method, copy(self), method, keywords)
         with silenced():
-            example = call(self, self._usual_row())
-        return map_rows(functools.partial(call, copy(self)), X, example)
+            example = call(self._usual_row())
+        return map_rows(call, X, example)
 
     def _column_names(self) -> list[str]:
+        """The names of the columns seen in `fit`, or x0, x1 and so on."""
         return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -139,12 +163,13 @@ class Estimator(BaseEstimator):
         """Drop what was learnt, so that a fit that fails leaves the model plainly unfitted."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
             delattr(self, name)
-        self.__dict__.pop("_shards", None)
 
     def _state(self) -> Fields:
+        """What was learnt, as the fields of a model file."""
         raise NotImplementedError
 
     def _restore(self, state: Fields) -> None:
+        """The inverse of `_state`, which trusts nothing in the fields."""
         raise NotImplementedError
 
     @query

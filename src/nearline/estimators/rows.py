@@ -23,6 +23,8 @@ TargetReader = Callable[[str, Any, int], Any]  # from the model's name, y and th
 
 
 class Block(NamedTuple):
+    """Some checked rows, with their targets and sample weights if they have any."""
+
     X: Any
     y: Any = None
     weights: Array | None = None
@@ -31,24 +33,30 @@ class Block(NamedTuple):
 def checked_rows(
     model: Estimator, X: Any, y: Any, sample_weight: Any, read: TargetReader | None, first: bool = True
 ) -> Parts[Block]:
-    """On the `first` call the model learns its columns. Partitions are checked as they are visited."""
+    """The checked rows, in parts. Partitions are checked as they are visited.
+
+    `read` checks the targets, if the model has any. On the `first` call the model learns its columns.
+    """
     name = type(model).__name__
 
-    def block(X: Any, y: Any, weights: Any, may_weigh_nothing: bool) -> Block:
-        rows = X.shape[0]
-        return Block(X, read(name, y, rows) if read else None, row_weights(weights, rows, may_weigh_nothing))
+    def block(X: Any, y: Any, weights: Any, *, may_all_be_zero: bool) -> Block:
+        targets = read(name, y, X.shape[0]) if read else None
+        return Block(X, targets, row_weights(weights, X.shape[0], may_all_be_zero=may_all_be_zero))
 
     if not is_dask(X):
-        return Parts(block(model._input(X, reset=first), y, sample_weight, not first))
+        return Parts(block(model._input(X, reset=first), y, sample_weight, may_all_be_zero=not first))
     from nearline.cluster.collections import example_row, side_by_side
 
     if read and y is None:
         read(name, y, 0)  # raises
     model._input(example_row(X), reset=first)
     blank = model._blank()
-    return side_by_side(X, y=y if read else None, sample_weight=sample_weight).map(
-        lambda part: block(blank._input(part[0], reset=False), part[1], part[2], True)
-    )
+
+    def checked_partition(part: tuple[Any, ...]) -> Block:
+        rows, targets, weights = part
+        return block(blank._input(rows, reset=False), targets, weights, may_all_be_zero=True)
+
+    return side_by_side(X, y=y if read else None, sample_weight=sample_weight).map(checked_partition)
 
 
 def with_class_numbers(rows: Parts[Block]) -> tuple[Array, Parts[Block]]:
@@ -57,11 +65,15 @@ def with_class_numbers(rows: Parts[Block]) -> tuple[Array, Parts[Block]]:
         block = rows.whole()
         classes, codes = number_classes(block.y)
         return classes, Parts(block._replace(y=codes))
-    return with_known_classes(rows, rows.map_reduce(lambda block: np.unique(block.y), np.union1d), None)
+    classes = rows.map_reduce(lambda block: np.unique(block.y), np.union1d)
+    return with_known_classes(rows, classes, known=None)
 
 
 def with_known_classes(rows: Parts[Block], classes: Any, known: Array | None) -> tuple[Array, Parts[Block]]:
-    """The same for `partial_fit`, whose `classes` must be those `known` from its first call."""
+    """The classes for a call of `partial_fit`, and the rows with each label's place among them.
+
+    Its `classes` must be those `known` from its first call, if any.
+    """
     known = continued_classes(classes, known)
 
     def numbered(block: Block) -> Block:
@@ -74,24 +86,25 @@ class Survey:
     """What a basis asks of the rows of positive weight. Each answer takes a pass, so it is remembered."""
 
     def __init__(self, rows: Parts[Block], columns: int) -> None:
-        self._rows, self.columns = rows, columns
+        self._rows = rows
+        self.columns = columns
         self._samples: dict[bytes, Block] = {}
 
     @cached_property
     def _firsts(self) -> list[int]:
+        """The number of each part's first row, and last the number of rows."""
         return list(accumulate((count or 0 for count in self._rows.each(_checked_count)), initial=0))
 
     @property
     def count(self) -> int:
+        """The number of rows of positive weight."""
         check_some_weight(self._firsts[-1])
         return self._firsts[-1]
 
     @cached_property
     def extent(self) -> Array:
-        """The least and the most of each column."""
-        return self._rows.map_reduce(
-            _extent, lambda a, b: np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])])
-        )
+        """The least and the most of each column, (2, columns)."""
+        return self._rows.map_reduce(_extent, _joined_extent)
 
     def sample(self, numbers: Array) -> Block:
         """The rows with these rising numbers, as float64."""
@@ -109,27 +122,35 @@ def _checked_count(block: Block) -> int:
 
 
 def _extent(block: Block) -> Array:
-    X, _, weights = block
+    """The least and the most of each column, among the rows of positive weight. NaN if there are none."""
+    weights = block.weights
     if weights is not None and not weights.any():
-        return np.full((2, X.shape[1]), np.nan)
-    where: Any = True if weights is None else weights > 0
-    some = X[0 if weights is None else np.argmax(weights)]
+        return np.full((2, block.X.shape[1]), np.nan)
+    counts: Any = True if weights is None else weights > 0
+    one_row = block.X[0 if weights is None else np.argmax(weights)]
     pairs = [
-        (c.min(where=where, initial=v), c.max(where=where, initial=v)) for c, v in zip(X.T, some, strict=True)
+        (column.min(where=counts, initial=value), column.max(where=counts, initial=value))
+        for column, value in zip(block.X.T, one_row, strict=True)
     ]
     return np.array(pairs, np.float64).T
 
 
+def _joined_extent(one: Array, other: Array) -> Array:
+    least, most = one
+    other_least, other_most = other
+    return np.array([np.fmin(least, other_least), np.fmax(most, other_most)])
+
+
 def _picked(numbers: Array, block: Block, first: int) -> Block:
-    X, _, weights = block
+    """Those of the rows with these numbers that are in a block, whose own rows are numbered from `first`."""
     places = numbers[numbers >= first] - first
-    if weights is None:
-        return Block(X[places[places < len(X)]].astype(np.float64))
-    live = np.flatnonzero(weights)
-    rows = live[places[places < len(live)]]
-    return Block(X[rows].astype(np.float64), None, weights[rows])
+    if block.weights is None:
+        return Block(block.X[places[places < len(block.X)]].astype(np.float64))
+    counted = np.flatnonzero(block.weights)
+    rows = counted[places[places < len(counted)]]
+    return Block(block.X[rows].astype(np.float64), weights=block.weights[rows])
 
 
 def _stacked(a: Block, b: Block) -> Block:
     weights = None if a.weights is None or b.weights is None else np.concatenate([a.weights, b.weights])
-    return Block(np.concatenate([a.X, b.X]), None, weights)
+    return Block(np.concatenate([a.X, b.X]), weights=weights)

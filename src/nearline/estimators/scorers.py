@@ -54,6 +54,7 @@ class Scorer:
         return requests.get("sample_weight") not in (None, True, "sample_weight")
 
     def __call__(self, model: Any, X: Any, y: Any, metadata: Fields) -> float:
+        """The score of the model on these rows. `metadata` has the scorer's keywords, such as `sample_weight`."""
         with _turn_for(self._scorer):
             return self._score(model, X, y, metadata)
 
@@ -78,5 +79,5 @@ def splits_of(splitter: Any, X: Any, y: Any, *groups: Any, **metadata: Any) -> l
 
 
 def _turn_for(helper: object) -> AbstractContextManager[None]:
-    """scikit-learn's objects check their input, so threads take turns at them. The user's own run freely."""
+    """The context in which to call a scorer or splitter: threads take turns at scikit-learn's, not at the user's."""
     return sparing_filters() if type(helper).__module__.startswith("sklearn.") else nullcontext()

@@ -11,11 +11,12 @@ from sklearn.model_selection import (
 )
 
 import nearline as nl
-from nearline.estimators.neighbors import folds
+from nearline.estimators.neighbors.validation import folds
 
 rng = np.random.default_rng(0)
 X = rng.integers(0, 6, (70, 3)).astype(float)
-VALUES, GROUPS = X[:, 0] + rng.normal(size=70), rng.geometric(0.1, 70)
+VALUES = X[:, 0] + rng.normal(size=70)
+GROUPS = rng.geometric(0.1, 70)
 LABELS = np.array(["low", "mid", "high"])[np.digitize(VALUES, [1.5, 3.5])]
 GRID = {"n_neighbors": [1, 2, 6], "p": [1, 2], "weights": ["uniform", "distance", "gaussian"]}
 KINDS = [
@@ -37,7 +38,8 @@ def test_scores_are_those_of_a_refit_for_each_candidate(chooser, plain, y, cv, t
     loop = GridSearchCV(plain(include_ties=ties), GRID, cv=cv).fit(X, y, groups=groups)
     for key in ("params", "split0_test_score", "split1_test_score", "mean_test_score", "rank_test_score"):
         np.testing.assert_array_equal(ours.cv_results_[key], loop.cv_results_[key])
-    assert (ours.best_params_, ours.best_score_) == (loop.best_params_, loop.best_score_)
+    assert ours.best_params_ == loop.best_params_
+    assert ours.best_score_ == loop.best_score_
     np.testing.assert_array_equal(ours.predict(X + 0.3), loop.predict(X + 0.3))
 
 
@@ -47,7 +49,8 @@ def test_scores_are_those_of_a_refit_for_each_candidate(chooser, plain, y, cv, t
 def test_leaving_out_each_row_or_group_is_exact(chooser, plain, y, groups, monkeypatch):
     monkeypatch.setattr(folds, "_LARGEST_SKIPPED", 4)
     ours = chooser([1, 2, 6], weights="distance").fit(X, y, groups=groups)
-    units, measure = np.arange(70) if groups is None else groups, r2_score if y is VALUES else accuracy_score
+    units = np.arange(70) if groups is None else groups
+    measure = r2_score if y is VALUES else accuracy_score
     for k, score in zip([1, 2, 6], ours.cv_results_["mean_test_score"], strict=True):
         guesses = cross_val_predict(plain(k, weights="distance"), X, y, groups=units, cv=LeaveOneGroupOut())
         assert score == measure(y, guesses)
@@ -84,7 +87,8 @@ def test_sonar_leave_one_out(data):
 
 
 def test_repeated_rows_and_a_best_k_at_the_edge_are_reported():
-    points, noise = rng.random((200, 2)), rng.normal(size=200)
+    points = rng.random((200, 2))
+    noise = rng.normal(size=200)
     with pytest.warns(nl.NearlineWarning, match="largest tried"):
         nl.KNeighborsRegressorCV([1, 2, 3]).fit(points, noise)
     twice = np.arange(400) // 2

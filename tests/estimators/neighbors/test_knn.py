@@ -10,7 +10,9 @@ from nearline.search.voting import voters
 from tests import reference
 
 rng = np.random.default_rng(0)
-X, QUERIES, LABELS = rng.random((80, 3)), rng.random((30, 3)), rng.choice(list("abcd"), (80, 2))
+X = rng.random((80, 3))
+QUERIES = rng.random((30, 3))
+LABELS = rng.choice(list("abcd"), (80, 2))
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance", None, lambda d: np.exp(-d)])

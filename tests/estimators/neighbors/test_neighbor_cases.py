@@ -31,7 +31,8 @@ def test_one_large_column_does_not_drown_the_others(algorithm):
 
 def test_a_row_is_at_distance_zero_from_itself(algorithm):
     rng = np.random.default_rng(0)
-    X, y = 1e5 + rng.random((60, 16)), rng.random(60)
+    X = 1e5 + rng.random((60, 16))
+    y = rng.random(60)
     model = KNeighborsRegressor(weights="distance", algorithm=algorithm).fit(X, y)
     assert not model.kneighbors(X)[0][:, 0].any()
     np.testing.assert_array_equal(model.predict(X), y)
@@ -74,7 +75,8 @@ def test_a_cell_that_is_not_finite_is_named(algorithm, bad, word):
 
 
 def test_the_model_owns_its_data(algorithm):
-    X, y = np.arange(100.0)[:, None], np.arange(100.0)
+    X = np.arange(100.0)[:, None]
+    y = np.arange(100.0)
     model = KNeighborsRegressor(1, algorithm=algorithm).fit(X, y)
     X *= -1
     y *= -1
@@ -95,7 +97,8 @@ def test_integers_that_float64_rounds_are_reported(algorithm):
 )
 def test_the_textbook_metrics(algorithm, p, row, distance):
     distances, rows = find(algorithm, [(5, 1), (4, 4)], [(1, 1)], p=p)
-    assert (round(distances[0][0], 2), rows) == (distance, [[row]])
+    assert round(distances[0][0], 2) == distance
+    assert rows == [[row]]
 
 
 def test_the_textbook_tree(algorithm):

@@ -26,7 +26,10 @@ def test_sparse_and_dense_give_the_same_bits(metric, scale, offset):
     X, queries = (
         (rng.integers(-3, 4, (n, 14)) * scale + offset) * (rng.random((n, 14)) < 0.25) for n in (120, 25)
     )
-    X[:, 3], X[7], queries[2], queries[5:9] = 0, 0, 0, X[20:24]
+    queries[2] = 0
+    queries[5:9] = X[20:24]
+    X[:, 3] = 0
+    X[7] = 0
     settings = {"metric": metric} if isinstance(metric, str) else {"p": metric}
     dense = nl.NearestNeighbors(**settings).fit(X)
     radius = dense.kneighbors(queries)[0][:, -1]

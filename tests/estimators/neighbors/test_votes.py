@@ -11,7 +11,9 @@ from nearline.search.indexes import growing, index
 from tests import reference
 
 rng = np.random.default_rng(0)
-GRID, LABELS, VALUES = rng.integers(0, 5, (150, 2)), rng.choice(list("abc"), 150), rng.normal(size=150)
+GRID = rng.integers(0, 5, (150, 2))
+LABELS = rng.choice(list("abc"), 150)
+VALUES = rng.normal(size=150)
 WEIGHTS = rng.choice([0, 0.3, 1, 7], 150)
 QUERIES = rng.integers(0, 9, (40, 2)) / 2
 
@@ -26,11 +28,9 @@ def test_a_tied_vote_goes_to_the_first_class_or_the_nearest():
 def test_with_ties_included_row_order_changes_no_bit(weights):
     results = []
     for order in (np.arange(150), np.random.default_rng(1).permutation(150)):
-        settings, X, w = (
-            {"n_neighbors": 4, "weights": weights, "include_ties": True},
-            GRID[order],
-            WEIGHTS[order],
-        )
+        settings = {"n_neighbors": 4, "weights": weights, "include_ties": True}
+        X = GRID[order]
+        w = WEIGHTS[order]
         classifier = nl.KNeighborsClassifier(**settings, tie_break="nearest").fit(X, LABELS[order], w)
         regressor = nl.KNeighborsRegressor(**settings).fit(X, VALUES[order], w)
         own = regressor.predict(None)[np.argsort(order)]
@@ -102,7 +102,8 @@ def test_a_vote_share_below_the_threshold_is_rejected():
 
 
 def test_quantiles_are_numpys_for_equal_weights_and_follow_the_weight_otherwise():
-    levels, rows = [0, 0.1, 0.5, 0.75, 1], reference.nearest(GRID, QUERIES, 9)[1]
+    levels = [0, 0.1, 0.5, 0.75, 1]
+    rows = reference.nearest(GRID, QUERIES, 9)[1]
     found = nl.KNeighborsRegressor(9).fit(GRID, VALUES).predict_quantiles(QUERIES, levels)
     np.testing.assert_allclose(found, np.quantile(VALUES[rows], levels, axis=1).T, atol=1e-14)
     exact = nl.KNeighborsRegressor(3, weights="distance").fit([[2], [2], [3]], [10, 20, 500])
@@ -112,8 +113,11 @@ def test_quantiles_are_numpys_for_equal_weights_and_follow_the_weight_otherwise(
 def test_an_explanation_adds_up_to_its_prediction():
     model = nl.KNeighborsClassifier(3, weights="distance").fit([[1], [2], [4], [9]], list("abbc"))
     (only,) = model.explain([[0]])
-    assert (only.prediction, only.neighbors.tolist(), only.labels.tolist()) == ("a", [0, 1, 2], list("abb"))
-    assert (only.distances.tolist(), only.weights.tolist()) == ([1, 2, 4], [4 / 7, 2 / 7, 1 / 7])
+    assert only.prediction == "a"
+    assert only.neighbors.tolist() == [0, 1, 2]
+    assert only.labels.tolist() == list("abb")
+    assert only.distances.tolist() == [1, 2, 4]
+    assert only.weights.tolist() == [4 / 7, 2 / 7, 1 / 7]
 
 
 def test_an_empty_radius_gives_nan_and_a_warning():
@@ -133,10 +137,11 @@ def test_an_empty_radius_gives_nan_and_a_warning():
 )
 def test_adding_rows_equals_a_fresh_fit(model, form, monkeypatch):
     monkeypatch.setattr(growing, "_SMALLEST_PART", 2)
-    y, grown = np.sort(LABELS)[::-1] if hasattr(model, "tie_break") else VALUES, clone(model)
+    y = np.sort(LABELS)[::-1] if hasattr(model, "tie_break") else VALUES
+    grown = clone(model)
     for rows in np.split(np.arange(150), [30, 31, 120, 140, 145, 149]):
         grown.partial_fit(form(GRID[rows]), y[rows], sample_weight=WEIGHTS[rows])
-    assert len(grown._index._searcher.parts) > 2
+    assert len(grown._source.index._searcher.parts) > 2
     nl.save(grown, "model")
     fresh = clone(model).fit(GRID, y, WEIGHTS)
     for queries in (QUERIES, None):
@@ -162,7 +167,8 @@ def test_a_few_voters_among_many_rows_answer_as_if_alone(model):
     weights = WEIGHTS == 7
     alone = clone(model).fit(GRID[weights], VALUES[weights]).predict(QUERIES)
     np.testing.assert_array_equal(model.fit(GRID, VALUES, weights).predict(QUERIES), alone)
-    assert model._voting_index()[0].shape[0] == weights.sum()
+    searched = model._source.eligible_rows(model._targets, holdout=None, n_jobs=1).index
+    assert searched.shape[0] == weights.sum()
 
 
 def test_a_memory_mapped_model_takes_more_rows():

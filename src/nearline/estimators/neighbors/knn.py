@@ -1,50 +1,48 @@
 """Classification and regression by the k nearest neighbours."""
 
-from typing import Any
+from typing import Self
 
-from nearline.estimators.neighbors.base import Question
-from nearline.estimators.neighbors.classification import GrowingClassVoting
+from numpy.typing import ArrayLike
+
+from nearline.estimators.neighbors.classification import NeighborsClassifier
+from nearline.estimators.neighbors.entries import ENTRIES
 from nearline.estimators.neighbors.queries import NearestQueries
-from nearline.estimators.neighbors.regression import GrowingAveraging
-from nearline.estimators.neighbors.voting import Voting
-from nearline.runtime import arguments
+from nearline.estimators.neighbors.regression import NeighborsRegressor
+from nearline.estimators.neighbors.sources.local import AlgorithmName
+from nearline.estimators.neighbors.sources.metrics import MetricLike
+from nearline.estimators.neighbors.voting.classes import ClassWeight
+from nearline.estimators.neighbors.voting.rules import TieBreak
+from nearline.estimators.neighbors.voting.weighting import Weights
+from nearline.runtime.docstrings import documented
+from nearline.runtime.hints import Matrix
+from nearline.runtime.parallel.sharing import update
 from nearline.runtime.saved import Fields
 
 
-class NearestVoting(NearestQueries, Voting):
-    include_ties: bool
+@documented(ENTRIES)
+class KNeighborsClassifier(NeighborsClassifier, NearestQueries):
+    """Classify by a vote of the k nearest training rows.
 
-    def _question(self, queries: Any, are_own: bool) -> Question:
-        include_ties = arguments.boolean("include_ties", self.include_ties)
-        return Question(self._k(None, queries, are_own), is_vote=True, include_ties=include_ties)
-
-
-class KNeighborsClassifier(GrowingClassVoting, NearestVoting):
-    """The k nearest training rows vote. In place of `sklearn.neighbors.KNeighborsClassifier`.
+    It takes the place of `sklearn.neighbors.KNeighborsClassifier`.
 
     Parameters
     ----------
-    n_neighbors : int, default 5
-    weights : {"uniform", "distance", "gaussian", "softmax"} or callable
-        A vote at distance d counts 1, 1/d, exp(−d² / 2 bandwidth²) or exp(−d / temperature). With "distance",
-        exact matches vote alone. A callable maps a 2-D array of distances to one of weights.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As in `NearestNeighbors`.
-    bandwidth : float, optional
-        By default, the distance of the furthest voter.
-    temperature : float, default 1
-    include_ties : bool, default False
-        Let every row at the k-th distance vote, so that the order of the rows cannot matter.
-    tie_break : {"first", "nearest"}
-        A tied vote goes to the first of the tied classes, or to the one with the nearest voter.
-    class_weight : dict or "balanced", optional
-        Multiplies the votes of each class. "balanced" divides them by the class's total weight.
+    $n_neighbors
+    $weights
+    $algorithm
+    $p
+    $metric
+    $metric_params
+    $n_jobs
+    $weight_scales
+    $include_ties
+    $tie_break
+    $class_weight
 
     Attributes
     ----------
-    classes_ : array of shape (n_classes,), or a list of them for several outputs
-    outputs_2d_ : bool
-        Whether there are several outputs.
+    $class_attributes
+    $search_attributes
 
     Examples
     --------
@@ -58,29 +56,58 @@ class KNeighborsClassifier(GrowingClassVoting, NearestVoting):
         self,
         n_neighbors: int = 5,
         *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
+        weights: Weights = "uniform",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
+        metric: MetricLike = "minkowski",
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
         bandwidth: float | None = None,
         temperature: float = 1.0,
         include_ties: bool = False,
-        tie_break: str = "first",
-        class_weight: Any = None,
+        tie_break: TieBreak = "first",
+        class_weight: ClassWeight = None,
     ) -> None:
         self._keep_arguments(locals())
 
+    @update
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows and their labels.
 
-class KNeighborsRegressor(GrowingAveraging, NearestVoting):
-    """The mean target of the k nearest training rows. In place of `sklearn.neighbors.KNeighborsRegressor`.
+        $partial_fit_of_classifier
+        """
+        self._add_rows(X, y, classes, sample_weight)
+        return self
+
+
+@documented(ENTRIES)
+class KNeighborsRegressor(NeighborsRegressor, NearestQueries):
+    """Predict the mean target of the k nearest training rows.
+
+    It takes the place of `sklearn.neighbors.KNeighborsRegressor`.
 
     Parameters
     ----------
-    n_neighbors, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, bandwidth, temperature, include_ties
-        As in `KNeighborsClassifier`.
+    $n_neighbors
+    $weights
+    $algorithm
+    $p
+    $metric
+    $metric_params
+    $n_jobs
+    $weight_scales
+    $include_ties
+
+    Attributes
+    ----------
+    $search_attributes
 
     Examples
     --------
@@ -94,11 +121,11 @@ class KNeighborsRegressor(GrowingAveraging, NearestVoting):
         self,
         n_neighbors: int = 5,
         *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
+        weights: Weights = "uniform",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
+        metric: MetricLike = "minkowski",
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
         bandwidth: float | None = None,
@@ -106,3 +133,12 @@ class KNeighborsRegressor(GrowingAveraging, NearestVoting):
         include_ties: bool = False,
     ) -> None:
         self._keep_arguments(locals())
+
+    @update
+    def partial_fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Add rows and their targets.
+
+        $partial_fit_of_regressor
+        """
+        self._add_rows(X, y, sample_weight)
+        return self

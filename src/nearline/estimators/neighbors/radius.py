@@ -1,42 +1,49 @@
 """Classification and regression by the neighbours within a radius."""
 
-from typing import Any
+from typing import Self
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from nearline.estimators.neighbors.base import Question
-from nearline.estimators.neighbors.classification import GrowingClassVoting
+from nearline.estimators.neighbors.classification import NeighborsClassifier
+from nearline.estimators.neighbors.entries import ENTRIES
 from nearline.estimators.neighbors.queries import RadiusQueries
-from nearline.estimators.neighbors.regression import GrowingAveraging
-from nearline.estimators.neighbors.voting import Voting
-from nearline.runtime.alerts import warn
-from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
-from nearline.runtime.parallel.sharing import query
+from nearline.estimators.neighbors.regression import NeighborsRegressor
+from nearline.estimators.neighbors.sources.local import AlgorithmName
+from nearline.estimators.neighbors.sources.metrics import MetricLike
+from nearline.estimators.neighbors.voting.rules import PluralityWithOutliers, TieBreak
+from nearline.estimators.neighbors.voting.weighting import Weights
+from nearline.runtime.docstrings import documented
+from nearline.runtime.hints import Matrix
+from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields
 
 
-class _RadiusVoting(RadiusQueries, Voting):
-    def _question(self, queries: Any, are_own: bool) -> Question:
-        return Question(radius=self.radius, is_vote=True)
+@documented(ENTRIES)
+class RadiusNeighborsClassifier(NeighborsClassifier, RadiusQueries):
+    """Classify by a vote of the training rows within a radius.
 
-
-class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
-    """The training rows within a radius vote. In place of `sklearn.neighbors.RadiusNeighborsClassifier`.
+    It takes the place of `sklearn.neighbors.RadiusNeighborsClassifier`.
 
     Parameters
     ----------
-    radius : float, default 1.0
+    $radius
+    $weights
+    $algorithm
+    $p
+    $metric
     outlier_label : label, list of one for each output, or "most_frequent", optional
         The prediction where no row is in reach. Without it, that is an error.
-    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, bandwidth, temperature, tie_break
-        As in `KNeighborsClassifier`.
+    $metric_params
+    $n_jobs
+    $weight_scales
+    $tie_break
 
     Attributes
     ----------
-    classes_, outputs_2d_
-        As in `KNeighborsClassifier`.
+    $class_attributes
     outlier_label_ : list of one label for each output, or None
+        The prediction where no row is in reach.
+    $search_attributes
 
     Examples
     --------
@@ -46,92 +53,70 @@ class RadiusNeighborsClassifier(GrowingClassVoting, _RadiusVoting):
     ['b', 'a']
     """
 
-    outlier_label: Any
-
     def __init__(
         self,
         radius: float = 1.0,
         *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
+        weights: Weights = "uniform",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
-        outlier_label: Any = None,
+        metric: MetricLike = "minkowski",
+        outlier_label: ArrayLike | None = None,
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
         bandwidth: float | None = None,
         temperature: float = 1.0,
-        tie_break: str = "first",
+        tie_break: TieBreak = "first",
     ) -> None:
         self._keep_arguments(locals())
 
+    @update
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows and their labels.
+
+        $partial_fit_of_classifier
+        """
+        self._add_rows(X, y, classes, sample_weight)
+        return self
+
     @property
     @query
-    def outlier_label_(self) -> list[Any] | None:
-        classes, given = self._classes, self.outlier_label
-        if isinstance(given, str) and given == "most_frequent":
-            return [c[totals.argmax()] for c, totals in zip(classes, self._class_totals(), strict=True)]
-        if given is None:
-            return None
-        labels = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * len(classes)
-        if len(labels) != len(classes):
-            raise NearlineError(f"outlier_label has {len(labels)} labels, for {len(classes)} outputs")
-        for label, own in zip(labels, classes, strict=True):
-            is_whole = own.dtype.kind not in "iu" or isinstance(label, int | np.integer)
-            is_alike = own.dtype == object or isinstance(label, str) == isinstance(own[0], str)
-            if np.ndim(label) or not (is_alike and is_whole):
-                raise TypeError(
-                    f"outlier_label must be one label of the same type as the classes; got {label!r}"
-                )
-        return labels
+    def outlier_label_(self) -> list[object] | None:
+        """The prediction for each output where no row is in reach, or None if that is an error."""
+        return self._rule().outlier_labels()
 
-    def _check_voting(self) -> None:
-        super()._check_voting()
-        _ = self.outlier_label_
-
-    def _outlier_labels(self, outliers: Any) -> list[Any]:
-        if (labels := self.outlier_label_) is None:
-            raise NearlineError(
-                f"No neighbors found for test samples {np.flatnonzero(outliers)}, so they have no class; "
-                "use a larger radius, give an outlier_label, or use predict_or_reject"
-            )
-        for label, classes in zip(labels, self._classes, strict=True):
-            if label not in classes:
-                warn(
-                    f"Outlier label {label} is not in training classes, so an outlier's probabilities are all 0."
-                )
-        return labels
-
-    def _predictions(self, decisions: Array) -> Array:
-        predictions, outliers = super()._predictions(decisions), decisions[:, 0, 0] < 0
-        if (
-            self.outlier_label is not None and predictions.dtype.kind == "U"
-        ):  # so that all parts have one type
-            predictions = predictions.astype(np.result_type(predictions, np.array(self.outlier_label_)))
-        if outliers.any():
-            labels = np.array(self._outlier_labels(outliers))
-            predictions = predictions.astype(np.result_type(predictions, labels))
-            predictions[outliers] = labels
-        return predictions
-
-    def _probabilities(self, shares: Array) -> Any:
-        if (outliers := ~shares.any(axis=1)).any():
-            pairs = zip(self._classes, self._outlier_labels(outliers), strict=True)
-            shares[outliers] = np.concatenate([classes == label for classes, label in pairs])
-        return super()._probabilities(shares)
+    def _rule(self) -> PluralityWithOutliers:
+        return PluralityWithOutliers(self._targets, self.tie_break, self.outlier_label)
 
 
-class RadiusNeighborsRegressor(GrowingAveraging, _RadiusVoting):
-    """The mean target of the training rows within a radius. In place of `sklearn.neighbors.RadiusNeighborsRegressor`.
+@documented(ENTRIES)
+class RadiusNeighborsRegressor(NeighborsRegressor, RadiusQueries):
+    """Predict the mean target of the training rows within a radius.
 
-    Where no row is in reach, it predicts NaN and warns.
+    It takes the place of `sklearn.neighbors.RadiusNeighborsRegressor`. Where no row is in reach, it predicts NaN and
+    warns.
 
     Parameters
     ----------
-    radius : float, default 1.0
-    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, bandwidth, temperature
-        As in `KNeighborsClassifier`.
+    $radius
+    $weights
+    $algorithm
+    $p
+    $metric
+    $metric_params
+    $n_jobs
+    $weight_scales
+
+    Attributes
+    ----------
+    $search_attributes
 
     Examples
     --------
@@ -144,14 +129,23 @@ class RadiusNeighborsRegressor(GrowingAveraging, _RadiusVoting):
         self,
         radius: float = 1.0,
         *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
+        weights: Weights = "uniform",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: Any = "minkowski",
+        metric: MetricLike = "minkowski",
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
         bandwidth: float | None = None,
         temperature: float = 1.0,
     ) -> None:
         self._keep_arguments(locals())
+
+    @update
+    def partial_fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Add rows and their targets.
+
+        $partial_fit_of_regressor
+        """
+        self._add_rows(X, y, sample_weight)
+        return self

@@ -1,56 +1,70 @@
 """`NearestNeighbors`, and the transformers and functions that give its graphs."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+import sklearn
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearline.estimators.base import by_partition
-from nearline.estimators.neighbors.base import NeighborsBase
-from nearline.estimators.neighbors.queries import MODES, NearestQueries, RadiusQueries
+from nearline.estimators.neighbors.base import NeighborsBase, training_rows
+from nearline.estimators.neighbors.entries import ENTRIES
+from nearline.estimators.neighbors.queries import MODES, Graph, GraphMode, NearestQueries, RadiusQueries
+from nearline.estimators.neighbors.sources.local import AlgorithmName
+from nearline.estimators.neighbors.sources.metrics import MetricLike
 from nearline.runtime import arguments
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import ArgumentError
+from nearline.runtime.hints import Matrix
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import refit, snapshot, update
 from nearline.runtime.saved import Fields
 
 
+@documented(ENTRIES)
 class _Unsupervised(NeighborsBase):
+    """An estimator that has no targets."""
+
     @refit
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Index a copy of `X`, dense or sparse, of shape (n_samples, n_features). `y` is ignored."""
+    def fit(self, X: Matrix, y: object = None) -> Self:
+        """Index the rows.
+
+        Parameters
+        ----------
+        $X_to_index
+        $y_ignored
+
+        $returns_self
+        """
         self._forget()
-        arguments.choice("mode", getattr(self, "mode", MODES[0]), MODES)
+        if hasattr(self, "mode"):
+            arguments.choice("mode", self.mode, MODES)
         if is_dask(X):
-            self._fit_shards(X)
+            fitted = self._sharded_fit(X)
+            self._keep_source(fitted.source, fitted.metric)
         else:
-            self._fit_index(self._input(X, reset=True))
+            self._fit_source(self._input(X, reset=True))
         return self
 
 
+@documented(ENTRIES)
 class NearestNeighbors(NearestQueries, RadiusQueries, _Unsupervised):
-    """Exact nearest neighbours, in place of `sklearn.neighbors.NearestNeighbors`.
+    """Find exact nearest neighbours.
+
+    It takes the place of `sklearn.neighbors.NearestNeighbors`.
 
     Parameters
     ----------
-    n_neighbors : int, default 5
-    radius : float, default 1.0
-    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}
-        A hint. It changes the speed, never the answer.
-    leaf_size : int
-        Accepted as in scikit-learn. It changes nothing.
-    metric : str or callable, default "minkowski"
-        Any that scikit-learn accepts. With "precomputed", each row of X holds its distances to the training rows.
-    p : float, default 2
-        The power of the Minkowski distance: any number above 0, or infinity.
-    metric_params : dict, optional
-        Such as `w` for "minkowski", `V` for "seuclidean", and `VI` for "mahalanobis".
-    n_jobs : int, optional
-        The most threads to use. The default is all cores.
+    $n_neighbors
+    $radius
+    $algorithm
+    $metric
+    $p
+    $metric_params
+    $n_jobs
 
     Attributes
     ----------
-    effective_metric_, effective_metric_params_, n_features_in_, feature_names_in_, n_samples_fit_
-        As in scikit-learn.
+    $search_attributes
 
     Examples
     --------
@@ -65,9 +79,9 @@ class NearestNeighbors(NearestQueries, RadiusQueries, _Unsupervised):
         *,
         n_neighbors: int = 5,
         radius: float = 1.0,
-        algorithm: str = "auto",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float | None = 2,
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
@@ -75,32 +89,68 @@ class NearestNeighbors(NearestQueries, RadiusQueries, _Unsupervised):
         self._keep_arguments(locals())
 
     @update
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows, which are numbered after the others. The answers are those of one `fit` on all rows."""
+    def partial_fit(self, X: Matrix, y: object = None) -> Self:
+        """Add rows.
+
+        The answers are then those of one `fit` on all rows.
+
+        Parameters
+        ----------
+        $X_to_add
+        $y_ignored
+
+        $returns_self
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
-        self._index = self._extended_index(self._fitted_input(X))
-        self.n_samples_fit_ = self._index.shape[0]
+        self._extend_source(self._fitted_input(X))
         return self
 
 
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):
-    mode: str
+    """A transformer whose output has a column for each training row."""
+
+    mode: GraphMode
 
     @property
     def _n_features_out(self) -> int:
         return self.n_samples_fit_
 
+    def _returned(self, graph: Graph) -> Graph:
+        """The result of `transform`. scikit-learn refuses to make a data frame of a graph, unless the graph is lazy."""
+        if is_dask(graph):
+            usual = sklearn.get_config()["transform_output"]
+            container = getattr(self, "_sklearn_output_config", {}).get("transform", usual)
+            if container != "default":
+                raise ArgumentError(
+                    "The transformer outputs a scipy sparse matrix. Try to set the transformer output to a dense "
+                    f"array or disable {container.capitalize()} output with set_output(transform='default')."
+                )
+        return graph
 
+
+@documented(ENTRIES)
 class KNeighborsTransformer(NearestQueries, _GraphTransformer):
-    """The graph of the k nearest rows, for estimators that take `metric="precomputed"`. As in scikit-learn.
+    """Turn rows into the graph of their k nearest training rows.
+
+    The graph is for estimators that take `metric="precomputed"`. It takes the place of
+    `sklearn.neighbors.KNeighborsTransformer`.
 
     Parameters
     ----------
-    mode : {"distance", "connectivity"}
-        With "distance" each row gets one neighbour more, since a training row is its own nearest.
-    n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
+    mode : {"distance", "connectivity"}, default "distance"
+        Whether the entries of the graph are the distances, or 1. With "distance" each row gets one neighbour more,
+        since a training row is its own nearest.
+    $n_neighbors
+    $algorithm
+    $metric
+    $p
+    $metric_params
+    $n_jobs
+
+    Attributes
+    ----------
+    $search_attributes
 
     Examples
     --------
@@ -111,16 +161,14 @@ class KNeighborsTransformer(NearestQueries, _GraphTransformer):
            [0., 4., 0.]])
     """
 
-    n_neighbors: int
-
     def __init__(
         self,
         *,
-        mode: str = "distance",
+        mode: GraphMode = "distance",
         n_neighbors: int = 5,
-        algorithm: str = "auto",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float | None = 2,
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
@@ -128,21 +176,43 @@ class KNeighborsTransformer(NearestQueries, _GraphTransformer):
         self._keep_arguments(locals())
 
     @by_partition
-    def transform(self, X: Any) -> Any:
-        """A CSR matrix of shape (n_samples, n_samples_fit_), with each row's entries nearest first."""
-        return self.kneighbors_graph(
-            X, arguments.integer("n_neighbors", self.n_neighbors) + (self.mode == "distance"), self.mode
-        )
+    def transform(self, X: Matrix) -> Graph:
+        """Make the graph from each row to its nearest training rows.
+
+        Parameters
+        ----------
+        $X_to_transform
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+            A row for each query, with an entry for each of its neighbours, nearest first.
+        """
+        k = arguments.integer("n_neighbors", self.n_neighbors)
+        return self._returned(self.kneighbors_graph(X, k + 1 if self.mode == "distance" else k, self.mode))
 
 
+@documented(ENTRIES)
 class RadiusNeighborsTransformer(RadiusQueries, _GraphTransformer):
-    """The graph of the rows within a radius, for estimators that take `metric="precomputed"`. As in scikit-learn.
+    """Turn rows into the graph of the training rows within a radius.
+
+    The graph is for estimators that take `metric="precomputed"`. It takes the place of
+    `sklearn.neighbors.RadiusNeighborsTransformer`.
 
     Parameters
     ----------
-    mode : {"distance", "connectivity"}
-    radius, algorithm, leaf_size, metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
+    mode : {"distance", "connectivity"}, default "distance"
+        Whether the entries of the graph are the distances, or 1.
+    $radius
+    $algorithm
+    $metric
+    $p
+    $metric_params
+    $n_jobs
+
+    Attributes
+    ----------
+    $search_attributes
 
     Examples
     --------
@@ -154,11 +224,11 @@ class RadiusNeighborsTransformer(RadiusQueries, _GraphTransformer):
     def __init__(
         self,
         *,
-        mode: str = "distance",
+        mode: GraphMode = "distance",
         radius: float = 1.0,
-        algorithm: str = "auto",
+        algorithm: AlgorithmName = "auto",
         leaf_size: int = 30,
-        metric: Any = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float | None = 2,
         metric_params: Fields | None = None,
         n_jobs: int | None = None,
@@ -166,39 +236,69 @@ class RadiusNeighborsTransformer(RadiusQueries, _GraphTransformer):
         self._keep_arguments(locals())
 
     @by_partition
-    def transform(self, X: Any) -> Any:
-        """A CSR matrix of shape (n_samples, n_samples_fit_)."""
-        return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
+    def transform(self, X: Matrix) -> Graph:
+        """Make the graph from each row to the training rows within the radius.
+
+        Parameters
+        ----------
+        $X_to_transform
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+            A row for each query, with an entry for each of its neighbours. Distances are in rising order.
+        """
+        return self._returned(self.radius_neighbors_graph(X, mode=self.mode, sort_results=True))
 
 
-def _own_graph(
-    X: Any, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
-) -> tuple[Any, Any]:
-    """A fitted model, and the queries that give the graph of its own rows."""
+def _model_of(X: Any, n_jobs: int | None, **metric: Any) -> Any:
+    """A model fitted on `X`, which may be one already. `metric` has the arguments that it must agree with."""
     model = snapshot(X) if isinstance(X, NeighborsBase) else NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
     for name, value in metric.items():
-        if value is not (own := model._setting(name)) and value != own:
-            raise NearlineError(
+        own = model._setting(name)
+        if value is not own and value != own:
+            raise ArgumentError(
                 f"Got {value} for {name}, while the estimator has {own} for the same parameter."
             )
-    loops = (
-        mode == "connectivity" if include_self == "auto" else arguments.boolean("include_self", include_self)
-    )
-    return model, (X if is_dask(X) else model._queries(None)) if loops else None
+    return model
 
 
+def _own_queries(model: NeighborsBase, X: Any, mode: GraphMode, include_self: bool | str) -> Any:
+    """The queries that give the graph of a model's own rows. With None, each row leaves out itself."""
+    if include_self == "auto":
+        include_self = mode == "connectivity"
+    if not arguments.boolean("include_self", include_self):
+        return None
+    return X if is_dask(X) else training_rows(model)
+
+
+@documented(ENTRIES)
 def kneighbors_graph(
-    X: Any,
+    X: Matrix | NearestNeighbors,
     n_neighbors: int,
     *,
-    mode: str = "connectivity",
-    metric: Any = "minkowski",
+    mode: GraphMode = "connectivity",
+    metric: MetricLike = "minkowski",
     p: float | None = 2,
     metric_params: Fields | None = None,
-    include_self: bool | str = False,
+    include_self: bool | Literal["auto"] = False,
     n_jobs: int | None = None,
-) -> Any:
-    """The CSR graph, (n_samples, n_samples), from each row of `X` to its nearest. As in scikit-learn.
+) -> Graph:
+    """Make the graph from each row to its k nearest.
+
+    It takes the place of `sklearn.neighbors.kneighbors_graph`.
+
+    Parameters
+    ----------
+    $X_of_graph
+    n_neighbors : int
+        How many neighbours each row has.
+    $graph_keywords
+
+    Returns
+    -------
+    CSR matrix of shape (n_samples, n_samples)
+        A row for each row of `X`, with an entry for each of its neighbours.
 
     Examples
     --------
@@ -206,24 +306,37 @@ def kneighbors_graph(
     >>> kneighbors_graph([[0], [1], [5]], 1).indices.tolist()
     [1, 0, 1]
     """
-    model, queries = _own_graph(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
-    )
-    return model.kneighbors_graph(queries, n_neighbors, mode)
+    model = _model_of(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    return model.kneighbors_graph(_own_queries(model, X, mode, include_self), n_neighbors, mode)
 
 
+@documented(ENTRIES)
 def radius_neighbors_graph(
-    X: Any,
+    X: Matrix | NearestNeighbors,
     radius: float,
     *,
-    mode: str = "connectivity",
-    metric: Any = "minkowski",
+    mode: GraphMode = "connectivity",
+    metric: MetricLike = "minkowski",
     p: float | None = 2,
     metric_params: Fields | None = None,
-    include_self: bool | str = False,
+    include_self: bool | Literal["auto"] = False,
     n_jobs: int | None = None,
-) -> Any:
-    """The CSR graph, (n_samples, n_samples), from each row of `X` to those within `radius`. As in scikit-learn.
+) -> Graph:
+    """Make the graph from each row to those within a radius.
+
+    It takes the place of `sklearn.neighbors.radius_neighbors_graph`.
+
+    Parameters
+    ----------
+    $X_of_graph
+    radius : float
+        The greatest distance at which a row is a neighbour.
+    $graph_keywords
+
+    Returns
+    -------
+    CSR matrix of shape (n_samples, n_samples)
+        A row for each row of `X`, with an entry for each of its neighbours.
 
     Examples
     --------
@@ -231,7 +344,5 @@ def radius_neighbors_graph(
     >>> radius_neighbors_graph([[0], [1], [5]], 2).nnz
     2
     """
-    model, queries = _own_graph(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
-    )
-    return model.radius_neighbors_graph(queries, radius, mode)
+    model = _model_of(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    return model.radius_neighbors_graph(_own_queries(model, X, mode, include_self), radius, mode)
