@@ -81,6 +81,13 @@ def test_data_frames_keep_their_names():
         model.predict(rows[list("dcba")])
 
 
+def test_a_model_in_memory_takes_a_dask_frame_without_a_warning():
+    rows, _ = frame(X, LABELS)
+    table = rows.compute()
+    model = nl.KNeighborsClassifier().fit(table, LABELS)
+    assert_array_equal(model.predict(rows).compute(), model.predict(table))
+
+
 def test_each_partition_is_read_once_however_many_queries_follow(tmp_path):
     def logged(block):
         with (tmp_path / "reads").open("a") as log:

@@ -147,10 +147,13 @@ class Estimator(BaseEstimator):
         from nearline.cluster.collections import example_row, map_rows
 
         self._input(example_row(X), reset=False)
-        call = functools.partial(_call_method, copy(self), method, keywords)
+        nameless = copy(
+            self
+        )  # the trial row is an array, which a model that knows column names would warn of
+        nameless.__dict__.pop("feature_names_in_", None)
         with silenced():
-            example = call(self._usual_row())
-        return map_rows(call, X, example)
+            example = _call_method(nameless, method, keywords, self._usual_row())
+        return map_rows(functools.partial(_call_method, copy(self), method, keywords), X, example)
 
     def _column_names(self) -> list[str]:
         """The names of the columns seen in `fit`, or x0, x1 and so on."""
