@@ -14,7 +14,7 @@ def fractions(values):
 
 
 def solve(matrix, vector):
-    """Gauss–Jordan elimination of a positive definite system."""
+    """Solve a positive definite system by Gauss–Jordan elimination."""
     rows = np.column_stack([matrix, vector])
     for i in range(len(rows)):
         rows[i] /= rows[i, i]
@@ -24,7 +24,7 @@ def solve(matrix, vector):
 
 
 def ridge(X, y, alpha=0, weights=None):
-    """[coefficients, intercept], as floats."""
+    """The exact [coefficients, intercept] of ridge regression, rounded to floats."""
     X = fractions(np.column_stack([np.asarray(X, object), [1] * len(X)]))
     weighted = X.T * (1 if weights is None else fractions(weights))
     return solve(
@@ -33,7 +33,7 @@ def ridge(X, y, alpha=0, weights=None):
 
 
 def read_nist(folder, name):
-    """X, y, and the certified coefficients and deviations, the intercept first."""
+    """A NIST file's X, y, and certified coefficients and deviations, the intercept first."""
     lines = (folder / "nist" / f"{name}.dat").read_text().splitlines()
     certified = np.array([line.split()[1:] for line in lines[:60] if re.match(r"\s+B\d+\s", line)], float)
     table = np.loadtxt(lines[60:])

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 
 from nearline import GradientDescentRegressor, LinearDiscriminantAnalysis, LinearRegression, Ridge
-from nearline.linear.numerics.extended import exact, exact_dot, norms
 
 rng = np.random.default_rng(0)
 Y = np.arange(60) % 3
@@ -45,15 +44,3 @@ def test_an_update_changes_nothing_that_the_model_held(model):
     before = pickle.dumps(model)
     copy.copy(model).partial_fit(X[40:42], Y[40:42])
     assert pickle.dumps(model) == before
-
-
-def test_an_exact_inner_product_is_that_of_fractions():
-    a, b = rng.normal(size=(2, 30)) * 10.0 ** rng.integers(-300, 300, (2, 30))
-    assert exact_dot(a, b) == exact(a) @ exact(b)
-
-
-@pytest.mark.parametrize("repeats", [1, 400])
-@pytest.mark.parametrize("unit", [2.0**-1070, 1, 2.0**1000])
-def test_small_and_large_matrices_have_their_norms_in_any_units(unit, repeats):
-    matrix = np.tile([[3, 0], [-4, 0]], (repeats, 1)) * unit
-    assert norms(matrix).tolist() == [5 * np.sqrt(repeats) * unit, 0]

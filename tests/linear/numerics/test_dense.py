@@ -1,17 +1,18 @@
+"""Factorisations that are cut into steps."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import nearline as nl
 from nearline.linear.numerics import dense
-from nearline.linear.summary.summary import triangular
 
 
 @pytest.mark.parametrize("shape", [(200, 90), (70, 90)])
 def test_a_factorisation_in_steps_keeps_every_inner_product(shape, monkeypatch):
     monkeypatch.setattr(dense, "_STEP", 50_000)
     matrix = np.random.default_rng(0).normal(size=shape)
-    factor, remainder = triangular(matrix.copy(), 1)
+    factor, remainder = dense.triangularise(matrix.copy(), targets=1)
     products = factor.T @ factor
     products[-1, -1] += remainder[0] ** 2
     assert_allclose(products, matrix.T @ matrix, atol=1e-11)

@@ -1,5 +1,7 @@
 """Published figures, exact arithmetic, and inputs on which other libraries go wrong."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from nearline import BasisRegression, LinearRegression, NearlineWarning, Polynom
 from tests.linear import exact
 
 
-def everything(model):
+def coefficients_and_intercept(model):
     return np.append(model.coef_, model.intercept_)
 
 
@@ -47,7 +49,8 @@ def test_many_rows_lose_no_digits(name, data):
 
 def test_the_prostate_table(data):
     table = pd.read_csv(data / "prostate.data", sep=r"\s+")
-    X, train = table.loc[:, "lcavol":"pgg45"], table["train"] == "T"
+    X = table.loc[:, "lcavol":"pgg45"]
+    train = table["train"] == "T"
     summary = LinearRegression().fit(((X - X.mean()) / X.std())[train], table["lpsa"][train]).summary()
     assert summary.coef.round(2).tolist() == [2.46, 0.68, 0.26, -0.14, 0.21, 0.31, -0.29, -0.02, 0.27]
     assert summary.stderr.round(2).tolist() == [0.09, 0.13, 0.10, 0.10, 0.10, 0.12, 0.15, 0.15, 0.15]
@@ -60,21 +63,30 @@ def test_coefficients_are_the_exact_ones_rounded(seed):
     X[:, 3] = X[:, 2] + 10.0 ** -rng.integers(0, 9) * X[:, 3]
     y = X @ rng.normal(size=4) + 10.0 ** -rng.integers(0, 12) * rng.normal(size=25)
     X = (X + 10.0 ** rng.integers(0, 5, 4)) * 10.0 ** rng.integers(-30, 30, 4)
-    alpha, weights = rng.choice([0, 0, 1e-9, 3]), rng.choice([0.1, 1, 7], 25)
+    alpha = rng.choice([0, 0, 1e-9, 3])
+    weights = rng.choice([0.1, 1, 7], 25)
     model = Ridge(alpha).fit(X, y, weights)
-    np.testing.assert_allclose(everything(model), exact.ridge(X, y, alpha, weights), rtol=1e-14)
+    np.testing.assert_allclose(
+        coefficients_and_intercept(model), exact.ridge(X, y, alpha, weights), rtol=1e-14
+    )
 
 
+# Without a penalty the fit is refined to the last digit. With one it is not, so it keeps the rounding of the penalty's
+# matrix, times that matrix's condition number. For a cubic about 2000 with a spread of 3, that is some (2000 / 3)³,
+# and 3e8 roundings are 3e-8. Without the offset it comes only from the two columns' scales.
 @pytest.mark.parametrize(
     ("offset", "alpha", "tolerance"), [(0, 0, 1e-15), (2000, 0, 1e-15), (0, 0.5, 1e-12), (2000, 0.5, 1e-7)]
 )
 def test_polynomials_in_several_variables_match_exact_arithmetic(offset, alpha, tolerance):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(30, 2)) * [3, 0.01] + [offset, 0.05], rng.normal(size=30)
+    X = rng.normal(size=(30, 2)) * [3, 0.01] + [offset, 0.05]
+    y = rng.normal(size=30)
     powers = PolynomialFeatures(3, include_bias=False).fit(X).powers_
     expanded = (exact.fractions(X)[:, None] ** powers.astype(object)).prod(axis=2)
     model = BasisRegression(PolynomialBasis(3), alpha).fit(X, y)
-    np.testing.assert_allclose(everything(model), exact.ridge(expanded, y, alpha), rtol=tolerance)
+    np.testing.assert_allclose(
+        coefficients_and_intercept(model), exact.ridge(expanded, y, alpha), rtol=tolerance
+    )
 
 
 def test_a_large_offset():
@@ -88,7 +100,7 @@ def test_collinear_and_constant_columns():
     x = np.arange(10.0)
     with pytest.warns(NearlineWarning, match='"x0", "x1", "x2" are constant or linearly dependent'):
         model = LinearRegression().fit(np.column_stack([x, 2 * x, 0 * x + 0.1]), 5 * x + 1)
-    np.testing.assert_allclose(everything(model), [1, 2, 0, 1], rtol=1e-15)
+    np.testing.assert_allclose(coefficients_and_intercept(model), [1, 2, 0, 1], rtol=1e-15)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -111,23 +123,25 @@ def test_dependences_in_any_units_are_named_and_leave_other_columns_alone(seed):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_wide_problems_get_the_minimum_norm(intercept):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(8, 300)) * rng.uniform(0.1, 10, 300), rng.normal(size=8)
+    X = rng.normal(size=(8, 300)) * rng.uniform(0.1, 10, 300)
+    y = rng.normal(size=8)
     with pytest.warns(NearlineWarning, match="in these 8 rows"):
         model = LinearRegression(fit_intercept=intercept).fit(X, y)
-    expected = np.linalg.pinv(X - intercept * X.mean(axis=0), 1e-10) @ (y - intercept * y.mean())
+    if intercept:
+        X = X - X.mean(axis=0)
+        y = y - y.mean()
+    expected = np.linalg.pinv(X, 1e-10) @ y
     np.testing.assert_allclose(model.coef_, expected, atol=1e-14)
 
 
 @pytest.mark.parametrize("alpha", [0, 0.1])
 def test_a_polynomial_of_too_few_values_has_the_minimum_norm_in_the_powers(alpha):
     rng = np.random.default_rng(0)
-    X, y = (
-        np.column_stack([rng.integers(0, 2, 60), rng.integers(1, 4, 60), rng.normal(size=60)]),
-        rng.normal(size=60),
-    )
+    X = np.column_stack([rng.integers(0, 2, 60), rng.integers(1, 4, 60), rng.normal(size=60)])
+    y = rng.normal(size=60)
     expanded = PolynomialFeatures(3, include_bias=False).fit_transform(X)
     centred = np.vstack([expanded - expanded.mean(axis=0), np.sqrt(alpha) * np.eye(19)])
-    with pytest.warns(NearlineWarning, match="rank deficient") if alpha == 0 else np.errstate():
+    with pytest.warns(NearlineWarning, match="rank deficient") if alpha == 0 else nullcontext():
         model = BasisRegression(PolynomialBasis(3), alpha).fit(X, y)
     np.testing.assert_allclose(
         model.coef_, np.linalg.pinv(centred, 1e-10)[:, :60] @ (y - y.mean()), atol=1e-10

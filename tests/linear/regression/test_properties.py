@@ -1,3 +1,5 @@
+"""What must not change a least-squares fit: units, chunks, threads, layout and repeated rows."""
+
 import tracemalloc
 
 import numpy as np
@@ -6,8 +8,6 @@ from scipy import sparse
 
 from nearline import BasisRegression, GaussianBasis, LinearRegression, NearlineWarning, PolynomialBasis, Ridge
 from nearline.linear.design import design
-from nearline.linear.design.design import Design
-from nearline.linear.summary import summarise
 
 MODELS = [LinearRegression, lambda: BasisRegression(PolynomialBasis(3))]
 
@@ -24,8 +24,10 @@ def test_shifting_and_rescaling_columns_changes_no_prediction(make, seed):
     rng, X, y = problem(seed)
     reach = 900 if make is LinearRegression else 200
     moved = (X + rng.integers(-(10**12), 10**12, 3)) * 2.0 ** rng.integers(-reach, reach, 3)  # exactly
+    # An interval's width is measured from the rounded mean of the rows, which near 1e12 is off by up to 6e-5. That
+    # moves a limit by t·σ·6e-5·|x| / Σx² for each of three columns, which is at most 2 · 1.3 · 6e-5 · 3 / 200 each.
     np.testing.assert_allclose(
-        make().fit(moved, y).predict_interval(moved), make().fit(X, y).predict_interval(X), atol=1e-4
+        make().fit(moved, y).predict_interval(moved), make().fit(X, y).predict_interval(X), atol=1e-5
     )
     np.testing.assert_allclose(make().fit(moved, y).predict(moved), make().fit(X, y).predict(X), atol=1e-12)
 
@@ -33,8 +35,10 @@ def test_shifting_and_rescaling_columns_changes_no_prediction(make, seed):
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_units_of_the_target_do_not_matter(unit):
     _, X, y = problem(0)
-    scaled, plain = LinearRegression().fit(X, y * unit).summary(), LinearRegression().fit(X, y).summary()
-    np.testing.assert_allclose([scaled.coef / unit, scaled.t], [plain.coef, plain.t], rtol=1e-13)
+    scaled = LinearRegression().fit(X, y * unit).summary()
+    plain = LinearRegression().fit(X, y).summary()
+    np.testing.assert_allclose(scaled.coef / unit, plain.coef, rtol=1e-13)
+    np.testing.assert_allclose(scaled.t, plain.t, rtol=1e-13)
 
 
 @pytest.mark.filterwarnings("ignore:rank deficient")
@@ -44,11 +48,10 @@ def test_the_units_of_the_target_do_not_matter(unit):
 )
 def test_chunks_give_the_batch_answer(make, seed):
     rng, X, y = problem(seed, 300)
-    X, y, weights = (
-        np.add(X, [0, 1e6, 0]),
-        np.column_stack([y, y**2]),
-        rng.integers(0, 3, 300) + (np.arange(300) == 0),
-    )
+    X = np.add(X, [0, 1e6, 0])
+    y = np.column_stack([y, y**2])
+    weights = rng.integers(0, 3, 300)
+    weights[0] += 1  # the first chunk is this row alone
     model = make()
     for rows in np.split(np.arange(300), np.unique([1, 2, *rng.integers(3, 299, 5)])):
         model.partial_fit(X[rows], y[rows], weights[rows])
@@ -66,18 +69,6 @@ def test_integer_weights_are_repeated_rows(make, seed):
     np.testing.assert_allclose(make().fit(X, y, weights).coef_, repeated.coef_, rtol=1e-11)
 
 
-def test_both_routes_summarise_alike(monkeypatch):
-    monkeypatch.setattr(design, "_CHUNK_VALUES", 500)
-    rng, X, y = problem(0, 2000, 7)
-    sample = summarise.Sample(Design(X + 1e9), y[:, None], rng.random(2000), rng.integers(0, 3, 2000), 4)
-    quick, sound = summarise._by_cross_products(sample, False), summarise._by_reflections(sample)
-    np.testing.assert_allclose(quick.factor.T @ quick.factor, sound.factor.T @ sound.factor, atol=1e-9)
-    np.testing.assert_allclose((quick.origin - sound.origin) + quick.offset, sound.offset, atol=1e-13)
-    np.testing.assert_allclose(
-        [*quick.remainder, *quick.weights], [*sound.remainder, *sound.weights], rtol=1e-12
-    )
-
-
 def test_threads_layout_and_sparsity_change_no_digit(monkeypatch):
     monkeypatch.setattr(design, "_CHUNK_VALUES", 500)
     _, X, y = problem(0, 3000, 9)
@@ -89,8 +80,11 @@ def test_threads_layout_and_sparsity_change_no_digit(monkeypatch):
 @pytest.mark.parametrize("positive", [False, True])
 def test_wide_sparse_input_is_solved_iteratively(positive):
     rng = np.random.default_rng(0)
-    X, y, weights = sparse.random(60, 1100, 0.05, "csr", random_state=0), rng.normal(size=60), rng.random(60)
-    model, dense = (Ridge(positive=positive).fit(form, y, weights) for form in (X, X.toarray()))
+    X = sparse.random(60, 1100, 0.05, "csr", random_state=0)
+    y = rng.normal(size=60)
+    weights = rng.random(60)
+    model = Ridge(positive=positive).fit(X, y, weights)
+    dense = Ridge(positive=positive).fit(X.toarray(), y, weights)
     np.testing.assert_allclose(model.predict(X), dense.predict(X), atol=1e-6)
     with pytest.raises(ValueError, match="too wide"):
         model.partial_fit(X, y)
@@ -117,7 +111,8 @@ def test_neither_the_data_nor_its_expansion_is_copied(make, columns):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_cell_that_is_not_finite_is_named(make, bad):
     _, X, y = problem(0)
-    model, X[71, 2] = make().fit(X, y), bad
+    model = make().fit(X, y)
+    X[71, 2] = bad
     for call in (model.predict, lambda X: make().fit(X, y), lambda X: make().fit(X, y, np.arange(80) < 70)):
         with pytest.raises(ValueError, match="row 71, column 2"):
             call(X)

@@ -41,7 +41,7 @@ def uncertainty_of(regressor: Any) -> Uncertainty | None:
 
 def summarise_rows(model: Any, X: Array, y: Array) -> Summary:
     """The summary of some rows in a fitted model's features. `y` is class numbers, or (rows, 1) targets."""
-    return summarise_all(model._samples(Parts(Block(X, y))))
+    return summarise_all(model._observations(Parts(Block(X, y))))
 
 
 def fitted_to_summary(model: Any, summary: Summary) -> Any:
@@ -53,4 +53,4 @@ def fitted_to_summary(model: Any, summary: Summary) -> Any:
 
 def join_epochs(perceptron: Any, done: int, skip: int) -> None:
     """Count as one epoch the calls of `partial_fit` that came after `done` epochs and `skip` other calls."""
-    perceptron._join_epochs(done, skip)
+    perceptron._join_epochs(done=done, skip=skip)

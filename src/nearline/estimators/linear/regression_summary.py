@@ -8,20 +8,66 @@ from scipy import special
 
 from nearline.linear.regression.inference import Uncertainty
 from nearline.runtime.arrays import Array
+from nearline.runtime.hints import Floats
 from nearline.runtime.text import columns_of
 
 
 @dataclass(frozen=True, repr=False)
 class RegressionSummary:
-    """What `summary()` returns. Arrays have one entry for each of `names`, the intercept first."""
+    """The coefficients of a regression with their errors and tests, as a regressor's `summary` returns them.
+
+    It prints as a table, in a terminal or a notebook. A figure that does not apply is NaN, and `notes` says why.
+
+    Attributes
+    ----------
+    names : list of str
+        The name of each term, with "intercept" first if there is one.
+    coef : array of shape (n_terms,)
+        The coefficient of each term.
+    stderr : array of shape (n_terms,)
+        The standard error of each coefficient.
+    covariance : array of shape (n_terms, n_terms)
+        The covariance of the coefficients.
+    t : array of shape (n_terms,)
+        Each coefficient over its standard error.
+    p : array of shape (n_terms,)
+        The two-sided p-value of the test that each coefficient is 0.
+    conf_int : array of shape (n_terms, 2)
+        The lower and upper confidence limits of each coefficient.
+    level : float
+        The confidence level of those limits.
+    n_samples : int
+        The number of rows of positive weight.
+    df_resid : float
+        The residual degrees of freedom: the rows less the parameters, of which a penalty leaves a fraction.
+    residual_std : float
+        The estimated deviation σ of a row of weight 1.
+    r2 : float
+        R², the share of the target's variance that the fit explains.
+    adjusted_r2 : float
+        R² adjusted for the number of parameters.
+    f : float
+        The F statistic of the test that all coefficients but the intercept are 0.
+    f_p : float
+        The p-value of that test.
+    notes : list of str
+        What must be known to read the table.
+
+    Examples
+    --------
+    >>> from nearline import LinearRegression
+    >>> summary = LinearRegression().fit([[0], [1], [2], [3]], [1, 2, 2, 4]).summary()
+    >>> summary.names, summary.coef.round(9), summary.df_resid
+    (['intercept', 'x0'], array([0.9, 0.9]), 2.0)
+    """
 
     names: list[str]
-    coef: Array
-    stderr: Array
-    covariance: Array  # (terms, terms)
-    t: Array
-    p: Array
-    conf_int: Array  # (terms, 2)
+    coef: Floats
+    stderr: Floats
+    covariance: Floats
+    t: Floats
+    p: Floats
+    conf_int: Floats
     level: float
     n_samples: int
     df_resid: float
@@ -70,44 +116,53 @@ class RegressionSummary:
 
 
 def summary_table(
-    names: list[str], user: Array, covariance: Array, known: Uncertainty, target: int, level: float
+    names: list[str],
+    coefficients: Array,
+    covariance: Array,
+    uncertainty: Uncertainty,
+    *,
+    target: int,
+    level: float,
 ) -> RegressionSummary:
-    """`user` is [coefficients, intercept], and `covariance` is theirs."""
-    intercept = known.mean_variance > 0
-    order = np.arange(-1 if intercept else 0, len(names))
-    coef, stderr = user[order], known.unit_errors[order] * known.deviations[target]
-    freedom, model_freedom = (
-        known.freedom if known.freedom > 1e-9 else np.nan,
-        known.parameters - intercept,
-    )
+    """The summary for one target, from the `names` of its features, and its [coefficients, intercept]."""
+    intercepts = 1 if uncertainty.has_intercept else 0
+    order = np.arange(-intercepts, len(names))  # the intercept moves from last to first
+    coef = coefficients[order]
+    stderr = uncertainty.unit_errors[order] * uncertainty.deviations[target]
+    freedom = uncertainty.usable_freedom
+    model_freedom = uncertainty.parameters - intercepts
     with np.errstate(divide="ignore", invalid="ignore"):
-        unexplained = (known.residual_norms[target] / known.total_norms[target]) ** 2
-        t, f = coef / stderr, (1 / unexplained - 1) * freedom / model_freedom
-    notes = [] if intercept else ["Without an intercept, R² and F compare with predicting 0."]
-    if known.penalised:
-        t, f = t * np.nan, np.nan
+        unexplained = (uncertainty.residual_norms[target] / uncertainty.total_norms[target]) ** 2
+        t = coef / stderr
+        f = (1 / unexplained - 1) * freedom / model_freedom
+    notes = []
+    if not uncertainty.has_intercept:
+        notes.append("Without an intercept, R² and F compare with predicting 0.")
+    if uncertainty.is_penalised:
+        t = np.full(len(t), np.nan)
+        f = np.nan
         notes.append("Under a penalty the intervals are Bayesian, and the t and F tests do not apply.")
     if np.isnan(freedom):
         notes.append("The fit has as many parameters as rows, so its errors cannot be estimated.")
     elif np.isnan(stderr).any():
         notes.append("A term without an error depends on other terms: the data does not determine it.")
     return RegressionSummary(
-        ["intercept"] * intercept + names,
-        coef,
-        stderr,
-        covariance[np.ix_(order, order)],
-        t,
-        2 * special.stdtr(freedom, -np.abs(t)),
-        coef[:, None] + known.quantile(level) * stderr[:, None] * [-1, 1],
-        level,
-        known.rows,
-        known.freedom,
-        float(known.deviations[target]),
-        float(1 - unexplained),
-        float(1 - unexplained * (known.rows - intercept) / freedom),
-        float(f),
-        float(special.fdtrc(model_freedom, freedom, f)),
-        notes,
+        names=["intercept", *names] if uncertainty.has_intercept else list(names),
+        coef=coef,
+        stderr=stderr,
+        covariance=covariance[np.ix_(order, order)],
+        t=t,
+        p=2 * special.stdtr(freedom, -np.abs(t)),
+        conf_int=coef[:, None] + uncertainty.quantile(level) * stderr[:, None] * [-1, 1],
+        level=level,
+        n_samples=uncertainty.rows,
+        df_resid=uncertainty.freedom,
+        residual_std=float(uncertainty.deviations[target]),
+        r2=float(1 - unexplained),
+        adjusted_r2=float(1 - unexplained * (uncertainty.rows - intercepts) / freedom),
+        f=float(f),
+        f_p=float(special.fdtrc(model_freedom, freedom, f)),
+        notes=notes,
     )
 
 

@@ -1,4 +1,4 @@
-"""Placing Gaussian basis functions."""
+"""Where Gaussian basis functions go, on a grid or by k-means, and how wide they are."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError
 from nearline.search import Index, make_metric
 
 # Centres need only be well spread, so Lloyd's algorithm stops after this many steps, or once the centres' squared
@@ -20,7 +20,7 @@ def grid(low: Array, high: Array, count: int) -> Array:
     varying = int((high > low).sum())
     side = next(n for n in itertools.count(1) if (n + 1) ** max(varying, 1) > count)
     if side == 1 and count > 1:
-        raise NearlineError(
+        raise ArgumentError(
             f'a grid in {varying} variables needs at least {2**varying:,} centres; use centers="kmeans"'
         )
     axes = [
@@ -31,7 +31,7 @@ def grid(low: Array, high: Array, count: int) -> Array:
 
 
 def lloyd(points: Array, weights: Array, centers: Array) -> Array:
-    """k-means from these centres: each moves to the weighted mean of the points nearest to it, again and again.
+    """The centres of k-means, from these first ones: each moves to the weighted mean of its points, again and again.
 
     scikit-learn's would set the thread limits of the whole process, and its sums depend on the number of threads.
     """

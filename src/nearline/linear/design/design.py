@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearline.linear.design.expansions import BLOCK, LANES, Expansion, Plain, Workspace
-from nearline.linear.regression.sparse.projection import sparse_projections
+from nearline.linear.design.expansions import BLOCK, LANES, Expansion, ExpansionBuffers, PlainColumns
+from nearline.linear.design.plane import Plane
+from nearline.linear.design.sparse_projection import sparse_projections
 from nearline.runtime.arrays import Array, check_finite, frozen
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import DataError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import fill, load, multiply_add, store
@@ -20,9 +21,13 @@ _CHUNK_VALUES = 1 << 18
 _BATCH_VALUES = 1 << 21
 # However many outputs there are, a chunk has enough rows to fill a few vectors.
 _LEAST_ROWS = 4 * LANES
+# Features that stay in a kernel's block take no memory, only time. So many of them count as one value of a chunk.
+_FEATURES_PER_VALUE = 8
+# Rows that are read in place take no memory either, so their chunks are this many times longer.
+_IN_PLACE_FACTOR = 4
 
 
-class TooFar(NearlineError):
+class TooFar(DataError):
     """The result for the row `args[0]` overflows. `args[1]`, if given, says where that row is."""
 
     def __str__(self) -> str:
@@ -31,27 +36,27 @@ class TooFar(NearlineError):
 
 
 class Design:
-    """`X` is dense in any type and layout, or CSR. It is never copied whole."""
+    """The rows `X` with the basis to expand them in. `X` is CSR, or dense in any type and layout, and never copied."""
 
-    def __init__(self, X: Any, expansion: Expansion | None = None, threads: int = 1) -> None:
-        self.X, self.threads = X, threads
-        self.expansion = Plain(X.shape[1]) if expansion is None else expansion
+    def __init__(
+        self, X: Array | sparse.csr_array, expansion: Expansion | None = None, threads: int = 1
+    ) -> None:
+        self.X: Any = X
+        self.threads = threads
+        self.expansion = PlainColumns(X.shape[1]) if expansion is None else expansion
         self.count: int = X.shape[0]
         self.width = self.expansion.width
 
-    def chunks(self, least: int = 0, expanded: bool = False) -> list[slice]:
+    def chunks(self, least: int = 0, *, expanded: bool = False) -> list[slice]:
         """Runs of rows that are small as given or, if so asked, once `expanded`; but not much below `least`."""
-        return pool.spans(self.count, max(self._chunk_rows(expanded), least))
+        return pool.spans(self.count, max(self._chunk_rows(expanded=expanded), least))
 
-    def _chunk_rows(self, expanded: bool) -> int:
-        size = _CHUNK_VALUES // max(self.width if expanded else self.width // 8, self.X.shape[1])
-        if (
-            not expanded
-            and isinstance(self.X, np.ndarray)
-            and self.X.dtype == np.float64
-            and self.X.flags.c_contiguous
-        ):
-            size *= 4  # no copy is made
+    def _chunk_rows(self, *, expanded: bool) -> int:
+        X = self.X
+        features = self.width if expanded else self.width // _FEATURES_PER_VALUE
+        size = _CHUNK_VALUES // max(features, X.shape[1])
+        if not expanded and isinstance(X, np.ndarray) and X.dtype == np.float64 and X.flags.c_contiguous:
+            size *= _IN_PLACE_FACTOR
         return max(size, 1)
 
     def rows(self, which: slice | Array) -> Array:
@@ -62,39 +67,34 @@ class Design:
         return frozen(self.X.take(which, axis=0) if by_take else self.X[which], np.float64)
 
     def features(self, which: slice | Array) -> Array:
-        """φ of some rows, (rows, width)."""
+        """The features φ of some rows, (rows, width)."""
         rows = self.rows(which)
-        if isinstance(self.expansion, Plain):
+        if isinstance(self.expansion, PlainColumns):
             return rows
         features = np.empty((len(rows), self.width))
-        _expand(self.expansion, rows, Workspace.of(self.expansion), features)
+        _expand(self.expansion, rows, ExpansionBuffers.of(self.expansion), features)
         return features
 
     def check_finite(self) -> None:
         """Refuse NaN and infinity in `X`, naming the cell."""
         check_finite(self.X, "X")
 
-    def project(self, origin: Array, weights: Array, levels: Array) -> Array:
-        """(φ − origin) · weights + levels, of shape (rows, outputs), for `weights` of shape (outputs, width).
-
-        Subtracting first keeps the digits that a large offset would cancel.
-        """
-        (result,) = self.projections(origin, weights, levels, [slice(0, self.count)])
+    def project(self, plane: Plane) -> Array:
+        """The plane's values at all rows, (rows, outputs)."""
+        (result,) = self.projections(plane, [slice(0, self.count)])
         return result
 
-    def projections(
-        self, origin: Array, weights: Array, levels: Array, batches: list[slice]
-    ) -> Iterator[Array]:
-        """As `project`, for one batch of rows at a time. Errors count rows from the start of `X`."""
-        is_plain = isinstance(self.expansion, Plain)
+    def projections(self, plane: Plane, batches: list[slice]) -> Iterator[Array]:
+        """The plane's values at one batch of rows at a time. Errors count rows from the start of `X`."""
+        is_plain = isinstance(self.expansion, PlainColumns)
         is_sparse = sparse.issparse(self.X)
         if is_sparse or not is_plain:
             self.check_finite()  # otherwise a bad cell shows in the result, at no cost
-        origin, weights, levels = (frozen(array, np.float64) for array in (origin, weights, levels))
+        plane = plane.for_kernels()
         if is_sparse and is_plain:
-            results = sparse_projections(self.X, origin, weights, levels, batches)
+            results = sparse_projections(self.X, plane, batches)
         else:
-            results = (self._project_batch(origin, weights, levels, batch) for batch in batches)
+            results = (self._project_batch(plane, batch) for batch in batches)
         for batch, result in zip(batches, results, strict=True):
             self.check_result(result, batch)
             yield result
@@ -105,16 +105,16 @@ class Design:
             self.check_finite()
             raise TooFar(batch.start + int(np.argmin(np.isfinite(result).all(axis=1))))
 
-    def _project_batch(self, origin: Array, weights: Array, levels: Array, batch: slice) -> Array:
-        result = np.empty((batch.stop - batch.start, len(weights)))
+    def _project_batch(self, plane: Plane, batch: slice) -> Array:
+        outputs = len(plane.weights)
+        result = np.empty((batch.stop - batch.start, outputs))
 
         def work(span: slice) -> None:
             rows = self.rows(slice(batch.start + span.start, batch.start + span.stop))
-            _project(
-                self.expansion, rows, origin, weights, levels, Workspace.of(self.expansion, 1), result[span]
-            )
+            buffers = ExpansionBuffers.of(self.expansion, extra=1)
+            _project(self.expansion, rows, plane.origin, plane.weights, plane.levels, buffers, result[span])
 
-        size = min(self._chunk_rows(expanded=False), max(_LEAST_ROWS, _CHUNK_VALUES // max(len(weights), 1)))
+        size = min(self._chunk_rows(expanded=False), max(_LEAST_ROWS, _CHUNK_VALUES // max(outputs, 1)))
         pool.run(work, pool.spans(len(result), size), self.threads)
         return result
 
@@ -125,13 +125,13 @@ def batches_of_rows(count: int, outputs: int) -> list[slice]:
 
 
 @kernel
-def _expand(expansion: Expansion, rows: Array, space: Workspace, features: Array) -> None:
+def _expand(expansion: Expansion, rows: Array, buffers: ExpansionBuffers, features: Array) -> None:
     for first in range(0, len(rows), BLOCK):
         part = rows[first : first + BLOCK]
-        expansion.fill(part, space.block, space.scratch)
+        expansion.fill(part, buffers.block, buffers.scratch)
         for i in range(len(part)):
             for j in range(expansion.width):
-                features[first + i, j] = space.block[j, i]
+                features[first + i, j] = buffers.block[j, i]
 
 
 @kernel
@@ -141,19 +141,20 @@ def _project(
     origin: Array,
     weights: Array,
     levels: Array,
-    space: Workspace,
+    buffers: ExpansionBuffers,
     result: Array,
 ) -> None:
+    """Write a plane's values at the rows. They are gathered in the block's one extra feature."""
     for first in range(0, len(rows), BLOCK):
         part = rows[first : first + BLOCK]
-        expansion.fill(part, space.block, space.scratch)
+        expansion.fill(part, buffers.block, buffers.scratch)
         for output in range(len(weights)):
             for i in range(0, len(part), LANES):
                 total = fill(0.0, LANES, 1)
                 for j in range(expansion.width):
                     total = multiply_add(
-                        load(space.block, j * BLOCK + i, LANES) - origin[j], weights[output, j], total
+                        load(buffers.block, j * BLOCK + i, LANES) - origin[j], weights[output, j], total
                     )
-                store(space.block, expansion.width * BLOCK + i, total + levels[output])
+                store(buffers.block, expansion.width * BLOCK + i, total + levels[output])
             for i in range(len(part)):
-                result[first + i, output] = space.block[expansion.width, i]
+                result[first + i, output] = buffers.block[expansion.width, i]

@@ -11,7 +11,7 @@ Places beyond the last row hold finite leftovers, which callers give a weight of
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -23,21 +23,24 @@ from nearline.runtime.simd import Vector, fill, load, load_tile, multiply_add, s
 # An odd number of cache lines, so that the features do not compete for the same places in the cache.
 BLOCK = 264
 LANES = 8
+_TILE = 4  # the side of the squares that are transposed in registers
+
+# The entries of a step of `Polynomials`, and of a line of its recipe.
+SHIFT, DAMPING, GAIN = range(3)
+_PARENT, _VARIABLE, _DEGREE = range(3)
+NO_PARENT = -1
 
 
 @inline
 def transpose_into(rows: Array, block: Array, first: int) -> None:
     """Copy the columns of `rows` to the block, from feature `first` on, and zero the unused places."""
     count, columns = rows.shape
-    tiled_rows, tiled_columns = count - count % 4, columns - columns % 4
-    for i in range(0, tiled_rows, 4):
-        for j in range(0, tiled_columns, 4):
-            store_tile(
-                block,
-                (first + j) * BLOCK + i,
-                BLOCK,
-                transposed(load_tile(rows, i * columns + j, columns, 4, 4)),
-            )
+    tiled_rows = count - count % _TILE
+    tiled_columns = columns - columns % _TILE
+    for i in range(0, tiled_rows, _TILE):
+        for j in range(0, tiled_columns, _TILE):
+            tile = load_tile(rows, i * columns + j, columns, _TILE, _TILE)
+            store_tile(block, (first + j) * BLOCK + i, BLOCK, transposed(tile))
     for j in range(columns):
         for i in range(tiled_rows if j < tiled_columns else 0, count):
             block[first + j, i] = rows[i, j]
@@ -46,8 +49,8 @@ def transpose_into(rows: Array, block: Array, first: int) -> None:
 
 
 @methods
-class Plain(NamedTuple):
-    """The columns themselves."""
+class PlainColumns(NamedTuple):
+    """The basis whose features are the columns themselves."""
 
     width: int
     scratch_rows: int = 0
@@ -102,28 +105,31 @@ class Polynomials(NamedTuple):
     width: int
     scratch_rows: int  # every x, then p_1 … p_degree of each, then their low parts
     scales: Array  # (variables,)
-    steps: Array  # (variables, degree, shift and damping and gain)
-    recipe: Array  # (width, 3): the earlier feature to multiply or −1, a variable, and its degree
+    steps: Array  # (variables, degree, 3): SHIFT, DAMPING and GAIN
+    recipe: Array  # (width, 3): the earlier feature to multiply or NO_PARENT, a variable, and its degree
 
     def fill(self, rows: Array, block: Array, scratch: Array) -> None:
         variables, degree = self.steps.shape[:2]
         _load_variables(self, rows, scratch)
         for j in range(variables):
             for i in range(0, BLOCK, LANES):
-                x, before, now = load(scratch, j * BLOCK + i, LANES), fill(0.0, LANES, 1), fill(1.0, LANES, 1)
+                x = load(scratch, j * BLOCK + i, LANES)
+                before = fill(0.0, LANES, 1)
+                now = fill(1.0, LANES, 1)
                 for k in range(degree):
-                    shift, damping, gain = self.steps[j, k, 0], self.steps[j, k, 1], self.steps[j, k, 2]
-                    before, now = now, ((x - shift) * self.scales[j] * now - before * damping) * gain
+                    shift, damping, gain = _step(self, j, k)
+                    following = ((x - shift) * self.scales[j] * now - before * damping) * gain
+                    before = now
+                    now = following
                     store(scratch, _place(self, j, k + 1) + i, now)
         for term in range(self.width):
-            parent, factor = self.recipe[term, 0], _place(self, self.recipe[term, 1], self.recipe[term, 2])
+            parent = self.recipe[term, _PARENT]
+            factor = _place(self, self.recipe[term, _VARIABLE], self.recipe[term, _DEGREE])
             for i in range(0, BLOCK, LANES):
                 value = load(scratch, factor + i, LANES)
-                store(
-                    block,
-                    term * BLOCK + i,
-                    value * load(block, parent * BLOCK + i, LANES) if parent >= 0 else value,
-                )
+                if parent >= 0:
+                    value = value * load(block, parent * BLOCK + i, LANES)
+                store(block, term * BLOCK + i, value)
 
     def fill_exactly(self, rows: Array, block: Array, low: Array, scratch: Array) -> None:
         variables, degree = self.steps.shape[:2]
@@ -131,24 +137,28 @@ class Polynomials(NamedTuple):
         _load_variables(self, rows, scratch)
         for j in range(variables):
             for i in range(0, BLOCK, LANES):
-                x, now = load(scratch, j * BLOCK + i, LANES), fill(1.0, LANES, 1)
+                x = load(scratch, j * BLOCK + i, LANES)
+                now = fill(1.0, LANES, 1)
                 now_low = before = before_low = fill(0.0, LANES, 1)
                 for k in range(degree):
-                    shift, damping, gain = self.steps[j, k, 0], self.steps[j, k, 1], self.steps[j, k, 2]
+                    shift, damping, gain = _step(self, j, k)
                     moved, moved_low = two_sum(x, -shift)
                     rising, rising_low = times(
                         moved * self.scales[j], moved_low * self.scales[j], now, now_low
                     )
                     falling, falling_low = times(before, before_low, -damping, 0.0)
                     total, error = two_sum(rising, falling)
-                    before, before_low = now, now_low
+                    before = now
+                    before_low = now_low
                     now, now_low = two_sum(total * gain, (error + rising_low + falling_low) * gain)
                     store(scratch, _place(self, j, k + 1) + i, now)
                     store(scratch, _place(self, j, k + 1) + lows + i, now_low)
         for term in range(self.width):
-            parent, factor = self.recipe[term, 0], _place(self, self.recipe[term, 1], self.recipe[term, 2])
+            parent = self.recipe[term, _PARENT]
+            factor = _place(self, self.recipe[term, _VARIABLE], self.recipe[term, _DEGREE])
             for i in range(0, BLOCK, LANES):
-                value, value_low = load(scratch, factor + i, LANES), load(scratch, factor + lows + i, LANES)
+                value = load(scratch, factor + i, LANES)
+                value_low = load(scratch, factor + lows + i, LANES)
                 if parent >= 0:
                     at = parent * BLOCK + i
                     value, value_low = times(value, value_low, load(block, at, LANES), load(low, at, LANES))
@@ -160,7 +170,15 @@ class Polynomials(NamedTuple):
 
 
 @inline
+def _step(polynomials: Polynomials, variable: int, k: int) -> tuple[float, float, float]:
+    """The shift, damping and gain that lead from p_k of a variable to p_(k+1)."""
+    steps = polynomials.steps
+    return steps[variable, k, SHIFT], steps[variable, k, DAMPING], steps[variable, k, GAIN]
+
+
+@inline
 def _place(polynomials: Polynomials, variable: int, degree: int) -> int:
+    """Where in the scratch memory the values of one variable's p_degree begin."""
     return (len(polynomials.scales) + variable * polynomials.steps.shape[1] + degree - 1) * BLOCK
 
 
@@ -169,13 +187,13 @@ def _load_variables(polynomials: Polynomials, rows: Array, scratch: Array) -> No
     transpose_into(rows, scratch, 0)
     for j in range(rows.shape[1]):
         for i in range(len(rows), BLOCK):  # a zero far from the data could overflow
-            scratch[j, i] = polynomials.steps[j, 0, 0]
+            scratch[j, i] = polynomials.steps[j, 0, SHIFT]
 
 
-Expansion: TypeAlias = Plain | Gaussians | Polynomials
+Expansion: TypeAlias = PlainColumns | Gaussians | Polynomials
 
 
-class Workspace(NamedTuple):
+class ExpansionBuffers(NamedTuple):
     """The memory in which a kernel expands rows."""
 
     block: Array
@@ -183,12 +201,11 @@ class Workspace(NamedTuple):
     scratch: Array
 
     @classmethod
-    def of(cls, expansion: Expansion, extra: int = 0) -> "Workspace":
-        """With room for `extra` more features after those of the expansion."""
+    def of(cls, expansion: Expansion, extra: int = 0) -> Self:
+        """New buffers for an expansion, with room in the block for `extra` more features after its own."""
         lows = expansion.width if isinstance(expansion, Polynomials) else 0
         return cls(
-            *(
-                aligned((rows, BLOCK), np.float64)
-                for rows in (expansion.width + extra, lows, expansion.scratch_rows)
-            )
+            block=aligned((expansion.width + extra, BLOCK), np.float64),
+            low=aligned((lows, BLOCK), np.float64),
+            scratch=aligned((expansion.scratch_rows, BLOCK), np.float64),
         )

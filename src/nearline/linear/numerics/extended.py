@@ -1,4 +1,9 @@
-"""Twice the precision of float64, as unevaluated sums high + low. `longdouble` is plain double on some platforms."""
+"""Arithmetic beyond float64: twice its precision, exact fractions, and lengths that do not overflow.
+
+An *extended* number is an unevaluated sum high + low of two floats. The rounding error of a sum or a product of floats
+is itself a float, and can be computed, so it is carried along in `low`. NumPy's `longdouble` would not do: on some
+platforms it is plain float64.
+"""
 
 import math
 from fractions import Fraction
@@ -9,6 +14,7 @@ from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.simd import Vector, fused_multiply_add
 
+ROUNDOFF = 2.0**-53  # the largest relative error of one rounding
 # Up to this size, NumPy's calls take longer than their arithmetic, and its pairwise sums gain nothing.
 _FEW_VALUES = 1024
 
@@ -56,7 +62,7 @@ def exact(values: Array) -> Array:
 
 
 def rounded(fractions: Array) -> Array:
-    """The nearest floats."""
+    """The floats nearest to an array of fractions."""
     return np.asarray(np.frompyfunc(_nearest_float, 1, 1)(fractions), np.float64)
 
 
@@ -78,13 +84,23 @@ def exact_dot(a: Array, b: Array) -> Fraction:
     return Fraction(total, common)
 
 
+def power_of_two_below(magnitudes: Array | float) -> Array:
+    """For each magnitude, the largest power of two that is no greater, or ½ for 0. Dividing by it is exact."""
+    return np.ldexp(0.5, np.frexp(magnitudes)[1])
+
+
+def norm(vector: Array) -> np.float64:
+    """The length of a vector, without overflow or underflow."""
+    return norms(vector[:, None])[0]
+
+
 def norms(matrix: Array) -> Array:
     """The length of each column, without overflow or underflow."""
     if matrix.ndim == 2 and matrix.size <= _FEW_VALUES:
         lengths = np.empty(matrix.shape[1])
         _norms(frozen(matrix, np.float64), lengths)
         return lengths
-    units = np.ldexp(0.5, np.frexp(np.abs(matrix).max(axis=0, initial=0))[1])
+    units = power_of_two_below(np.abs(matrix).max(axis=0, initial=0))
     return np.linalg.norm(matrix / units, axis=0) * units
 
 

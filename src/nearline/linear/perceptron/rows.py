@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, rounded_up
+from nearline.runtime.arrays import LINE_BYTES, Array, rounded_up
 from nearline.runtime.kernels.compile import inline, kernel, methods
 from nearline.runtime.simd import (
     Vector,
@@ -26,20 +26,27 @@ from nearline.runtime.simd import (
 )
 
 LANES = 16
-_MOST_FETCHED = 256
+_MOST_FETCHED = 256  # values of a row; beyond that the processor follows on by itself
+_DOUBLES_PER_LINE = LINE_BYTES // 8
+_FLOATS_PER_LINE = LINE_BYTES // 4
+# The kinds of kernel function.
 LINEAR, POLYNOMIAL, GAUSSIAN = range(3)
 
 
 def padded(length: int) -> int:
+    """The length rounded up to whole vectors."""
     return rounded_up(length, LANES)
 
 
 @methods
 class DenseRows(NamedTuple):
+    """Rows of float32 or float64 in C order. The weights are `padded` with zeros."""
+
     values: Array
 
     def score(self, i: int, w: Array) -> float:
-        first, total = i * self.values.shape[1], fill(0.0, LANES, 1)
+        first = i * self.values.shape[1]
+        total = fill(0.0, LANES, 1)
         # The last vector runs on into the next row, where the weights are 0. Only the array's end needs a mask.
         if first + len(w) <= self.values.size:
             for j in range(0, len(w), LANES):
@@ -54,11 +61,8 @@ class DenseRows(NamedTuple):
     def move(self, i: int, step: float, w: Array) -> None:
         columns = self.values.shape[1]
         for j in range(0, columns - LANES + 1, LANES):
-            store(
-                w,
-                j,
-                load(w, j, LANES) + to_float(load(self.values, i * columns + j, LANES), np.float64) * step,
-            )
+            values = to_float(load(self.values, i * columns + j, LANES), np.float64)
+            store(w, j, load(w, j, LANES) + values * step)
         if columns % LANES:
             j = len(w) - LANES
             store(w, j, load(w, j, LANES) + _masked(self.values, i, j) * step)
@@ -70,20 +74,24 @@ class DenseRows(NamedTuple):
         return entry if self.values[i, entry] else -1
 
     def fetch(self, i: int) -> None:
-        columns, at = self.values.shape[1], 0
-        while at < min(columns, _MOST_FETCHED):  # beyond that the processor follows on by itself
+        columns = self.values.shape[1]
+        at = 0
+        while at < min(columns, _MOST_FETCHED):
             prefetch(self.values, i * columns + at)
-            at += 8 if self.values.itemsize == 8 else 16
+            at += _DOUBLES_PER_LINE if self.values.itemsize == 8 else _FLOATS_PER_LINE
 
 
 @inline
 def _masked(values: Array, i: int, j: int) -> Vector:
+    """A vector of row i from column j on, with zeros beyond the row's end."""
     columns = values.shape[1]
     return to_float(load_first(values, i * columns + j, min(LANES, columns - j), LANES), np.float64)
 
 
 @methods
 class SparseRows(NamedTuple):
+    """The rows of a CSR array."""
+
     starts: Array
     columns: Array
     values: Array
@@ -111,8 +119,8 @@ class SparseRows(NamedTuple):
         prefetch(self.columns, self.starts[i])
 
 
-class Kernel(NamedTuple):
-    """x·z, (gamma x·z + coef0)^degree, or exp(−gamma ‖x − z‖²)."""
+class KernelFunction(NamedTuple):
+    """The function K(x, z): x·z, (gamma x·z + coef0)^degree, or exp(−gamma ‖x − z‖²)."""
 
     kind: int
     gamma: float
@@ -121,24 +129,24 @@ class Kernel(NamedTuple):
 
 
 def by_column(rows: Array) -> Array:
-    """Rows as (columns, rows), padded with zeros to whole vectors."""
+    """The rows as (columns, rows), padded with zeros to whole vectors."""
     columns = np.zeros((rows.shape[1], padded(len(rows))))
     columns[:, : len(rows)] = rows.T
     return columns
 
 
 @inline
-def _kernel_row(function: Kernel, columns: Array, point: Array, values: Array) -> None:
+def _kernel_row(function: KernelFunction, columns: Array, point: Array, values: Array) -> None:
+    """Write K(x, point) for each of the rows x, which are given `by_column`."""
     for first in range(0, len(values), LANES):
         total = fill(0.0, LANES, 1)
         for j in range(len(point)):
             others = load(columns, j * len(values) + first, LANES)
-            gap = others - point[j]
-            total = (
-                multiply_add(gap, gap, total)
-                if function.kind == GAUSSIAN
-                else multiply_add(others, point[j], total)
-            )
+            if function.kind == GAUSSIAN:
+                gap = others - point[j]
+                total = multiply_add(gap, gap, total)
+            else:
+                total = multiply_add(others, point[j], total)
         if function.kind == POLYNOMIAL:
             total = base = total * function.gamma + function.coef0
             for _ in range(function.degree - 1):
@@ -151,9 +159,12 @@ def _kernel_row(function: Kernel, columns: Array, point: Array, values: Array) -
 
 @methods
 class DualRows(NamedTuple):
-    """`w` holds the score of every row and then its coefficient, so an update costs one row of the kernel matrix."""
+    """Rows seen through a kernel function.
 
-    function: Kernel
+    `w` holds the score of every row and then its coefficient, so an update costs one row of the kernel matrix.
+    """
+
+    function: KernelFunction
     columns: Array
     values: Array  # scratch, one for each row
 
@@ -178,13 +189,13 @@ class DualRows(NamedTuple):
 
 @kernel
 def dual_scores(
-    function: Kernel, support: Array, coefficients: Array, points: Array, values: Array, scores: Array
+    function: KernelFunction, support: Array, coefficients: Array, points: Array, values: Array, scores: Array
 ) -> None:
-    """Σ_i coefficients[c, i] K(x_i, point), for support vectors and coefficients both given `by_column`."""
+    """Write Σ_i coefficients[c, i] K(x_i, point), for support vectors and coefficients both given `by_column`."""
     for i in range(len(points)):
         _kernel_row(function, support, points[i], values)
         for learner in range(len(coefficients)):
             scores[i, learner] = DenseRows(coefficients).score(learner, values)
 
 
-Rows: TypeAlias = DenseRows | SparseRows | DualRows
+PerceptronRows: TypeAlias = DenseRows | SparseRows | DualRows

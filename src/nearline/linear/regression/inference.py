@@ -4,16 +4,19 @@ Weights are precisions: a row of weight ω has variance σ²/ω, and counts once
 penalty the covariance is σ²(XᵀWX + αI)⁻¹, that of the posterior for the normal prior the penalty stands for.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from nearline.linear.design.design import Design
 from nearline.linear.numerics.extended import norms
-from nearline.linear.regression.least_squares import Fit, Solver
+from nearline.linear.regression.least_squares import LeastSquaresFit, Solver
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_array
+
+# Degrees of freedom up to this, or a sum that has cancelled to this share of its terms, are rounding and count as 0.
+_NEGLIGIBLE = 1e-9
 
 
 class Uncertainty(NamedTuple):
@@ -23,44 +26,68 @@ class Uncertainty(NamedTuple):
     mean_weight: float
     parameters: float
     mean_variance: float  # of the fit at the mean of the rows, over σ²; 0 without an intercept
-    penalised: bool
+    is_penalised: bool
     residual_norms: Array
     total_norms: Array
     unit_errors: Array  # (width + 1,): the standard errors over σ; NaN where the data does not determine one
-    spread: Array
+    covariance_root: Array  # R, (width, rank): the covariance of the plane's weights is σ² R·Rᵀ
 
     @classmethod
-    def of(cls, solver: Solver, fit: Fit, penalised: bool) -> Self:
-        mean_variance = solver.intercept / float(solver.summary.weights[0])
-        errors = norms(_user_spread(fit.spread, fit.plane.origin, mean_variance, solver.to_user).T)
-        if not penalised and solver.columns.involved.any():
-            errors[undetermined(solver, _at_zero(fit.plane.origin, solver.to_user))] = np.nan
-        summary = solver.summary
+    def of(cls, solver: Solver, fit: LeastSquaresFit, *, is_penalised: bool) -> Self:
+        """The uncertainty of a fit that the solver has made."""
+        total_weight = float(solver.summary.weights[0])
+        mean_variance = 1 / total_weight if solver.intercept else 0.0
+        origin = fit.plane.origin
+        errors = norms(_root_for_user(fit.covariance_root, origin, mean_variance, solver.to_user).T)
+        if not is_penalised and solver.columns.involved.any():
+            errors[:-1][undetermined_coefficients(solver)] = np.nan
+            if _is_intercept_undetermined(solver, origin):
+                errors[-1] = np.nan
         return cls(
-            summary.rows,
-            float(summary.weights[0]) / summary.rows,
-            fit.parameters,
-            mean_variance,
-            penalised,
-            fit.residual_norms,
-            solver.total_norms,
-            errors,
-            fit.spread,
+            rows=solver.summary.rows,
+            mean_weight=total_weight / solver.summary.rows,
+            parameters=fit.parameters,
+            mean_variance=mean_variance,
+            is_penalised=is_penalised,
+            residual_norms=fit.residual_norms,
+            total_norms=solver.total_norms,
+            unit_errors=errors,
+            covariance_root=fit.covariance_root,
         )
 
+    def stored(self) -> Fields:
+        """The uncertainty as a model file holds it."""
+        return {
+            "rows": self.rows,
+            "mean_weight": self.mean_weight,
+            "parameters": self.parameters,
+            "mean_variance": self.mean_variance,
+            "penalised": self.is_penalised,
+            "residual_norms": self.residual_norms,
+            "total_norms": self.total_norms,
+            "unit_errors": self.unit_errors,
+            "spread": self.covariance_root,
+        }
+
     @classmethod
-    def restored(cls, state: Fields, width: int, targets: int) -> Self:
+    def restored(cls, state: Fields, *, width: int, targets: int) -> Self:
+        """The uncertainty that a model file holds, which must have these sizes."""
         return cls(
-            int(state["rows"]),
-            float(state["mean_weight"]),
-            float(state["parameters"]),
-            float(state["mean_variance"]),
-            bool(state["penalised"]),
-            saved_array(state, "residual_norms", (targets,)),
-            saved_array(state, "total_norms", (targets,)),
-            saved_array(state, "unit_errors", (width + 1,)),
-            saved_array(state, "spread", (width, None)),
+            rows=int(state["rows"]),
+            mean_weight=float(state["mean_weight"]),
+            parameters=float(state["parameters"]),
+            mean_variance=float(state["mean_variance"]),
+            is_penalised=bool(state["penalised"]),
+            residual_norms=saved_array(state, "residual_norms", (targets,)),
+            total_norms=saved_array(state, "total_norms", (targets,)),
+            unit_errors=saved_array(state, "unit_errors", (width + 1,)),
+            covariance_root=saved_array(state, "spread", (width, None)),
         )
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the fit has an intercept."""
+        return self.mean_variance > 0
 
     @property
     def freedom(self) -> float:
@@ -68,52 +95,69 @@ class Uncertainty(NamedTuple):
         return self.rows - self.parameters
 
     @property
-    def deviations(self) -> Array:
-        """σ for each target. NaN where the fit has no rows to spare."""
-        return self.residual_norms / (np.sqrt(self.freedom) if self.freedom > 1e-9 else np.nan)
+    def usable_freedom(self) -> float:
+        """The residual degrees of freedom, or NaN if the fit has no rows to spare."""
+        return self.freedom if self.freedom > _NEGLIGIBLE else np.nan
 
-    def covariance(self, origin: Array, to_user: Any, target: int) -> Array:
-        """Of the user's [coefficients, intercept], with NaN for those that the data does not determine."""
-        root = self.deviations[target] * _user_spread(self.spread, origin, self.mean_variance, to_user)
+    @property
+    def deviations(self) -> Array:
+        """The estimate of σ for each target. It is NaN if the fit has no rows to spare."""
+        return self.residual_norms / np.sqrt(self.usable_freedom)
+
+    def covariance(self, origin: Array, to_user: sparse.csr_array | None, target: int) -> Array:
+        """The covariance of the user's [coefficients, intercept], with NaN where the data does not determine one."""
+        root = self.deviations[target] * _root_for_user(
+            self.covariance_root, origin, self.mean_variance, to_user
+        )
         root[np.isnan(self.unit_errors)] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
             return root @ root.T
 
     def quantile(self, level: float) -> float:
-        """Student's t for a two-sided interval."""
+        """The quantile of Student's t for a two-sided interval."""
         return -float(special.stdtrit(self.freedom, (1 - level) / 2))
 
     def half_widths(self, design: Design, origin: Array, level: float, noise: Array | float) -> Array:
-        """Of the intervals, (rows, targets). `noise` is each row's own variance over σ², or 0 for the mean."""
+        """Half the width of each row's interval, (rows, targets).
+
+        `noise` is each row's own variance over σ², or 0 for an interval of the mean.
+        """
         variances = np.empty(design.count)
         for span in design.chunks(expanded=True):
-            variances[span] = (((design.features(span) - origin) @ self.spread) ** 2).sum(axis=1)
+            variances[span] = (((design.features(span) - origin) @ self.covariance_root) ** 2).sum(axis=1)
         return (
             self.quantile(level) * np.sqrt(variances + self.mean_variance + noise)[:, None] * self.deviations
         )
 
 
-def _at_zero(origin: Array, to_user: Any) -> Array:
-    """What each of the plane's weights adds to the user's intercept."""
+def _intercept_shares(origin: Array, to_user: sparse.csr_array | None) -> Array:
+    """What a unit of each of the plane's weights adds to the user's intercept."""
     return -origin if to_user is None else to_user[[-1]].toarray()[0] - origin
 
 
-def _user_spread(spread: Array, origin: Array, mean_variance: float, to_user: Any) -> Array:
-    """R, where σ²RRᵀ is the covariance of the user's [coefficients, intercept]."""
-    root = np.zeros((len(spread) + 1, spread.shape[1] + 1))
-    root[:-1, :-1] = spread if to_user is None else to_user[:-1] @ spread
-    root[-1] = np.append(_at_zero(origin, to_user) @ spread, np.sqrt(mean_variance))
+def _root_for_user(
+    covariance_root: Array, origin: Array, mean_variance: float, to_user: sparse.csr_array | None
+) -> Array:
+    """The matrix R for which σ² R·Rᵀ is the covariance of the user's [coefficients, intercept]."""
+    width, rank = covariance_root.shape
+    root = np.zeros((width + 1, rank + 1))
+    root[:-1, :-1] = covariance_root if to_user is None else to_user[:-1] @ covariance_root
+    root[-1] = np.append(_intercept_shares(origin, to_user) @ covariance_root, np.sqrt(mean_variance))
     return root
 
 
-def undetermined(solver: Solver, at_zero: Array | None = None) -> Array:
-    """A mask of the user's [coefficients, intercept] that can change without changing the fit."""
+def undetermined_coefficients(solver: Solver) -> Array:
+    """A mask of the user's coefficients that can change without changing the fit."""
+    if solver.to_user is None:
+        return solver.columns.involved
+    # A feature's coefficient is shared out among all its lower powers.
+    return abs(solver.to_user[:-1]) @ solver.columns.involved > 0
+
+
+def _is_intercept_undetermined(solver: Solver, origin: Array) -> bool:
+    """Whether the user's intercept can change without changing the fit."""
     columns = solver.columns
-    mask = np.append(columns.involved, False)
-    if solver.to_user is not None:  # a feature's coefficient is shared out among all its lower powers
-        mask[:-1] = abs(solver.to_user[:-1]) @ columns.involved > 0
-    if at_zero is not None:
-        drift = at_zero[columns.others] - at_zero[columns.basis] @ columns.ties
-        sizes = np.abs(at_zero[columns.others]) + np.abs(at_zero[columns.basis]) @ np.abs(columns.ties)
-        mask[-1] = (np.abs(drift) > 1e-9 * sizes).any()
-    return mask
+    shares = _intercept_shares(origin, solver.to_user)
+    drift = shares[columns.dropped] - shares[columns.kept] @ columns.combinations
+    sizes = np.abs(shares[columns.dropped]) + np.abs(shares[columns.kept]) @ np.abs(columns.combinations)
+    return bool((np.abs(drift) > _NEGLIGIBLE * sizes).any())

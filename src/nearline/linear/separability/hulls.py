@@ -13,29 +13,43 @@ import numpy as np
 from scipy import optimize, sparse
 
 from nearline.linear.numerics.extended import exact, rounded
+from nearline.linear.separability.centered_rows import units_of
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import run_interruptibly
 
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-9  # of HiGHS, and the distance below which the hulls seem to meet
+_LARGEST_ENTRY = 1e300  # of a normal, which must stay finite
+
+# The columns of the exact method's table.
+_SOLUTION = 0
+_INVERSE = slice(1, -1)
+_NUDGE = -1
+_LARGEST_NUDGE = 1 << 30  # so large that two ratios hardly ever tie
+
+# Rough costs of Python's integers, in products of two machine words.
+_CONVERSION_COST = 1000  # of a cell, from a float
+_ENTRY_COST = 100  # of an entry of the table in a pivot, however short it is
+_PRODUCTS_PER_ENTRY = 3  # two multiplications and a division
+_WORD_BITS = 30
+_PRICING_COST = 50  # of an entry of the program, however short the prices are
+_PRICING_BITS = 10  # of a price, that cost one more
 
 
-class Gap(NamedTuple):
+class HullGap(NamedTuple):
+    """The solution of the linear program."""
+
     weights: Array  # for each row
     normal: Array | None  # None where the hulls meet
 
 
-class TooHard(Exception):
+class NoProof(Exception):
     """Neither verdict can be proved. The message says why."""
 
 
-def units_of(centered: Array) -> Array:
-    """A power of two for each column, near its largest magnitude."""
-    return np.ldexp(1.0, np.frexp(np.abs(centered).max(axis=0))[1].clip(-1000, 1000))
-
-
-def estimated_gap(centered: Array, is_positive: Array) -> Gap:
-    """In floating point, by HiGHS. Nothing that it says is taken as proof."""
-    (count, width), units = centered.shape, units_of(centered)
+def estimated_gap(centered: Array, is_positive: Array) -> HullGap:
+    """Solve the program in floating point, by HiGHS. Nothing that it says is taken as proof."""
+    count, width = centered.shape
+    units = units_of(centered)
     signs = np.where(is_positive, 1.0, -1.0)
     slack = sparse.eye_array(width + 2, width)
     points = sparse.csc_array(np.vstack([(centered / units).T * signs, is_positive, ~is_positive]))
@@ -53,107 +67,102 @@ def estimated_gap(centered: Array, is_positive: Array) -> Gap:
     )
     result = run_interruptibly(solve)
     if not result.success:
-        return Gap(np.ones(count), None)
-    return Gap(result.x[:count], -result.eqlin.marginals[:width] / units if result.fun > _TOLERANCE else None)
+        return HullGap(np.ones(count), None)
+    normal = -result.eqlin.marginals[:width] / units if result.fun > _TOLERANCE else None
+    return HullGap(result.x[:count], normal)
 
 
 class ExactSimplex:
-    """The same program in integers, so that a distance of 0 is a proof.
+    """The simplex method for the same program, in integers, so that a distance of 0 is a proof.
 
-    It keeps det·B⁻¹ for the basis B, whose entries stay integers from pivot to pivot (Edmonds, 1967).
+    Its table is det·[solution | B⁻¹ | nudge] for the basis B, whose entries stay integers from pivot to pivot
+    (Edmonds, 1967). The nudge is a random change to the solution, infinitely small, that breaks ties so that the method
+    does not cycle.
     """
 
     def __init__(self, budget: float) -> None:
         self._budget = budget  # in products of two machine words, over all calls
 
-    def gap(self, rows: Array, is_positive: Array) -> Gap:
+    def gap(self, rows: Array, is_positive: Array) -> HullGap:
+        """Solve the program for these rows. It raises `NoProof` once the budget is spent."""
         varying = np.flatnonzero((rows != rows[0]).any(axis=0))
-        count, width = len(rows), len(varying)
-        self._spend(1000 * count * width + 100 * width**3)
+        count = len(rows)
+        width = len(varying)
+        self._spend(_CONVERSION_COST * count * width + _ENTRY_COST * width**3)
         points, denominators = _as_integers(rows[:, varying])
         lengths = [int(top).bit_length() for top in np.abs(points).max(axis=0)]
         slack = np.eye(width + 2, width, dtype=int)
         classes = np.array([is_positive, ~is_positive], int)
         columns = np.hstack([np.vstack([points.T * (2 * classes[0] - 1), classes]), slack, -slack])
-        costs = np.array([0] * count + [1 << (max(lengths) - length) for length in lengths] * 2, object)
-        self._start(columns, count, int(np.argmax(is_positive)), int(np.argmin(is_positive)))
+        slack_costs = [
+            1 << (max(lengths) - length) for length in lengths
+        ]  # each column in units of its range
+        costs = np.array([0] * count + slack_costs + slack_costs, object)
+        self._start(
+            columns, count, positive=int(np.argmax(is_positive)), negative=int(np.argmin(is_positive))
+        )
         while True:
-            distance, *prices = costs[self._basis] @ self._table[:, :-1]
+            distance, *prices = costs[self._basis] @ self._table[:, :_NUDGE]
             if distance == 0:
                 break
             reduced = costs * self._det - np.array(prices, object) @ columns
-            self._spend(columns.size * (50 + self._det.bit_length() // 10))
+            self._spend(columns.size * (_PRICING_COST + self._det.bit_length() // _PRICING_BITS))
             if reduced.min() >= 0:
                 break
             self._enter(columns, int(np.argmin(reduced)))
-        weights, normal = np.zeros(columns.shape[1]), np.zeros(rows.shape[1])
-        weights[self._basis] = rounded(self._table[:, 0] * Fraction(1, self._det))
+        weights = np.zeros(columns.shape[1])
+        weights[self._basis] = rounded(self._table[:, _SOLUTION] * Fraction(1, self._det))
         if distance == 0:
-            return Gap(weights[:count], None)
+            return HullGap(weights[:count], None)
         unit = Fraction(1, self._det << max(lengths))
-        normal[varying] = rounded(-np.array(prices[:width], object) * denominators * unit).clip(-1e300, 1e300)
-        return Gap(weights[:count], normal)
+        normal = np.zeros(rows.shape[1])
+        normal[varying] = rounded(-np.array(prices[:width], object) * denominators * unit)
+        return HullGap(weights[:count], normal.clip(-_LARGEST_ENTRY, _LARGEST_ENTRY))
 
     def _start(self, columns: Array, count: int, positive: int, negative: int) -> None:
-        """One row of each class, and slacks for their difference.
-
-        The table is [solution | inverse | nudge]. The nudge is a random change to the solution, infinitely small,
-        that breaks ties so that the method does not cycle.
-        """
+        """Begin with a basis of one row of each class, and slacks for their difference."""
         width = len(columns) - 2
-        self._table, self._det = np.zeros((width + 2, width + 4), int).astype(object), 1
-        self._table[width:, 0], self._table[:, 1:-1] = 1, np.eye(width + 2, dtype=int)
+        self._det = 1
+        self._table = np.zeros((width + 2, width + 4), int).astype(object)
+        self._table[width:, _SOLUTION] = 1
+        self._table[:, _INVERSE] = np.eye(width + 2, dtype=int)
         self._basis = np.array([*range(count, count + width), positive, negative])
         for place in (width, width + 1):
-            self._pivot(self._table[:, 1:-1] @ columns[:, self._basis[place]], place)
-        below = self._table[:, 0] < 0
-        self._table[below] *= -1
-        self._basis[below] += width
-        self._table[:, -1] = np.random.default_rng(0).integers(1, 1 << 30, width + 2).tolist()
+            self._pivot(self._table[:, _INVERSE] @ columns[:, self._basis[place]], place)
+        is_negative = self._table[:, _SOLUTION] < 0  # these take the slack of the other sign
+        self._table[is_negative] *= -1
+        self._basis[is_negative] += width
+        self._table[:, _NUDGE] = np.random.default_rng(0).integers(1, _LARGEST_NUDGE, width + 2).tolist()
 
     def _enter(self, columns: Array, entering: int) -> None:
-        column, table = self._table[:, 1:-1] @ columns[:, entering], self._table
-        first, *others = np.flatnonzero(column > 0)
+        """Bring a column into the basis, in place of the one whose (solution, nudge) first reaches 0."""
+        column = self._table[:, _INVERSE] @ columns[:, entering]
+        values = self._table[:, [_SOLUTION, _NUDGE]]
+        leaving, *others = np.flatnonzero(column > 0)
         for other in others:
-            if list(table[other, [0, -1]] * column[first]) < list(table[first, [0, -1]] * column[other]):
-                first = other
-        self._pivot(column, int(first))
-        self._basis[first] = entering
+            if list(values[other] * column[leaving]) < list(values[leaving] * column[other]):
+                leaving = other
+        self._pivot(column, int(leaving))
+        self._basis[leaving] = entering
 
     def _pivot(self, column: Array, place: int) -> None:
-        self._spend(self._table.size * (100 + 3 * (self._det.bit_length() // 30) ** 2))
+        words = self._det.bit_length() // _WORD_BITS
+        self._spend(self._table.size * (_ENTRY_COST + _PRODUCTS_PER_ENTRY * words**2))
         kept = self._table[place]
         self._table = (self._table * column[place] - np.outer(column, kept)) // self._det
-        self._table[place], self._det = kept, column[place]
+        self._table[place] = kept
+        self._det = column[place]
 
     def _spend(self, work: float) -> None:
         self._budget -= work
         if self._budget < 0:
-            raise TooHard(
+            raise NoProof(
                 "floating point cannot settle it, and exact arithmetic would take too long; use fewer columns"
             )
 
 
 def _as_integers(rows: Array) -> tuple[Array, Array]:
-    """(rows − rows[0]) · denominators, with a power of two for each column that makes it whole."""
+    """(rows − rows[0]) · denominators, and those denominators: for each column, a power of two that makes it whole."""
     fractions = exact(rows)
     denominators = np.array([max(value.denominator for value in column) for column in fractions.T], object)
     return np.frompyfunc(int, 1, 1)((fractions - fractions[0]) * denominators), denominators
-
-
-def nearest_in_affine_hulls(rows: Array, is_positive: Array) -> tuple[Array, Array]:
-    """The shortest vector from the negative rows' affine hull to the positive rows', and the rows' weights in it."""
-    anchors = np.array([np.argmin(is_positive), np.argmax(is_positive)])
-    others, weights = np.setdiff1d(np.arange(len(rows)), anchors), np.zeros(len(rows))
-    sides = is_positive[others].astype(np.intp)
-    edges = (rows[others] - rows[anchors[sides]]).T * (2 * sides - 1)
-    apart = rows[anchors[1]] - rows[anchors[0]]
-    order = np.argsort(
-        -np.abs(edges).max(axis=1, initial=0)
-    )  # largest first keeps the digits of small columns
-    rotation, triangle = np.linalg.qr(edges[order])
-    weights[others] = -np.linalg.solve(triangle, rotation.T @ apart[order])
-    weights[anchors] = 1 - np.bincount(sides, weights[others], 2)
-    for _ in range(3):  # what is left may be far shorter than the rounding of the first pass
-        apart[order] -= rotation @ (rotation.T @ apart[order])
-    return apart, weights

@@ -6,69 +6,85 @@ within (n + 2)·u of exact, relative to the sum of the products' magnitudes, whe
 """
 
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
-from nearline.linear.design.design import Design
-from nearline.linear.numerics.extended import exact, rounded
-from nearline.linear.separability.hulls import units_of
+from nearline.linear.numerics.extended import ROUNDOFF, exact, norm, rounded
+from nearline.linear.separability.centered_rows import CenteredRows, units_of
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel import threads as pool
 
 _UNDERFLOW = 1e-300
+_LARGEST_VALUE = 1e300  # in rows whose differences cannot overflow
 # A score whose bound is looser than this share of it is computed exactly, so that a margin has ten good digits.
 _LOOSE = 1e-10
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 256  # few, so that the least score so far spares later rows the exact arithmetic
+# Where the gap is a few ulps of an offset, one multiple of a normal may have an intercept that another lacks.
+_MULTIPLES = (1.0, 1.5, 1.25, 1.75, 1.125, 1.375, 1.625, 1.875)
+
+
+class Separator(NamedTuple):
+    """A plane that is proved to have every row strictly on its class's side."""
+
+    coef: Array
+    intercept: float
+    least_score: float  # a proved lower bound on y (coef·x + intercept)
+
+    @property
+    def margin(self) -> float:
+        """The distance from the plane to the nearest row."""
+        return float(self.least_score / norm(self.coef))
 
 
 def _slack(terms: int) -> float:
-    return (terms + 4) * 2.0**-52
+    """A bound on the relative rounding error of a sum of so many products."""
+    return (terms + 4) * (2 * ROUNDOFF)
 
 
-class Points:
-    """Rows, with a centre that keeps an offset from costing digits, and each column's reach from it."""
+def halfway_separator(
+    rows: CenteredRows, is_positive: Array, normal: Array, places: Array
+) -> Separator | None:
+    """The plane with this normal midway between the classes, if it can be proved to separate them.
 
-    def __init__(self, design: Design) -> None:
-        self.design, self.count, self.width = design, design.count, design.width
-        low, high = (extreme(design.X, axis=0).astype(np.float64) for extreme in (np.min, np.max))
-        sample = design.rows(np.arange(0, self.count, -(-self.count // 101)))
-        self.center = np.where(high / 2 - low / 2 < 1e307, np.sort(sample, axis=0)[len(sample) // 2], 0)
-        self.reach = np.maximum(high - self.center, self.center - low)
-
-    def centered(self, rows: Array) -> Array:
-        return self.design.rows(rows) - self.center
-
-    def in_range(self, normal: Array) -> Array:
-        """Scaled by a power of two: to a largest entry near 1, or less if a score could overflow."""
-        exponents = np.frexp(normal)[1][normal != 0] - 1
-        extents = np.frexp(np.maximum(self.reach, np.abs(self.center)))[1][normal != 0]
-        return np.ldexp(normal, -np.maximum(exponents, exponents + extents - 900).max(initial=-1074))
-
-    def along(self, normal: Array, level: float = 0.0) -> Array:
-        """(x − centre)·normal + level for every row."""
-        return self.design.project(self.center, normal[None], np.array([level]))[:, 0]
+    The `places` are those of the rows along the normal.
+    """
+    highest_negative = np.where(is_positive, -np.inf, places).argmax()
+    lowest_positive = np.where(is_positive, places, np.inf).argmin()
+    ends = exact(rows.design.rows(np.array([highest_negative, lowest_positive])))
+    for multiple in _MULTIPLES:
+        coef = normal * multiple + 0.0  # adding 0 turns −0 into 0
+        low, high = ends @ exact(coef)
+        intercept = float(-(low + high) / 2)
+        if low < -Fraction(intercept) < high and (least := least_score(rows, is_positive, coef, intercept)):
+            return Separator(coef, intercept, least)
+    return None
 
 
-def least_score(points: Points, is_positive: Array, coef: Array, intercept: float) -> float:
+def least_score(rows: CenteredRows, is_positive: Array, coef: Array, intercept: float) -> float:
     """A lower bound, good to ten digits, on the least y (coef·x + intercept). It is 0 unless that is positive."""
-    exact_coef, signs = exact(coef), np.where(is_positive, 1, -1)
-    level = float(exact(points.center) @ exact_coef + Fraction(intercept))
-    scores, slack = points.along(coef, level) * signs, _slack(points.width + 1)
-    widest = slack * (points.reach @ np.abs(coef) + abs(level)) + _UNDERFLOW
-    if scores.min() + widest <= 0:
+    exact_coef = exact(coef)
+    signs = np.where(is_positive, 1, -1)
+    level = float(exact(rows.center) @ exact_coef + Fraction(intercept))
+    scores = rows.along(coef, level) * signs
+    slack = _slack(rows.width + 1)
+    largest_error = slack * (rows.reach @ np.abs(coef) + abs(level)) + _UNDERFLOW
+    if scores.min() + largest_error <= 0:
         return 0.0
-    contenders, least = np.flatnonzero(scores <= scores.min() + 3 * widest), np.inf
-    for rows in (contenders[span] for span in pool.spans(len(contenders), _ROWS_AT_ONCE)):
-        errors = slack * (np.abs(points.centered(rows)) @ np.abs(coef) + abs(level)) + _UNDERFLOW
-        bounds = scores[rows] - errors
-        loose = np.flatnonzero(
-            (errors > _LOOSE * scores[rows]) & (bounds < min(least, (scores[rows] + errors).min()))
-        )
-        exactly = (exact(points.design.rows(rows[loose])) @ exact_coef + Fraction(intercept)) * signs[
-            rows[loose]
-        ]
-        bounds[loose] = np.nextafter(rounded(exactly), -np.inf)
-        if (least := min(least, bounds.min())) <= 0:
+    # Two scores can change places if they are within two errors. The third covers the rounding of this test.
+    contenders = np.flatnonzero(scores <= scores.min() + 3 * largest_error)
+    least = np.inf
+    for span in pool.spans(len(contenders), _ROWS_AT_ONCE):
+        numbers = contenders[span]
+        errors = slack * (np.abs(rows.centered(numbers)) @ np.abs(coef) + abs(level)) + _UNDERFLOW
+        bounds = scores[numbers] - errors
+        may_be_least = bounds < min(least, (scores[numbers] + errors).min())
+        is_loose = (errors > _LOOSE * scores[numbers]) & may_be_least
+        loose = numbers[is_loose]
+        exact_scores = (exact(rows.design.rows(loose)) @ exact_coef + Fraction(intercept)) * signs[loose]
+        bounds[is_loose] = np.nextafter(rounded(exact_scores), -np.inf)
+        least = min(least, bounds.min())
+        if least <= 0:
             return 0.0
     return float(least)
 
@@ -80,15 +96,16 @@ def enclosed_weights(rows: Array, is_positive: Array) -> Array | None:
     ‖R (e − M λ̃)‖ / (1 − α) of any guess λ̃ (Rump, 2010, §10). It is enough that every λ̃ exceeds that.
     """
     varying = (rows != rows[0]).any(axis=0)  # the two sums already settle a constant column
-    if np.count_nonzero(varying) + 2 != len(rows) or np.abs(rows).max() > 1e300:
+    if np.count_nonzero(varying) + 2 != len(rows) or np.abs(rows).max() > _LARGEST_VALUE:
         return None
     centered = rows - rows[0]
-    matrix = np.vstack(
-        [(centered / units_of(centered)).T[varying] * np.where(is_positive, 1, -1), is_positive, ~is_positive]
-    )
-    wanted, slack = np.repeat([0.0, 1.0], [len(rows) - 2, 2]), _slack(len(rows) + 1)
+    signed = (centered / units_of(centered)).T[varying] * np.where(is_positive, 1, -1)
+    matrix = np.vstack([signed, is_positive, ~is_positive])
+    wanted = np.repeat([0.0, 1.0], [len(rows) - 2, 2])
+    slack = _slack(len(rows) + 1)
     try:
-        inverse, guess = np.linalg.inv(matrix), np.linalg.solve(matrix, wanted)
+        inverse = np.linalg.inv(matrix)
+        guess = np.linalg.solve(matrix, wanted)
     except np.linalg.LinAlgError:
         return None
     with np.errstate(all="ignore"):

@@ -9,16 +9,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearline.linear.numerics import dense
-from nearline.linear.numerics.extended import norms
+from nearline.linear.numerics.dense import triangularise
 from nearline.runtime.arrays import Array, frozen
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import DataError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.saved import Fields, saved_array
 
 
 class Summary(NamedTuple):
-    """With A the weighted, centred [features | targets]: A = Q·factor, plus a remainder in the targets only."""
+    """The means of groups of rows, and a QR factorisation of the rest.
+
+    With A the weighted, centred [features | targets], A = Q·factor, plus a remainder in the targets only.
+    """
 
     rows: int  # of positive weight
     weights: Array  # (groups,)
@@ -38,26 +40,26 @@ class Summary(NamedTuple):
         if not (
             len(values) == len(weights) == len(groups) and 0 <= groups.min() <= groups.max() < group_count
         ):
-            raise NearlineError("each row needs a weight and one of the groups")
+            raise DataError("each row needs a weight and one of the groups")
         values = np.ascontiguousarray(values, np.float64)
         totals = np.bincount(groups, weights, group_count)
         shape = (group_count, values.shape[1])
         means = _Means(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(group_count))
         _centre(values, frozen(weights, np.float64), frozen(groups, np.intp), frozen(totals), means)
-        rows = int(np.count_nonzero(weights))
-        return cls(rows, totals, means.origin, means.offset, *triangular(values, targets))
+        factor, remainder = triangularise(values, targets)
+        return cls(int(np.count_nonzero(weights)), totals, means.origin, means.offset, factor, remainder)
 
     def merge(self, other: "Summary") -> "Summary":
         """The summary of both sets of rows together."""
         shape = self.origin.shape
         if not (shape == self.offset.shape == other.origin.shape == other.offset.shape):
-            raise NearlineError("the summaries are of different columns or groups")
+            raise DataError("the summaries are of different columns or groups")
         origin = np.empty(shape)
         offset = np.empty(shape)
         between = np.empty(shape)
         shared = _merge_means(self._groups(), other._groups(), origin, offset, between)
         stacked = np.concatenate([self.factor, other.factor, between[:shared]])
-        factor, remainder = triangular(stacked, len(self.remainder))
+        factor, remainder = triangularise(stacked, len(self.remainder))
         remainder = np.hypot(remainder, np.hypot(self.remainder, other.remainder))
         return Summary(
             self.rows + other.rows, self.weights + other.weights, origin, offset, factor, remainder
@@ -70,34 +72,44 @@ class Summary(NamedTuple):
         )
 
     def as_rows(self) -> tuple[Array, Array]:
-        """A few rows of [features | target], with weights, that have this summary of one group and one target.
+        """A few rows of [features | target], and their weights, that have this summary of one group and one target.
 
         Every sum of squared residuals, and so every gradient, is the same on them as on the rows summarised.
         """
         steps = np.vstack([self.factor, np.append(np.zeros(self.width), self.remainder)])
         steps *= np.sqrt(len(steps) / self.weights[0])
-        return self.origin + (self.offset + np.vstack([steps, -steps])), np.full(
-            2 * len(steps), self.weights[0] / (2 * len(steps))
-        )
+        rows = self.origin + (self.offset + np.vstack([steps, -steps]))
+        return rows, np.full(len(rows), self.weights[0] / len(rows))
 
     def about_zero(self) -> "Summary":
-        """The same rows with no mean taken off, for a model without an intercept."""
+        """The summary of the same rows with no mean taken off, for a model without an intercept."""
         means = np.sqrt(self.weights)[:, None] * (self.origin + self.offset)
-        factor, remainder = triangular(np.vstack([self.factor, means]), len(self.remainder))
+        factor, remainder = triangularise(np.vstack([self.factor, means]), len(self.remainder))
         zeros = np.zeros_like(self.origin)
         return Summary(self.rows, self.weights, zeros, zeros, factor, np.hypot(remainder, self.remainder))
 
+    def stored(self) -> Fields:
+        """The summary as a model file holds it."""
+        return {
+            "rows": self.rows,
+            "weights": self.weights,
+            "origin": self.origin,
+            "offset": self.offset,
+            "factor": self.factor,
+            "remainder": self.remainder,
+        }
+
     @classmethod
-    def restored(cls, state: Fields, groups: int, width: int, targets: int) -> Self:
-        """From the fields of `_asdict`, read from a file."""
-        means = [saved_array(state, name, (groups, width + targets)) for name in ("origin", "offset")]
+    def restored(cls, state: Fields, *, groups: int, width: int, targets: int) -> Self:
+        """The summary that a model file holds, which must have these sizes."""
+        columns = width + targets
         return cls(
-            int(state["rows"]),
-            saved_array(state, "weights", (groups,)),
-            means[0],
-            means[1],
-            saved_array(state, "factor", (None, width + targets)),
-            saved_array(state, "remainder", (targets,)),
+            origin=saved_array(state, "origin", (groups, columns)),
+            offset=saved_array(state, "offset", (groups, columns)),
+            rows=int(state["rows"]),
+            weights=saved_array(state, "weights", (groups,)),
+            factor=saved_array(state, "factor", (None, columns)),
+            remainder=saved_array(state, "remainder", (targets,)),
         )
 
 
@@ -168,13 +180,3 @@ def _centre(values: Array, weights: Array, groups: Array, totals: Array, means: 
     for group in range(len(totals)):
         for j in range(columns):
             means.offset[group, j] += means.correction[group, j]
-
-
-def triangular(matrix: Array, targets: int) -> tuple[Array, Array]:
-    """R of a QR factorisation, down to the last feature's row, and the length of each target below that."""
-    width, matrix = matrix.shape[1] - targets, np.asfortranarray(matrix)
-    depth = min(len(matrix), width)
-    if depth == 0:
-        return matrix[:0], norms(matrix[:, width:])
-    matrix = dense.reflect(matrix, width)
-    return dense.upper(matrix[:depth]), norms(matrix[depth:, width:])

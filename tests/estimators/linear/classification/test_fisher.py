@@ -1,3 +1,5 @@
+"""Fisher's discriminant, against its definition and scikit-learn, and where the scatter is singular."""
+
 import numpy as np
 import pytest
 from sklearn import covariance, datasets, discriminant_analysis
@@ -10,9 +12,8 @@ from tests.peers import needs_the_scikit_learn_we_follow
 def classes(seed, count=2, rows=200, columns=5):
     rng = np.random.default_rng(seed)
     y = rng.choice(count, rows, p=np.arange(2, count + 2) / np.arange(2, count + 2).sum())
-    return (rng.normal(size=(rows, columns)) + rng.normal(size=(count, columns))[y]) @ rng.normal(
-        size=(columns, columns)
-    ), y
+    round_classes = rng.normal(size=(rows, columns)) + rng.normal(size=(count, columns))[y]
+    return round_classes @ rng.normal(size=(columns, columns)), y
 
 
 def test_a_perfect_feature_decides():
@@ -21,15 +22,18 @@ def test_a_perfect_feature_decides():
     with pytest.warns(nl.NearlineWarning, match='"x0" tell classes apart'):
         model = Fisher().fit(X, y)
     np.testing.assert_allclose(model.directions_, [[1, 0]], atol=1e-12)
-    assert model.score(X, y) == 1 and model.criterion_[0] == np.inf
+    assert model.score(X, y) == 1
+    assert model.criterion_[0] == np.inf
 
 
 @pytest.mark.parametrize("shrinkage", [None, 0.5, "auto"])
 def test_no_spread_at_all(shrinkage):
-    X, y = [[3]] * 4 + [[8]] * 4, [0] * 4 + [1] * 4
+    X = [[3]] * 4 + [[8]] * 4
+    y = [0] * 4 + [1] * 4
     with pytest.warns(nl.NearlineWarning, match="no spread"):
         model = Fisher(shrinkage=shrinkage).fit(X, y)
-    assert model.score(X, y) == 1 and model.threshold_ == pytest.approx(5.5)
+    assert model.score(X, y) == 1
+    assert model.threshold_ == pytest.approx(5.5)
 
 
 def test_a_constant_column_gets_no_weight():
@@ -38,7 +42,8 @@ def test_a_constant_column_gets_no_weight():
     with pytest.warns(nl.NearlineWarning, match='"x5" are constant'):
         model = Fisher().fit(wider, y)
     np.testing.assert_allclose(model.coef_[:, :-1], Fisher().fit(X, y).coef_)
-    assert model.coef_[0, -1] == 0 == Fisher(shrinkage=0.3).fit(wider, y).coef_[0, -1]
+    assert model.coef_[0, -1] == 0
+    assert Fisher(shrinkage=0.3).fit(wider, y).coef_[0, -1] == 0
 
 
 def test_dependent_columns_share_their_weight():
@@ -49,7 +54,8 @@ def test_dependent_columns_share_their_weight():
 
 
 def test_signal_in_a_small_difference():
-    t, y = np.array([0, 3, 1, 2, 1, 2, 0, 3]) * 1e5, [0] * 4 + [1] * 4
+    t = np.array([0, 3, 1, 2, 1, 2, 0, 3]) * 1e5
+    y = [0] * 4 + [1] * 4
     X = np.column_stack([t, np.add(t, [0, 1, 1, 0, 5, 6, 6, 5])])
     model = Fisher().fit(X, y)
     np.testing.assert_allclose(model.directions_ * np.sqrt(2), [[-1, 1]], rtol=1e-5)
@@ -58,7 +64,8 @@ def test_signal_in_a_small_difference():
 
 @pytest.mark.parametrize("solver", ["svd", "lsqr", "eigen"])
 def test_a_large_offset(solver):
-    X, y = 1.8e9 + np.array([0, 1, 2, 3, 6, 7, 8, 9])[:, None], [0] * 4 + [1] * 4
+    X = 1.8e9 + np.array([0, 1, 2, 3, 6, 7, 8, 9])[:, None]
+    y = [0] * 4 + [1] * 4
     np.testing.assert_allclose(Fisher(solver).fit(X, y).decision_function(X), (X[:, 0] - 1.8e9 - 4.5) * 4.8)
 
 
@@ -68,7 +75,8 @@ def test_a_column_that_sets_one_class_apart_leaves_the_others_their_fit(noise):
     X, y = classes(1, 3)
     flag = (y == 2) + noise * np.random.default_rng(0).normal(size=len(y))
     wider = np.column_stack([X, flag])
-    model, pair = Fisher().fit(wider, y), y < 2
+    model = Fisher().fit(wider, y)
+    pair = y < 2
     assert (model.predict(wider)[~pair] == 2).all()
     odds = np.diff(model.predict_log_proba(wider[pair])[:, :2])[:, 0]
     if not noise:
@@ -92,16 +100,16 @@ def test_more_columns_than_rows_asks_for_shrinkage():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_directions_solve_their_equation_and_none_scores_higher(seed):
-    X, y = classes(seed, count := 2 + seed % 3)
-    model, means = Fisher().fit(X, y), np.array([X[y == c].mean(axis=0) for c in range(count)])
-    within, gaps = (X - means[y]).T @ (X - means[y]), means[y] - X.mean(axis=0)
+    count = 2 + seed % 3
+    X, y = classes(seed, count)
+    model = Fisher().fit(X, y)
+    means = np.array([X[y == c].mean(axis=0) for c in range(count)])
+    within = (X - means[y]).T @ (X - means[y])
+    gaps = means[y] - X.mean(axis=0)
     between = np.outer(means[1] - means[0], means[1] - means[0]) if count == 2 else gaps.T @ gaps
-    for ours, defined in (
-        (model.means_, means),
-        (model.within_scatter_, within),
-        (model.between_scatter_, between),
-    ):
-        np.testing.assert_allclose(ours, defined, atol=1e-9)
+    np.testing.assert_allclose(model.means_, means, atol=1e-9)
+    np.testing.assert_allclose(model.within_scatter_, within, atol=1e-9)
+    np.testing.assert_allclose(model.between_scatter_, between, atol=1e-9)
     w = model.directions_.T
     np.testing.assert_allclose(between @ w, within @ w * model.criterion_, atol=1e-9)
     others = w[:, :1] + np.random.default_rng(seed).normal(size=(5, 300)) * np.logspace(-4, 2, 300)
@@ -116,9 +124,8 @@ def test_directions_solve_their_equation_and_none_scores_higher(seed):
 def test_predicts_as_scikit_learn_on_ordinary_data(count, uneven):
     X, y = classes(3, count)
     priors = np.arange(count, 0, -1) / (count * (count + 1) / 2) if uneven else None
-    ours, theirs = (
-        c(priors=priors).fit(X, y) for c in (Fisher, discriminant_analysis.LinearDiscriminantAnalysis)
-    )
+    ours = Fisher(priors=priors).fit(X, y)
+    theirs = discriminant_analysis.LinearDiscriminantAnalysis(priors=priors).fit(X, y)
     for name in ("coef_", "intercept_", "means_", "xbar_", "priors_", "explained_variance_ratio_"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8, err_msg=name)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
@@ -131,9 +138,8 @@ def test_predicts_as_scikit_learn_on_ordinary_data(count, uneven):
 )
 def test_shrinks_as_scikit_learn(options):
     X, y = datasets.load_wine(return_X_y=True)
-    ours, theirs = (
-        c("lsqr", **options).fit(X, y) for c in (Fisher, discriminant_analysis.LinearDiscriminantAnalysis)
-    )
+    ours = Fisher("lsqr", **options).fit(X, y)
+    theirs = discriminant_analysis.LinearDiscriminantAnalysis("lsqr", **options).fit(X, y)
     np.testing.assert_allclose(ours.covariance_, theirs.covariance_, rtol=1e-8, atol=1e-12)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)
     assert ours.transform(X).shape == (len(X), 2)
@@ -155,7 +161,8 @@ def test_units_do_not_matter(seed):
 )
 def test_chunks_and_weights_equal_the_batch(options):
     X, y = classes(4, 3, 400)
-    order, weights = np.argsort(y), np.random.default_rng(0).integers(0, 4, len(y))
+    order = np.argsort(y)
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
     weights[order[0]] = 1
     model = Fisher(**options)
     for rows in np.split(order, [1, 30, 200]):

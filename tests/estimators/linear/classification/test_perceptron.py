@@ -1,3 +1,5 @@
+"""Both perceptrons, against the textbook's updates and scikit-learn."""
+
 import warnings
 
 import numpy as np
@@ -7,7 +9,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from nearline import GaussianBasis, KernelPerceptron, Perceptron, PolynomialBasis
-from nearline.linear.perceptron import training as perceptron_training
+from nearline.linear.perceptron import sources, state, training
 
 TEXTBOOK = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 SQUARE = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -22,9 +24,13 @@ def noisy(seed, classes=2, rows=120, columns=19):
 
 def planes_by_definition(X, y, epochs):
     """The plane after every step."""
-    w, planes = np.zeros(X.shape[1] + 1), []
-    for x, sign in list(zip(np.column_stack([X, np.ones(len(X))]), 2 * y - 1, strict=True)) * epochs:
-        planes.append(w := w + sign * x * (sign * (w @ x) <= 0))
+    w = np.zeros(X.shape[1] + 1)
+    planes = []
+    for _ in range(epochs):
+        for x, sign in zip(np.column_stack([X, np.ones(len(X))]), 2 * y - 1, strict=True):
+            if sign * (w @ x) <= 0:
+                w = w + sign * x
+            planes.append(w)
     return np.array(planes)
 
 
@@ -34,11 +40,14 @@ def plane(model):
 
 def test_the_textbook_example_update_by_update():
     model = Perceptron(shuffle=False, trace=True).fit(*TEXTBOOK)
-    assert (plane(model).tolist(), model.n_updates_, model.converged_) == ([[1, 1, -3]], 7, True)
+    assert plane(model).tolist() == [[1, 1, -3]]
+    assert model.n_updates_ == 7
+    assert model.converged_ is True
     assert model.trace_["row"].tolist() == [0, 2, 2, 2, 0, 2, 2]
     assert model.trace_["epoch"].tolist() == [1, 1, 2, 3, 4, 4, 5]
     assert model.trace_["intercept"].tolist() == [1, 0, -1, -2, -1, -2, -3]
-    assert (model.mistakes_.tolist(), model.loss_curve_.tolist()) == ([2, 1, 1, 2, 1, 0], [7, 4, 1, 7, 2, 0])
+    assert model.mistakes_.tolist() == [2, 1, 1, 2, 1, 0]
+    assert model.loss_curve_.tolist() == [7, 4, 1, 7, 2, 0]
     assert KernelPerceptron("linear", shuffle=False).fit(*TEXTBOOK).dual_counts_.tolist() == [2, 0, 5]
 
 
@@ -55,7 +64,8 @@ def test_a_point_on_the_plane_is_positive_but_rejected(model):
 @pytest.mark.parametrize("model", [Perceptron(), KernelPerceptron("linear")])
 def test_rejection_among_many_classes_measures_to_the_nearest_boundary(model):
     X, y = noisy(0, 4)
-    scores, w = model.fit(X, y).decision_function(X), model.coef_
+    scores = model.fit(X, y).decision_function(X)
+    w = model.coef_
     room = [
         min((s.max() - s[j]) / np.linalg.norm(w[s.argmax()] - w[j]) for j in range(4) if j != s.argmax())
         for s in scores
@@ -78,7 +88,9 @@ def test_sonar_takes_the_known_number_of_updates(data):
     model = Perceptron(shuffle=False, max_iter=300_000, tol=None).fit(
         table[:, :-1].astype(float), table[:, -1] == "M"
     )
-    assert (model.n_updates_, model.n_iter_, model.converged_) == (2_729_231, 275_227, True)
+    assert model.n_updates_ == 2_729_231
+    assert model.n_iter_ == 275_227
+    assert model.converged_ is True
 
 
 def test_mistakes_left_are_explained_and_a_curve_removes_them():
@@ -103,7 +115,9 @@ def test_the_last_epoch_allowed_may_finish_the_job():
 @unconverged
 def test_large_inseparable_data_gets_no_extra_epochs():
     X, y = noisy(0, rows=60_000)
-    assert Perceptron().fit(X, y).n_iter_ == Perceptron(tol=1e-3).fit(X, y).n_iter_ < 30
+    epochs = Perceptron().fit(X, y).n_iter_
+    assert epochs == Perceptron(tol=1e-3).fit(X, y).n_iter_
+    assert epochs < 30
 
 
 @unconverged
@@ -120,13 +134,14 @@ def test_large_inseparable_data_gets_no_extra_epochs():
     ],
 )
 def test_in_order_it_is_scikit_learns_perceptron(settings, classes):
-    (X, y), weights = noisy(1, classes), np.random.default_rng(0).random(120)
+    X, y = noisy(1, classes)
+    weights = np.random.default_rng(0).random(120)
     settings = {"shuffle": False, "max_iter": 4, "tol": None} | settings
-    ours, theirs = (
-        make(**settings).fit(X, y, sample_weight=weights) for make in (Perceptron, linear_model.Perceptron)
-    )
+    ours = Perceptron(**settings).fit(X, y, sample_weight=weights)
+    theirs = linear_model.Perceptron(**settings).fit(X, y, sample_weight=weights)
     np.testing.assert_allclose(plane(ours), plane(theirs), atol=1e-9)
-    assert (ours.n_iter_, ours.t_) == (theirs.n_iter_, theirs.t_)
+    assert ours.n_iter_ == theirs.n_iter_
+    assert ours.t_ == theirs.t_
 
 
 @unconverged
@@ -144,8 +159,11 @@ def test_sparsity_type_layout_threads_and_batches_change_nothing(settings, monke
     X, y = noisy(2, 3)
     X = np.float32(X * (np.abs(X) > 0.7)).astype(float)
     expected = Perceptron(max_iter=9, n_jobs=1, **settings).fit(X, y)
-    for name in ("_GRACE_WORK", "_WORK_PER_CALL", "_RESIDENT_VALUES", "_LOG_VALUES"):
-        monkeypatch.setattr(perceptron_training, name, 900)
+    monkeypatch.setattr(training, "_LEAST_THREADED_WORK", 900)
+    monkeypatch.setattr(training, "_WORK_PER_CALL", 900)
+    monkeypatch.setattr(sources, "_GRACE_WORK", 900)
+    monkeypatch.setattr(sources, "_RESIDENT_VALUES", 900)
+    monkeypatch.setattr(state, "_LOG_VALUES", 900)
     for form in (np.asarray, np.float32, np.asfortranarray, sparse.csr_matrix):
         model = Perceptron(max_iter=9, **settings).fit(form(X), y)
         np.testing.assert_array_equal(plane(model), plane(expected))
@@ -159,7 +177,8 @@ def test_the_and_gate_as_a_sparse_matrix():
 @unconverged
 def test_average_and_pocket_follow_their_definitions():
     X, y = noisy(3)
-    planes, settings = planes_by_definition(X, y, 6), {"shuffle": False, "max_iter": 6, "tol": None}
+    planes = planes_by_definition(X, y, 6)
+    settings = {"shuffle": False, "max_iter": 6, "tol": None}
     np.testing.assert_allclose(plane(Perceptron(average=True, **settings).fit(X, y))[0], planes.mean(axis=0))
     errors = ((planes[:, :-1] @ X.T + planes[:, -1:]) * (2 * y - 1) <= 0).sum(axis=1)
     np.testing.assert_allclose(
@@ -171,7 +190,8 @@ def test_average_and_pocket_follow_their_definitions():
 @pytest.mark.parametrize("settings", [{}, {"average": True, "penalty": "l2", "alpha": 0.1}])
 def test_chunks_and_restarts_continue_the_same_path(settings):
     X, y = noisy(4, 3)
-    model, settings = Perceptron(shuffle=False, **settings), settings | {"shuffle": False, "tol": None}
+    model = Perceptron(shuffle=False, **settings)
+    settings = settings | {"shuffle": False, "tol": None}
     for rows in np.split(np.arange(120), [1, 50]) * 2:
         model.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
     np.testing.assert_allclose(plane(model), plane(Perceptron(max_iter=2, **settings).fit(X, y)))
@@ -185,7 +205,8 @@ def test_chunks_and_restarts_continue_the_same_path(settings):
 @pytest.mark.parametrize("seed", range(10))
 def test_dual_equals_primal(seed):
     X, y = noisy(seed, 2 + seed % 3)
-    dual, primal = KernelPerceptron("linear", max_iter=20).fit(X, y), Perceptron(max_iter=20).fit(X, y)
+    dual = KernelPerceptron("linear", max_iter=20).fit(X, y)
+    primal = Perceptron(max_iter=20).fit(X, y)
     np.testing.assert_allclose(plane(dual), plane(primal), atol=1e-11)
     assert dual.dual_counts_.sum() == primal.n_updates_
 

@@ -9,8 +9,7 @@ from scipy import optimize, sparse
 from sklearn import datasets
 
 import nearline as nl
-from nearline.linear.design.design import Design
-from nearline.linear.separability import separability, witnesses
+from nearline.linear.separability import separability
 
 fractions = np.frompyfunc(Fraction, 1, 1)
 
@@ -29,12 +28,16 @@ def solve_exactly(matrix, wanted):
 
 
 def checked(X, y, verdict=None, **options):
-    X, verdict = np.asarray(X, float), nl.check_separability(X, y, **options) if verdict is None else verdict
+    """The verdict on these rows, or the one that is given, once its witness has passed."""
+    if verdict is None:
+        verdict = nl.check_separability(X, y, **options)
+    X = np.asarray(X, float)
     positive = np.asarray(y) == verdict.positive_class
     signs = np.where(positive, 1, -1)
     assert verdict.separable is not None, verdict.reason
     if verdict.separable:
-        w, b = fractions(verdict.coef), Fraction(verdict.intercept)
+        w = fractions(verdict.coef)
+        b = Fraction(verdict.intercept)
         least = min((fractions(X) @ w + b) * signs)
         assert least > 0
         assert float(Fraction(verdict.margin) ** 2 * (w @ w) / least**2) == pytest.approx(1, rel=1e-9)
@@ -60,13 +63,14 @@ def test_xor_meets_in_the_middle():
 def test_a_badly_scaled_line_is_separable_within_its_mistake_bound():
     X = np.arange(101.0, 109)[:, None]
     verdict = checked(X, X[:, 0] > 104.5)
-    assert verdict and verdict.margin == pytest.approx(0.5) and verdict.mistake_bound > 196_492
+    assert verdict
+    assert verdict.margin == pytest.approx(0.5)
+    assert verdict.mistake_bound > 196_492
 
 
 def test_sonar_and_breast_cancer_are_separable_and_banknote_is_not(data):
-    sonar, banknote = (
-        pd.read_csv(data / n, header=None) for n in ("sonar.all-data", "banknote_authentication.csv")
-    )
+    sonar = pd.read_csv(data / "sonar.all-data", header=None)
+    banknote = pd.read_csv(data / "banknote_authentication.csv", header=None)
     assert checked(sonar.iloc[:, :-1], sonar.iloc[:, -1]).separable is True
     assert checked(*datasets.load_breast_cancer(return_X_y=True)).separable is True
     assert checked(banknote.iloc[:, :-1], banknote.iloc[:, -1]).separable is False
@@ -74,19 +78,21 @@ def test_sonar_and_breast_cancer_are_separable_and_banknote_is_not(data):
 
 def test_each_class_stands_against_the_rest():
     X, y = datasets.load_iris(return_X_y=True)
-    verdicts = nl.check_separability(sparse.csr_array(X), np.array(["s", "ve", "vi"])[y])
-    assert {
-        label: checked(X, np.array(["s", "ve", "vi"])[y], v).separable for label, v in verdicts.items()
-    } == {"s": True, "ve": False, "vi": False}
+    labels = np.array(["s", "ve", "vi"])[y]
+    verdicts = nl.check_separability(sparse.csr_array(X), labels)
+    separable = {label: checked(X, labels, verdict).separable for label, verdict in verdicts.items()}
+    assert separable == {"s": True, "ve": False, "vi": False}
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_every_verdict_on_awkward_data_is_proved(seed):
     rng = np.random.default_rng(seed)
-    rows, columns = rng.integers(4, 120), rng.integers(1, 8)
+    rows = rng.integers(4, 120)
+    columns = rng.integers(1, 8)
     X = rng.integers(-3, 4, (rows, columns)) * 1.0 if seed % 2 else rng.normal(size=(rows, columns))
     y = X @ rng.normal(size=columns) + rng.choice([0, 0.5]) * rng.normal(size=rows) > 0.1
-    y[:2] = [False, True] if y.all() or not y.any() else y[:2]
+    if y.all() or not y.any():
+        y[:2] = [False, True]
     plain = checked(X, y).separable
     dependent = np.column_stack([X, 2 * X[:, 0], np.full(rows, 0.1)])
     assert checked(dependent * 2.0 ** rng.integers(-200, 200, columns + 2), y).separable == plain
@@ -118,26 +124,10 @@ def test_more_columns_than_rows():
 def test_where_nothing_is_proved_there_is_no_verdict(monkeypatch):
     monkeypatch.setattr(separability, "_EXACT_BUDGET", 0)
     verdict = nl.check_separability([[0, 0], [2, 2], [1, 1]], [0, 0, 1])
-    assert verdict.separable is None and "exact arithmetic" in verdict.reason
+    assert verdict.separable is None
+    assert "exact arithmetic" in verdict.reason
     with pytest.raises(ValueError, match="no verdict"):
         bool(verdict)
-
-
-def test_a_plane_that_only_rounding_favours_is_not_accepted():
-    X, w = np.array([[0.1, 0.2], [-5.0, -5.0], [9, 9]]), np.ones(2)
-    for intercept, holds in ((-(0.1 + 0.2), False), (-0.3, True)):
-        least = witnesses.least_score(
-            witnesses.Points(Design(X)), np.array([True, False, True]), w, intercept
-        )
-        assert (least > 0) == holds == (Fraction(0.1) + Fraction(0.2) + Fraction(intercept) > 0)
-
-
-def test_weights_that_only_rounding_makes_positive_are_not_accepted():
-    rng = np.random.default_rng(0)
-    for _ in range(200):
-        X = rng.random((4, 2))
-        X[3] = X[0] + rng.random() * (X[1] - X[0])  # on an edge of the triangle, but for rounding
-        assert witnesses.enclosed_weights(X, np.array([False, False, False, True])) is None
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -145,8 +135,10 @@ def test_the_greatest_margin_meets_its_optimality_conditions(seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(-9, 10, (80, 2 + seed)) * 1.0 if seed % 2 else rng.normal(size=(300, 2 + seed))
     y = X @ rng.normal(size=X.shape[1]) > 0.3
-    X, y = datasets.load_breast_cancer(return_X_y=True) if seed == 0 else (X, y)
-    verdict, signs = checked(X, y, max_margin=True), np.where(y, 1, -1)
+    if seed == 0:
+        X, y = datasets.load_breast_cancer(return_X_y=True)
+    verdict = checked(X, y, max_margin=True)
+    signs = np.where(y, 1, -1)
     unit = verdict.coef / np.linalg.norm(verdict.coef)
     distances = (X @ verdict.coef + verdict.intercept) * signs / np.linalg.norm(verdict.coef)
     touching = np.column_stack([X - X.mean(axis=0), np.ones(len(X))])[distances < verdict.margin * (1 + 1e-6)]
@@ -161,7 +153,8 @@ def test_the_perceptron_never_exceeds_the_mistake_bound(seed):
     X = rng.integers(-9, 10, (40, 3))
     y = X @ [2, 3, -1] > 0.5
     model = nl.Perceptron(max_iter=100_000, tol=None, random_state=seed).fit(X, y)
-    assert model.converged_ and model.n_updates_ <= checked(X, y, max_margin=True).mistake_bound
+    assert model.converged_
+    assert model.n_updates_ <= checked(X, y, max_margin=True).mistake_bound
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Gradient descent, against the direct solution and the textbook's update."""
+
 import re
 
 import numpy as np
@@ -15,7 +17,8 @@ from nearline import (
 from nearline.linear.design import design
 
 rng = np.random.default_rng(0)
-X, WEIGHTS = rng.normal(size=(60, 3)) @ rng.normal(1, 2, (3, 3)), rng.random(60)
+X = rng.normal(size=(60, 3)) @ rng.normal(1, 2, (3, 3))
+WEIGHTS = rng.random(60)
 y = X @ [1, -2, 0.5] + 4 + rng.normal(size=60)
 
 
@@ -34,13 +37,16 @@ def test_descent_reaches_the_direct_solution_in_any_units(offset, units, batch_s
 def test_descent_on_a_basis_reaches_the_direct_solution_and_can_start_there(basis):
     direct = BasisRegression(basis).fit(X + 5, y)
     np.testing.assert_allclose(GradientDescentRegressor(basis).fit(X + 5, y).coef_, direct.coef_, rtol=1e-4)
-    assert GradientDescentRegressor(basis).fit(X + 5, y, None, direct.coef_, direct.intercept_).n_iter_ == 1
+    start = {"coef_init": direct.coef_, "intercept_init": direct.intercept_}
+    assert GradientDescentRegressor(basis).fit(X + 5, y, **start).n_iter_ == 1
 
 
 @pytest.mark.parametrize("batch_size", [60, 7, 1])
 def test_a_given_step_is_exactly_the_textbook_update(batch_size, monkeypatch):
     monkeypatch.setattr(design, "_CHUNK_VALUES", 50)  # batches straddle the chunks
-    w, columns, losses = np.array([1.0, 2, 3, 4]), np.column_stack([X, np.ones(60)]), []
+    w = np.array([1.0, 2, 3, 4])
+    columns = np.column_stack([X, np.ones(60)])
+    losses = []
     for _ in range(3):
         for start in range(0, 60, batch_size):
             batch = slice(start, start + batch_size)
@@ -50,9 +56,9 @@ def test_a_given_step_is_exactly_the_textbook_update(batch_size, monkeypatch):
     with pytest.warns(ConvergenceWarning, match="2 epochs"):
         model.fit(X, y, coef_init=[1, 2, 3], intercept_init=4)
     model.partial_fit(X, y)
-    np.testing.assert_allclose(
-        [*model.coef_, model.intercept_, *model.loss_curve_], [*w, *losses], rtol=1e-13
-    )
+    np.testing.assert_allclose(model.coef_, w[:-1], rtol=1e-13)
+    np.testing.assert_allclose(model.intercept_, w[-1], rtol=1e-13)
+    np.testing.assert_allclose(model.loss_curve_, losses, rtol=1e-13)
 
 
 @pytest.mark.parametrize("batch_size", [None, 4, 1])
@@ -67,7 +73,8 @@ def test_divergence_names_a_stable_step(batch_size):
 
 @pytest.mark.parametrize("batch_size", [None, 1])
 def test_a_stream_of_chunks_approaches_the_solution(batch_size):
-    stream, model = np.random.default_rng(1), GradientDescentRegressor(batch_size=batch_size)
+    stream = np.random.default_rng(1)
+    model = GradientDescentRegressor(batch_size=batch_size)
     for _ in range(200):
         chunk = stream.normal(size=(20, 2))
         model.partial_fit(chunk * [1e6, 1] + 50, chunk @ [3, -1] + stream.normal(0, 0.1, 20))

@@ -1,3 +1,5 @@
+"""The direct regressors and their bases, against statsmodels, scikit-learn and refitting."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +20,9 @@ from nearline import (
 from tests.peers import needs_the_scikit_learn_we_follow
 
 rng = np.random.default_rng(0)
-X, NEW, WEIGHTS = rng.normal(2, 1, (40, 3)), rng.normal(2, 2, (6, 3)), rng.uniform(0.5, 3, 40)
+X = rng.normal(2, 1, (40, 3))
+NEW = rng.normal(2, 2, (6, 3))
+WEIGHTS = rng.uniform(0.5, 3, 40)
 Y = X @ rng.normal(size=(3, 2)) + rng.normal(size=(40, 2))
 
 
@@ -29,21 +33,20 @@ def test_inference_agrees_with_statsmodels(kind, weights):
     expand = PolynomialFeatures(
         2 if kind == "polynomial" else 1, include_bias=kind != "through zero"
     ).fit_transform
-    ours, theirs = (
-        model.fit(X, Y[:, 0], weights).summary(0.9),
-        sm.WLS(Y[:, 0], expand(X), 1 if weights is None else weights).fit(),
-    )
-    pairs = {
+    ours = model.fit(X, Y[:, 0], weights).summary(0.9)
+    theirs = sm.WLS(Y[:, 0], expand(X), 1 if weights is None else weights).fit()
+    their_names = {
         "coef": "params",
         "stderr": "bse",
         "t": "tvalues",
         "p": "pvalues",
         "r2": "rsquared",
+        "adjusted_r2": "rsquared_adj",
         "f": "fvalue",
+        "f_p": "f_pvalue",
+        "df_resid": "df_resid",
     }
-    for name, other in (
-        pairs | {"adjusted_r2": "rsquared_adj", "f_p": "f_pvalue", "df_resid": "df_resid"}
-    ).items():
+    for name, other in their_names.items():
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, other), rtol=1e-9, err_msg=name)
     np.testing.assert_allclose(ours.conf_int, theirs.conf_int(0.1), rtol=1e-9)
     np.testing.assert_allclose(ours.covariance, theirs.cov_params(), rtol=1e-9)
@@ -57,7 +60,8 @@ def test_inference_agrees_with_statsmodels(kind, weights):
 
 
 def test_errors_under_a_penalty_are_those_of_the_posterior():
-    model, centred = BasisRegression(PolynomialBasis(1), 5).fit(X, Y[:, 0]), X - X.mean(axis=0)
+    model = BasisRegression(PolynomialBasis(1), 5).fit(X, Y[:, 0])
+    centred = X - X.mean(axis=0)
     inverse = np.linalg.inv(centred.T @ centred + 5 * np.eye(3))
     variance = ((Y[:, 0] - model.predict(X)) ** 2).sum() / (39 - np.trace(inverse @ centred.T @ centred))
     np.testing.assert_allclose(model.coef_stderr_, np.sqrt(variance * inverse.diagonal()))
@@ -91,10 +95,10 @@ def test_names_stay_text_in_a_summary():
 )
 @needs_the_scikit_learn_we_follow
 def test_attributes_are_those_of_scikit_learn_on_easy_data(name, settings, y):
-    ours, theirs = (getattr(m, name)(**settings).fit(X, y, WEIGHTS) for m in (nearline, linear_model))
-    for attribute in {"coef_", "intercept_", "rank_", "singular_", "alpha_", "best_score_", "cv_results_"} & {
-        *vars(theirs)
-    }:
+    ours = getattr(nearline, name)(**settings).fit(X, y, WEIGHTS)
+    theirs = getattr(linear_model, name)(**settings).fit(X, y, WEIGHTS)
+    attributes = {"coef_", "intercept_", "rank_", "singular_", "alpha_", "best_score_", "cv_results_"}
+    for attribute in attributes & set(vars(theirs)):
         assert np.shape(getattr(ours, attribute)) == np.shape(getattr(theirs, attribute))
         np.testing.assert_allclose(
             getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-9, err_msg=attribute
@@ -104,13 +108,15 @@ def test_attributes_are_those_of_scikit_learn_on_easy_data(name, settings, y):
 
 @needs_the_scikit_learn_we_follow
 def test_each_target_may_have_its_own_penalty():
-    ours, theirs = (m.Ridge([9, 0.1]).fit(X, Y) for m in (nearline, linear_model))
+    ours = nearline.Ridge([9, 0.1]).fit(X, Y)
+    theirs = linear_model.Ridge([9, 0.1]).fit(X, Y)
     np.testing.assert_allclose(ours.predict(NEW), theirs.predict(NEW))
 
 
 def test_coefficients_set_by_hand_are_used():
     model = LinearRegression().fit(X, Y[:, 0])
-    model.coef_[:], model.intercept_ = [1, 0, 0], 5
+    model.coef_[:] = [1, 0, 0]
+    model.intercept_ = 5
     np.testing.assert_allclose(model.predict(NEW), NEW[:, 0] + 5)
 
 
@@ -125,7 +131,8 @@ def left_out_errors(model, X, y):
 
 @pytest.mark.parametrize("X", [X[:15] * [1e-9, 1, 1e9], rng.normal(size=(15, 40)), np.tile(X[:15], 2)])
 def test_closed_form_leave_one_out_equals_refitting(X):
-    alphas, y = [1e-18, 1e-3, 10], Y[:15, 0]
+    alphas = [1e-18, 1e-3, 10]
+    y = Y[:15, 0]
     expected = np.transpose([left_out_errors(nearline.Ridge(alpha), X, y) for alpha in alphas])
     np.testing.assert_allclose(
         nearline.RidgeCV(alphas, store_cv_results=True).fit(X, y).cv_results_, expected, rtol=1e-7
@@ -135,7 +142,8 @@ def test_closed_form_leave_one_out_equals_refitting(X):
 @pytest.mark.filterwarnings("ignore:the best setting")
 @pytest.mark.parametrize("offset", [0, 2000])
 def test_the_choice_of_degree_and_penalty_equals_refitting(offset):
-    x, y = X[:20, :1] + offset, np.sin(2 * X[:20, 0])
+    x = X[:20, :1] + offset
+    y = np.sin(2 * X[:20, 0])
     results = BasisRegressionCV(degrees=[1, 4], alphas=[0, 0.01]).fit(x, y).cv_results_
     models = [
         BasisRegression(PolynomialBasis(k), a)
@@ -154,16 +162,15 @@ def test_a_curve_is_found_and_the_edge_of_the_grid_reported():
     model = BasisRegressionCV(GaussianBasis(), n_centers=[12], widths=[0.05, 1.5, 50], alphas=[1e-4]).fit(
         x, y
     )
-    assert (model.n_centers_, model.width_) == (12, 1.5)
+    assert model.n_centers_ == 12
+    assert model.width_ == 1.5
     assert np.abs(model.predict(x) - np.sin(x[:, 0])).max() < 0.06
 
 
 def test_polynomial_features_and_names_follow_scikit_learn():
     frame = pd.DataFrame(X, columns=list("abc"))
-    ours, theirs = (
-        t.set_output(transform="pandas")
-        for t in (PolynomialBasis(4), PolynomialFeatures(4, include_bias=False))
-    )
+    ours = PolynomialBasis(4).set_output(transform="pandas")
+    theirs = PolynomialFeatures(4, include_bias=False).set_output(transform="pandas")
     pd.testing.assert_frame_equal(ours.fit_transform(frame), theirs.fit_transform(frame), rtol=1e-14)
     np.testing.assert_array_equal(ours.powers_, theirs.powers_)
     np.testing.assert_array_equal(PolynomialBasis(interactions=False).fit_transform(X), np.hstack([X, X * X]))
@@ -206,7 +213,8 @@ def test_a_fitted_basis_knows_the_names_of_the_columns(model):
 
 def test_the_chosen_basis_is_named_as_a_grid_search_would():
     model = BasisRegressionCV(degrees=[1, 2, 3], alphas=[0, 9]).fit(X[:, :1], X[:, 0] ** 2)
-    assert (model.best_params_, model.best_index_) == ({"degree": 2, "alpha": 0}, 2)
+    assert model.best_params_ == {"degree": 2, "alpha": 0}
+    assert model.best_index_ == 2
 
 
 def test_dates_are_refused_with_a_remedy():

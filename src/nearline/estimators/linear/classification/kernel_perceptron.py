@@ -2,22 +2,32 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearline.estimators.base import by_partition
 from nearline.estimators.linear.classification.classifiers import Discriminant, squeezed
-from nearline.estimators.linear.classification.mistake_driven import MistakeDriven
+from nearline.estimators.linear.classification.mistake_driven import (
+    EpochLimit,
+    MistakeDriven,
+    RowOrder,
+    Tolerance,
+)
+from nearline.estimators.linear.entries import LINEAR_ENTRIES
 from nearline.estimators.targets import class_targets, number_classes
 from nearline.linear.design.design import Design, batches_of_rows
 from nearline.linear.perceptron import rows as perceptron_rows
-from nearline.linear.perceptron.perceptron import Truth
-from nearline.linear.perceptron.rows import Kernel, by_column, dual_scores
-from nearline.linear.perceptron.training import Dual, Progress, Training
+from nearline.linear.perceptron.rows import KernelFunction, by_column, dual_scores
+from nearline.linear.perceptron.sources import DualSource
+from nearline.linear.perceptron.state import LearnerClasses, Progress, WeightedLabels
+from nearline.linear.perceptron.training import Trainer
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import ArgumentError, DataError
+from nearline.runtime.hints import Floats, Matrix, Seed
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.parallel.sharing import query, refit
 from nearline.runtime.saved import Fields, saved_array, saved_labels
@@ -29,9 +39,15 @@ _KINDS = {
     "gaussian": perceptron_rows.GAUSSIAN,
     "rbf": perceptron_rows.GAUSSIAN,
 }
+_DEGREE_LIMIT = (
+    1000  # a power costs one multiplication for each degree, and a higher one hardly ever stays finite
+)
+# In values multiplied: the work of one call of the scoring kernel, and the least that a row is taken to cost.
 _WORK_PER_CALL = 1 << 24
+_LEAST_ROW_WORK = 64
 
 
+@documented(LINEAR_ENTRIES)
 class KernelPerceptron(Discriminant, MistakeDriven):
     """The perceptron in its dual form: g(x) = Σ η n_i y_i K(x_i, x) + b, where n_i counts the updates on row i.
 
@@ -40,23 +56,39 @@ class KernelPerceptron(Discriminant, MistakeDriven):
     Parameters
     ----------
     kernel : {"linear", "polynomial", "gaussian"}, default "gaussian"
-        x·z, (gamma x·z + coef0)^degree, or exp(−gamma ‖x − z‖²). "poly" and "rbf" are accepted too.
+        The function K: x·z, (gamma x·z + coef0)^degree, or exp(−gamma ‖x − z‖²). "poly" and "rbf" are accepted too.
     gamma : float, optional
-        By default 1 for the polynomial, and 1 over the sum of the columns' variances for the Gaussian.
+        The kernel's scale. By default it is 1 for the polynomial, and 1 over the sum of the columns' variances for the
+        Gaussian.
     degree : int, default 3
+        The degree of the polynomial kernel.
     coef0 : float, default 1
-    fit_intercept, max_iter, tol, shuffle, eta0, n_iter_no_change, n_jobs, random_state
-        As in `Perceptron`.
+        The constant of the polynomial kernel, at least 0.
+    fit_intercept : bool, default True
+        Whether to fit the constant b. Without it, b is 0.
+    $perceptron_schedule
+    $eta0
+    $n_iter_no_change
+    $n_jobs
+    $shuffle_seed
 
     Attributes
     ----------
-    dual_counts_ : integer array of shape (n_samples,), or (n_classes, n_samples)
-    support_, support_vectors_ : the numbers and values of the rows with an update
-    dual_coef_, intercept_ : arrays of shape (1, n_support) and (1,), or with n_classes for 1
-    coef_
-        With the linear kernel, as in `Perceptron`.
-    converged_, n_updates_, n_iter_, mistakes_, loss_curve_
-        As in `Perceptron`.
+    $classes_
+    dual_counts_ : array of shape (n_samples,) or (n_classes, n_samples)
+        The number n_i of updates on each training row.
+    support_ : array of shape (n_support,)
+        The numbers of the rows that had an update.
+    support_vectors_ : array of shape (n_support, n_features)
+        The values of those rows.
+    dual_coef_ : array of shape (1, n_support) or (n_classes, n_support)
+        Their coefficients η n_i y_i, in the one discriminant for two classes, or in each class's.
+    intercept_ : array of shape (1,) or (n_classes,)
+        The constant b of each discriminant.
+    coef_ : array of shape (1, n_features) or (n_classes, n_features)
+        With the linear kernel only, the weights w of each discriminant.
+    $perceptron_record
+    $columns_seen
 
     Examples
     --------
@@ -70,19 +102,19 @@ class KernelPerceptron(Discriminant, MistakeDriven):
 
     def __init__(
         self,
-        kernel: str = "gaussian",
+        kernel: Literal["linear", "polynomial", "poly", "gaussian", "rbf"] = "gaussian",
         *,
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
         fit_intercept: bool = True,
-        max_iter: int | str = "auto",
-        tol: float | str | None = "auto",
-        shuffle: bool | str = True,
+        max_iter: EpochLimit = "auto",
+        tol: Tolerance = "auto",
+        shuffle: RowOrder = True,
         eta0: float = 1.0,
         n_iter_no_change: int = 5,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
@@ -98,62 +130,71 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         self.random_state = random_state
 
     @refit
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train on `X`, of shape (n_samples, n_features), and its labels."""
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on the rows and their classes.
+
+        Parameters
+        ----------
+        $X_train
+        $y_labels
+
+        $returns_self
+        """
         self._forget()
-        X = self._input(X, reset=True)
-        check_finite(X, "X")
-        self.classes_, codes = number_classes(class_targets(self, y, len(X)))
-        gamma = self.gamma
-        if gamma is None:
-            gamma = (
-                1 / (X.var(axis=0, dtype=np.float64).sum() or 1)
-                if self.kernel in ("gaussian", "rbf")
-                else 1.0
-            )
+        rows = self._input(X, reset=True)
+        check_finite(rows, "X")
+        self.classes_, codes = number_classes(class_targets(self, y, len(rows)))
+        gamma = self._default_gamma(rows) if self.gamma is None else self.gamma
         self._set_kernel({"kernel": self.kernel, "gamma": gamma, "coef0": self.coef0, "degree": self.degree})
-        source, labels = Dual(X, self._function), self._learner_labels()
-        rule, epochs = self._schedule(source.count, source.grace_epochs)
-        truth, classes = (
-            Truth(frozen(codes, np.int32), frozen(np.empty(0))),
-            np.column_stack([labels, np.ones((len(labels), 2))]),
+        source = DualSource(rows, self._function)
+        settings, epochs = self._schedule(source.count, source.grace_epochs)
+        labels = self._learner_labels()
+        result = Trainer(source, WeightedLabels.of(codes), settings).run(
+            Progress.starting_at(np.zeros((len(labels), source.width + 1))),
+            LearnerClasses(labels, np.ones(len(labels)), np.ones(len(labels))),
+            seed=self._seed(),
+            epochs=epochs,
+            threads=pool.thread_count(self.n_jobs),
+            verify=True,
         )
-        start = Progress.starting_at(np.zeros((len(labels), source.width + 1)))
-        outcome = Training(source, truth, classes, rule, self._seed()).run(
-            start, epochs, pool.thread_count(self.n_jobs)
-        )
-        self._record(outcome)
-        coefficients = outcome.progress.planes[:, source.width // 2 :][:, : len(X)]
-        counts = np.rint(np.abs(coefficients) / rule.rate).astype(np.int64)
-        self._keep(
-            counts, X[counts.any(axis=0)], coefficients[:, counts.any(axis=0)], outcome.progress.planes[:, -1]
-        )
+        self._record(result)
+        planes = result.progress.planes
+        coefficients = source.coefficients(planes)
+        counts = np.rint(np.abs(coefficients) / settings.rate).astype(np.int64)
+        is_support = counts.any(axis=0)
+        self._keep(counts, rows[is_support], coefficients[:, is_support], intercepts=planes[:, -1])
         self._warn_of_mistakes(
-            outcome, "use a Gaussian kernel with a larger gamma, or Perceptron(average=True)"
+            result, "use a Gaussian kernel with a larger gamma, or Perceptron(average=True)"
         )
         return self
 
+    def _default_gamma(self, rows: Array) -> float:
+        if self.kernel in ("gaussian", "rbf"):
+            return 1 / (rows.var(axis=0, dtype=np.float64).sum() or 1)
+        return 1.0
+
     def _set_kernel(self, settings: Fields) -> None:
+        """Check and keep the kernel's settings, which a model file holds as they are given here."""
+        kind = _KINDS[arguments.choice("kernel", settings["kernel"], _KINDS)]
+        gamma = arguments.number("gamma", settings["gamma"], ends="()")
+        coef0 = arguments.number("coef0", settings["coef0"])
+        degree = arguments.integer("degree", settings["degree"])
+        arguments.number("degree", degree, 1, _DEGREE_LIMIT)
         self._kernel = settings
-        self._function = Kernel(
-            _KINDS[arguments.choice("kernel", settings["kernel"], _KINDS)],
-            arguments.number("gamma", settings["gamma"], ends="()"),
-            arguments.number("coef0", settings["coef0"]),
-            int(arguments.number("degree", arguments.integer("degree", settings["degree"]), 1, 1000)),
-        )
+        self._function = KernelFunction(kind, gamma, coef0, degree)
 
     def _keep(self, counts: Array, vectors: Array, coefficients: Array, intercepts: Array) -> None:
-        self.dual_counts_, self.support_ = (
-            counts[0] if len(counts) == 1 else counts,
-            np.flatnonzero(counts.any(axis=0)),
-        )
-        self.support_vectors_, self.intercept_ = vectors.astype(np.float64), intercepts.copy()
+        self.dual_counts_ = counts[0] if len(counts) == 1 else counts
+        self.support_ = np.flatnonzero(counts.any(axis=0))
+        self.support_vectors_ = vectors.astype(np.float64)
+        self.intercept_ = intercepts.copy()
         self._cache: dict[str, Array] = {}  # a new one for each fit, so that no query fills it for another
         self.dual_coef_ = coefficients.copy()
 
     @property
     @query
-    def coef_(self) -> Array:
+    def coef_(self) -> Floats:
+        """The weights w of each discriminant, with the linear kernel only."""
         if not self.__sklearn_is_fitted__() or self._function.kind != perceptron_rows.LINEAR:
             raise AttributeError("coef_ needs a fit with the linear kernel")
         return self.dual_coef_ @ self.support_vectors_
@@ -165,8 +206,8 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         support = frozen(by_column(self.support_vectors_))
         coefficients = frozen(by_column(self.dual_coef_.T))
         if X.shape[1] != len(support) or coefficients.shape[1] != support.shape[1]:
-            raise NearlineError("support_vectors_ and dual_coef_ do not fit each other")
-        rows_per_call = _WORK_PER_CALL // max(support.size + coefficients.size, 64)
+            raise ArgumentError("support_vectors_ and dual_coef_ do not fit each other")
+        rows_per_call = _WORK_PER_CALL // max(support.size + coefficients.size, _LEAST_ROW_WORK)
 
         def work(first: int, sums: Array, span: slice) -> None:
             rows = design.rows(slice(first + span.start, first + span.stop))
@@ -177,7 +218,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             spans = pool.spans(len(sums), rows_per_call)
             pool.run(partial(work, batch.start, sums), spans, pool.thread_count(self.n_jobs))
             if not np.isfinite(sums).all():
-                raise NearlineError("the kernel overflowed on these rows; scale X down")
+                raise DataError("the kernel overflowed on these rows; scale X down")
             yield sums
 
     def _all_sums(self, X: Array) -> Array:
@@ -185,17 +226,24 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         return sums
 
     @by_partition
-    def decision_function(self, X: Any) -> Array:
-        """g(x), of shape (n_samples,) for two classes, where positive is `classes_[1]`, or (n_samples, n_classes)."""
+    def decision_function(self, X: Matrix) -> Floats:
+        """Compute the discriminants g(x) of each row.
+
+        Parameters
+        ----------
+        $X_query
+
+        $returns_scores
+        """
         return squeezed(self._all_sums(self._fitted_input(X)) + self.intercept_)
 
-    def _score_batches(self, X: Any) -> Iterator[Array]:
-        X = self._fitted_input(X)
-        for sums in self._sums(X, batches_of_rows(len(X), len(self.dual_coef_))):
+    def _score_batches(self, X: Matrix) -> Iterator[Array]:
+        rows = self._fitted_input(X)
+        for sums in self._sums(rows, batches_of_rows(len(rows), len(self.dual_coef_))):
             yield sums + self.intercept_
 
     def _inner_products(self) -> Array:
-        """w·v for each pair of discriminants."""
+        """The products w·v for each pair of discriminants."""
         cache = self._cache
         if "products" not in cache:
             cache["products"] = self.dual_coef_ @ self._all_sums(self.support_vectors_)
@@ -209,21 +257,20 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         return np.sqrt((products[others, others] + products[one, one] - 2 * products[one, others]).clip(0))
 
     def _state(self) -> Fields:
-        model = {"kernel": self._kernel, "classes": self.classes_, "counts": np.atleast_2d(self.dual_counts_)}
-        return (
-            model
-            | self._history()
-            | {
-                "vectors": self.support_vectors_,
-                "coefficients": self.dual_coef_,
-                "intercepts": self.intercept_,
-            }
-        )
+        return {
+            "kernel": self._kernel,
+            "classes": self.classes_,
+            "counts": np.atleast_2d(self.dual_counts_),
+            **self._stored_record(),
+            "vectors": self.support_vectors_,
+            "coefficients": self.dual_coef_,
+            "intercepts": self.intercept_,
+        }
 
     def _restore(self, state: Fields) -> None:
         self.classes_ = saved_labels(state["classes"])
         self._set_kernel(state["kernel"])
-        self._restore_history(state)
+        self._restore_record(state)
         counts = saved_array(state, "counts", (len(self._learner_labels()), None), "i")
         support = int(counts.any(axis=0).sum())
         vectors = saved_array(state, "vectors", (support, self.n_features_in_))

@@ -1,55 +1,57 @@
 """`BasisRegression` and `BasisRegressionCV`."""
 
-from collections.abc import Iterator
-from copy import copy
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, clone
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin
 from sklearn.model_selection import check_cv
 
-from nearline.estimators.linear.bases import Basis, GaussianBasis, PolynomialBasis, fitted_basis
-from nearline.estimators.linear.planes import WithInference, design_of, summary_of
-from nearline.estimators.linear.regression.least_squares import penalties
+from nearline.estimators.linear.abstract_basis import Basis, checked_basis, fitted_basis
+from nearline.estimators.linear.bases import GaussianBasis, PolynomialBasis
+from nearline.estimators.linear.entries import LINEAR_ENTRIES
+from nearline.estimators.linear.model import summary_of
+from nearline.estimators.linear.regression import basis_grid
+from nearline.estimators.linear.regression.inference import RegressorWithInference
+from nearline.estimators.linear.regression.plane_regressor import checked_penalties
 from nearline.estimators.rows import Block, Survey
 from nearline.estimators.scorers import splits_of
-from nearline.linear.design import powers
 from nearline.linear.regression.inference import Uncertainty
 from nearline.linear.regression.least_squares import Solver
-from nearline.linear.regression.leave_one_out import left_out_squares
-from nearline.linear.summary.summarise import Sample, summarise
+from nearline.linear.summary.observations import Observations
 from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
-from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import ArgumentError, DataError
+from nearline.runtime.hints import Folds
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.sharing import refit
 from nearline.runtime.saved import Fields
 
-# The default grids. They stop at half as many features as rows, or at _MOST_FEATURES.
-_DEGREES = range(1, 11)
-_CENTER_COUNTS = (3, 5, 10, 20, 40, 80, 160)
-_WIDTH_FACTORS = (0.5, 1, 2, 4)
-_ALPHAS = (0, 1e-8, 1e-6, 1e-4, 1e-2, 1, 100)
-_MOST_FEATURES = 600
-_CHOSEN = ("degree", "n_centers", "width", "alpha")
+_LEAST_ROWS = 3  # a line through two of them, and one to leave out
+# Two mean squared errors are alike if they differ by this share, or by the rounding of a target whose range is 1.
+_SAME_ERROR = 1e-9
+_ROUNDING_ERROR = 1e-27
 
 
-class _OnBasis(MultiOutputMixin, WithInference):
+class _BasisRegressor(MultiOutputMixin, RegressorWithInference):
+    """Least squares in a fitted basis, with one penalty."""
+
     basis_: Basis
     n_jobs: int | None
 
-    def _fit_on(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
+    def _fit_in(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
         self._keep_basis(basis)
-        samples = self._samples(rows)
-        self._solve_with(alpha, summary_of(samples, will_refine=True), samples)
+        parts = self._observations(rows)
+        self._solve_with(alpha, summary_of(parts, will_refine=True), parts)
 
-    def _solve_with(self, alpha: float, summary: Summary, samples: Parts[Sample] | None) -> None:
-        solver = Solver(summary, conversion=self.basis_._conversion())
-        fit = solver.solve(alpha, samples)
-        self.rank_, self._uncertainty = solver.rank, Uncertainty.of(solver, fit, alpha > 0)
-        self._keep_plane(fit.plane, fit.user)
+    def _solve_with(self, alpha: float, summary: Summary, parts: Parts[Observations] | None) -> None:
+        solver = Solver(summary, conversion=self._conversion())
+        fit = solver.solve(alpha, parts)
+        self._uncertainty = Uncertainty.of(solver, fit, is_penalised=alpha > 0)
+        self.rank_ = solver.rank
+        self._keep_plane(fit.plane, fit.coefficients)
         if alpha == 0:
             self._warn_of_dependence(solver)
 
@@ -61,7 +63,8 @@ class _OnBasis(MultiOutputMixin, WithInference):
         self.rank_ = int(state["rank"])
 
 
-class BasisRegression(_OnBasis):
+@documented(LINEAR_ENTRIES)
+class BasisRegression(_BasisRegressor):
     """Least squares on a basis: f(x) = coef_·φ(x) + intercept_. The expanded matrix is never held.
 
     A polynomial is fitted, and predicts, in polynomials that are orthogonal on the data. Its coefficients are then
@@ -69,18 +72,19 @@ class BasisRegression(_OnBasis):
 
     Parameters
     ----------
-    basis : PolynomialBasis or GaussianBasis, default PolynomialBasis(2)
+    basis : PolynomialBasis or GaussianBasis, optional
+        The features φ. The default is `PolynomialBasis(2)`.
     alpha : float, default 0
-        Adds alpha·‖coef_‖² to the sum of squares, as `Ridge` after the basis would.
-    n_jobs : int, optional
-        The most threads to use. The default is all cores.
+        The penalty: alpha·‖coef_‖² is added to the sum of squares, as `Ridge` after the basis would.
+    $n_jobs
 
     Attributes
     ----------
-    basis_
-        The fitted basis. `basis_.get_feature_names_out()` names the coefficients.
-    coef_, coef_stderr_, intercept_, intercept_stderr_, rank_
-        As in `LinearRegression`.
+    basis_ : PolynomialBasis or GaussianBasis
+        The fitted basis. Its features are the n_features below, and `basis_.get_feature_names_out()` names them.
+    $regression_plane
+    $standard_errors
+    $columns_seen
 
     Examples
     --------
@@ -97,19 +101,46 @@ class BasisRegression(_OnBasis):
         self.n_jobs = n_jobs
 
     @refit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit `X`, (n_samples, n_features), to `y`, (n_samples,) or (n_samples, n_targets)."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Adapt the basis to the rows, and fit its coefficients to their targets.
+
+        Parameters
+        ----------
+        $X_train
+        $y_targets
+        $sample_weight
+
+        $returns_self
+        """
         self._forget()
-        alpha, rows = arguments.number("alpha", self.alpha), self._read(X, y, sample_weight)
+        alpha = arguments.number("alpha", self.alpha)
+        rows = self._read(X, y, sample_weight)
         basis = PolynomialBasis() if self.basis is None else self.basis
-        self._fit_on(fitted_basis(basis, Survey(rows, self.n_features_in_)), alpha, rows)
+        self._fit_in(fitted_basis(basis, Survey(rows, self.n_features_in_)), alpha, rows)
         return self
 
     def _solve(self, summary: Summary) -> None:
+        """Fit from a summary alone, in the basis that is already fitted."""
         self._solve_with(self.alpha, summary, None)
 
 
-class BasisRegressionCV(_OnBasis):
+class _TargetRange(NamedTuple):
+    """The number of some rows, and the least and the most of their targets."""
+
+    rows: int
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        return cls(len(block.y), float(block.y.min()), float(block.y.max()))
+
+    def merge(self, other: "_TargetRange") -> "_TargetRange":
+        return _TargetRange(self.rows + other.rows, min(self.least, other.least), max(self.most, other.most))
+
+
+@documented(LINEAR_ENTRIES)
+class BasisRegressionCV(_BasisRegressor):
     """`BasisRegression` with the basis's size and the penalty chosen by leave-one-out, in closed form.
 
     Of candidates that score alike to rounding, the simplest wins. A warning says if the best is at an edge of
@@ -117,27 +148,44 @@ class BasisRegressionCV(_OnBasis):
 
     Parameters
     ----------
-    basis : PolynomialBasis or GaussianBasis, default PolynomialBasis()
-        The kind of basis, and its other settings.
-    degrees : list of int, optional
-        For a polynomial. By default 1 to 10, up to half as many terms as rows, or 600.
-    n_centers, widths : lists, optional
-        For Gaussians. By default 3 to 160 centres, within the same limit, at 0.5 to 4 times their default width.
-        Centres or a width given to the basis itself are kept.
-    alphas : list of float, optional
-        By default 0, and 1e-8 to 100.
-    cv : int, splitter or list of splits, optional
-        Folds in place of leave-one-out.
-    n_jobs : int, optional
+    basis : PolynomialBasis or GaussianBasis, optional
+        The kind of basis, and its other settings. The default is `PolynomialBasis()`.
+    degrees : array-like of int, optional
+        The degrees to try for a polynomial. By default 1 to 10, up to half as many terms as rows, or 600.
+    n_centers : array-like of int, optional
+        The numbers of Gaussians to try. By default 3 to 160, within the same limit. Centres that are given to the
+        basis itself are kept.
+    widths : array-like of float, optional
+        The widths of Gaussians to try. By default the one that is given to the basis itself, or else 0.5 to 4 times
+        its default width.
+    alphas : array-like of float, optional
+        The penalties to try. By default 0, and 1e-8 to 100.
+    $cv_or_leave_one_out
+    $n_jobs
 
     Attributes
     ----------
-    basis_, alpha_
-        The choice. Also `degree_`, or `n_centers_` and `width_`.
-    best_score_, best_params_, best_index_
-        Minus its mean squared error on rows left out, its settings as a dict, and its place in `cv_results_`.
+    basis_ : PolynomialBasis or GaussianBasis
+        The basis that was chosen, fitted. Its features are the n_features below.
+    alpha_ : float
+        The penalty that was chosen.
+    degree_ : int
+        The degree that was chosen, for a polynomial.
+    n_centers_ : int
+        The number of centres that was chosen, for Gaussians.
+    width_ : float
+        The width that was chosen, for Gaussians.
+    best_score_ : float
+        Minus the mean squared error of the choice, on rows left out.
+    best_params_ : dict
+        The settings that were chosen, by name.
+    best_index_ : int
+        The place of the choice in `cv_results_`.
     cv_results_ : dict of arrays of shape (n_candidates,)
-        `mean_test_score`, `param_alpha`, and `param_degree` or `param_n_centers` and `param_width`.
+        Each candidate's `mean_test_score`, `param_alpha`, and `param_degree` or `param_n_centers` and `param_width`.
+    $regression_plane
+    $standard_errors
+    $columns_seen
 
     Examples
     --------
@@ -149,16 +197,17 @@ class BasisRegressionCV(_OnBasis):
     """
 
     alpha_: float
+    cv_results_: dict[str, Array]
 
     def __init__(
         self,
         basis: Basis | None = None,
         *,
-        degrees: Any = None,
-        n_centers: Any = None,
-        widths: Any = None,
-        alphas: Any = None,
-        cv: Any = None,
+        degrees: ArrayLike | None = None,
+        n_centers: ArrayLike | None = None,
+        widths: ArrayLike | None = None,
+        alphas: ArrayLike | None = None,
+        cv: Folds | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.basis = basis
@@ -170,122 +219,74 @@ class BasisRegressionCV(_OnBasis):
         self.n_jobs = n_jobs
 
     @refit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose and fit, with arguments as in `BasisRegression.fit`. `groups` goes to the splitter."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the basis and the penalty, and fit with them on all the rows.
+
+        Parameters
+        ----------
+        $X_train
+        $y_targets
+        $sample_weight
+        $groups
+
+        $returns_self
+        """
         self._forget()
-        rows, splits = self._read(X, y, sample_weight), None
-        alphas = np.unique(penalties("alphas", _ALPHAS if self.alphas is None else self.alphas))
-        count, least, most = rows.map_reduce(
-            _count_and_range, lambda a, b: (a[0] + b[0], min(a[1], b[1]), max(a[2], b[2]))
-        )
-        if count < 3:
-            raise NearlineError(f"choosing a basis needs at least 3 rows; got {count} sample(s)")
+        rows = self._read(X, y, sample_weight)
+        given_alphas = basis_grid.DEFAULT_ALPHAS if self.alphas is None else self.alphas
+        alphas = np.unique(checked_penalties("alphas", given_alphas))
+        targets = rows.map_reduce(_TargetRange.of, _TargetRange.merge)
+        if targets.rows < _LEAST_ROWS:
+            raise DataError(
+                f"choosing a basis needs at least {_LEAST_ROWS} rows; got {targets.rows} sample(s)"
+            )
+        splits = None
         if self.cv is not None:
             block = rows.whole("BasisRegressionCV with cv")
             splits = splits_of(check_cv(self.cv), block.X, block.y, groups)
-        unit = most - least or 1.0  # keeps the squares in range
+        unit = (targets.most - targets.least) or 1.0  # keeps the squares in range
         scaled = rows.map(lambda block: block._replace(y=block.y / unit))
-        bases, settings = zip(*self._candidates(Survey(rows, self.n_features_in_)), strict=True)
-        errors = np.array([self._errors(basis, alphas, scaled, splits) for basis in bases])
+        trials = self._trials(Survey(rows, self.n_features_in_))
+        errors = np.concatenate(
+            [basis_grid.held_out_errors(trial.basis, alphas, scaled, splits, self.n_jobs) for trial in trials]
+        )
         if not np.isfinite(errors.min()):
-            raise NearlineError(
-                "every candidate needs some row to determine it; add rows, or a positive alpha"
-            )
-        place, penalty = np.argwhere(errors <= errors.min() * (1 + 1e-9) + 1e-27)[0]
-        self.cv_results_ = {
-            f"param_{name}": np.repeat([s[name] for s in settings], len(alphas)) for name in settings[0]
-        }
+            raise DataError("every candidate needs some row to determine it; add rows, or a positive alpha")
+        best = int(np.argmax(errors <= errors.min() * (1 + _SAME_ERROR) + _ROUNDING_ERROR))
         with np.errstate(over="ignore"):
-            scores = -errors * unit * unit
-        self.cv_results_ |= {"param_alpha": np.tile(alphas, len(bases)), "mean_test_score": scores.ravel()}
-        self._name_choice(int(place * len(alphas) + penalty))
-        self._fit_on(bases[place], self.alpha_, rows)
-        if errors[place, penalty] > 1e-27:
-            self._warn_at_edges(self.best_index_)
+            self.cv_results_ = _table_of_results(trials, alphas, scores=-errors * unit * unit)
+        self._name_choice(best)
+        self._fit_in(trials[best // len(alphas)].basis, self.alpha_, rows)
+        if errors[best] > _ROUNDING_ERROR:
+            basis_grid.warn_at_edges(basis_grid.settings_tried(self.cv_results_), best)
         return self
 
-    def _candidates(self, survey: Survey) -> Iterator[tuple[Basis, Fields]]:
-        """Fitted bases with their settings, the simplest first."""
-        basis = PolynomialBasis() if self.basis is None else self.basis
-        most = min(_MOST_FEATURES, survey.count / 2)
-        if not isinstance(basis, Basis):
-            fitted_basis(basis, survey)  # raises
-        for name in ("n_centers", "widths") if isinstance(basis, PolynomialBasis) else ("degrees",):
+    def _trials(self, survey: Survey) -> list[basis_grid.TrialBasis]:
+        """The fitted bases to try, the simplest first."""
+        basis = checked_basis(PolynomialBasis() if self.basis is None else self.basis)
+        unused = ("n_centers", "widths") if isinstance(basis, PolynomialBasis) else ("degrees",)
+        for name in unused:
             if getattr(self, name) is not None:
-                raise NearlineError(f"{name} does not apply to a {type(basis).__name__}")
+                raise ArgumentError(f"{name} does not apply to a {type(basis).__name__}")
         if isinstance(basis, PolynomialBasis):
-            fitting = [
-                k
-                for k in _DEGREES
-                if k == 1 or powers.term_count(survey.columns, k, basis.interactions) <= most
-            ]
-            for degree in _grid("degrees", self.degrees, fitting):
-                yield fitted_basis(clone(basis).set_params(degree=degree), survey), {"degree": degree}
-            return
+            return list(basis_grid.polynomial_trials(basis, survey, self.degrees))
         assert isinstance(basis, GaussianBasis)
-        counts = [basis.n_centers]
-        if isinstance(basis.centers, str):
-            least = 2**survey.columns if basis.centers == "grid" else 1
-            counts = _grid(
-                "n_centers",
-                self.n_centers,
-                [n for n in _CENTER_COUNTS if least <= n <= most] or [max(least, 2)],
-            )
-        for count in counts:
-            placed = fitted_basis(clone(basis).set_params(n_centers=count), survey)
-            usual = [basis.width] if basis.width else [placed.width_ * factor for factor in _WIDTH_FACTORS]
-            for width in _grid("widths", self.widths, usual)[::-1]:
-                resized = copy(placed).set_params(width=width)
-                resized._keep(placed.centers_, width)
-                yield resized, {"n_centers": len(placed.centers_), "width": width}
-
-    def _errors(self, basis: Basis, alphas: Array, rows: Parts[Block], splits: Any) -> Array:
-        """The weighted mean squared error on rows left out, for each alpha."""
-        expansion, conversion, n_jobs = basis._expansion(conditioned=True), basis._conversion(), self.n_jobs
-        samples = rows.map(lambda block: Sample(design_of(block.X, expansion, n_jobs), *block[1:]))
-        squares, weight = np.zeros(len(alphas)), 0.0
-        with np.errstate(over="ignore"):
-            if splits is None:
-                solver = Solver(summary_of(samples, will_refine=True), conversion=conversion)
-                squares, weight = (
-                    left_out_squares(solver, samples, alphas)[0].mean(axis=0),
-                    solver.summary.weights[0],
-                )
-            for train, test in splits or ():
-                sample = samples.whole("cv")
-                solver = Solver(summarise(sample.take(train), will_refine=True), conversion=conversion)
-                held_out = sample.take(np.asarray(test)[sample.weights_of(test) > 0])
-                weights = held_out.weights_of(slice(None))
-                for place, alpha in enumerate(alphas):
-                    residuals = held_out.targets - held_out.design.project(*solver.solve(alpha).plane)
-                    squares[place] += weights @ (residuals**2).mean(axis=1)
-                weight += weights.sum()
-        return np.nan_to_num(squares / weight, nan=np.inf, posinf=np.inf)
-
-    def _grid_tried(self) -> dict[str, Array]:
-        return {
-            name: self.cv_results_[f"param_{name}"] for name in _CHOSEN if f"param_{name}" in self.cv_results_
-        }
+        return list(basis_grid.gaussian_trials(basis, survey, self.n_centers, self.widths))
 
     def _name_choice(self, best: int) -> None:
-        self.best_index_, self.best_score_ = best, float(self.cv_results_["mean_test_score"][best])
-        self.best_params_ = {name: values[best].item() for name, values in self._grid_tried().items()}
-        self.__dict__.update({f"{name}_": value for name, value in self.best_params_.items()})
-
-    def _warn_at_edges(self, best: int) -> None:
-        grid = self._grid_tried()
-        edges = []
-        for name, values in grid.items():
-            tried = values[grid["n_centers"] == grid["n_centers"][best]] if name == "width" else values
-            floor = 1 if name in ("degree", "n_centers") else 0
-            if tried.min() < values[best] == tried.max():
-                edges.append(f"{name}={values[best]:g} is the largest tried")
-            elif floor < values[best] == tried.min() < tried.max():
-                edges.append(f"{name}={values[best]:g} is the smallest tried")
-        if edges:
-            warn(
-                f"the best setting is at the edge of the grid ({', '.join(edges)}); a wider grid may do better"
-            )
+        """Set the attributes that tell which of `cv_results_` was chosen."""
+        self.best_score_ = float(self.cv_results_["mean_test_score"][best])
+        self.best_index_ = best
+        grid = basis_grid.settings_tried(self.cv_results_)
+        self.best_params_ = {name: values[best].item() for name, values in grid.items()}
+        for name, value in self.best_params_.items():
+            setattr(self, f"{name}_", value)
 
     def _state(self) -> Fields:
         return super()._state() | {"cv_results": self.cv_results_, "best_index": self.best_index_}
@@ -296,12 +297,10 @@ class BasisRegressionCV(_OnBasis):
         self._name_choice(int(state["best_index"]))
 
 
-def _count_and_range(block: Block) -> tuple[int, float, float]:
-    return len(block.y), float(block.y.min()), float(block.y.max())
-
-
-def _grid(name: str, given: Any, default: list[Any]) -> list[Any]:
-    values = default if given is None else np.unique(given).tolist()
-    if not values:
-        raise NearlineError(f"{name} is empty")
-    return values
+def _table_of_results(trials: list[basis_grid.TrialBasis], alphas: Array, scores: Array) -> dict[str, Array]:
+    """The `cv_results_` of a search whose candidates are each basis with each alpha in turn."""
+    settings = {
+        f"param_{name}": np.repeat([trial.settings[name] for trial in trials], len(alphas))
+        for name in trials[0].settings
+    }
+    return settings | {"param_alpha": np.tile(alphas, len(trials)), "mean_test_score": scores}

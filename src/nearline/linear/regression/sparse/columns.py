@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from nearline.linear.summary.rank import ROUNDOFF
+from nearline.linear.numerics.extended import ROUNDOFF, power_of_two_below
 from nearline.runtime.arrays import Array
 
 # A mean of up to this many deviations costs two bits. Beyond it, 16/17 of the weight is in cells that are not 0.
@@ -27,16 +27,16 @@ class StandardColumns(NamedTuple):
     spreads: Array  # 0 for a constant column, which is all zeros here
 
     @classmethod
-    def of(cls, X: sparse.csr_array, shares: Array, centre: bool) -> Self:
-        """`shares` are positive and sum to 1. Unless it is to `centre`, all means count as 0."""
+    def of(cls, X: sparse.csr_array, shares: Array, *, centre: bool) -> Self:
+        """Standardise `X`, whose rows have positive `shares` that sum to 1. Unless told to `centre`, means are 0."""
         cells = sparse.csc_array(X, copy=True)
-        units = np.ldexp(0.5, np.frexp(abs(cells).max(axis=0).toarray().ravel())[1])
+        units = power_of_two_below(abs(cells).max(axis=0).toarray().ravel())
         cells.data /= _for_each_cell(cells, units)  # exact, and now no square overflows
-        means, spreads = _moments(cells, shares, centre)
+        means, spreads = _moments(cells, shares, centre=centre)
         shifts = np.where(np.abs(means) > _LARGEST_IMPLICIT_MEAN * spreads, means, 0)
         if shifts.any():
             cells = cells - sparse.csc_array(np.ones((len(shares), 1))) @ sparse.csc_array(shifts[None])
-            means, spreads = _moments(cells, shares, centre)
+            means, spreads = _moments(cells, shares, centre=centre)
         origin = shifts + means
         spreads[spreads <= 2 * ROUNDOFF * np.abs(origin)] = 0  # no more than the rounding of the data
         scales = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
@@ -55,15 +55,16 @@ class StandardColumns(NamedTuple):
 
 
 def _dot(a: Array, b: Array) -> float:
-    """Without BLAS, whose threads take longer to wake than this takes to do."""
+    """The inner product, without BLAS, whose threads take longer to wake than this takes to do."""
     return float(np.einsum("i,i", a, b))
 
 
 def _for_each_cell(cells: sparse.csc_array, by_column: Array) -> Array:
+    """The value of each stored cell's column."""
     return np.repeat(by_column, np.diff(cells.indptr))
 
 
-def _moments(cells: sparse.csc_array, shares: Array, centre: bool) -> tuple[Array, Array]:
+def _moments(cells: sparse.csc_array, shares: Array, *, centre: bool) -> tuple[Array, Array]:
     """The mean of each column, and the root of its mean square about that."""
     width = cells.shape[1]
     means = shares @ cells if centre else np.zeros(width)

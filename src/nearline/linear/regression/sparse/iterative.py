@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearline.linear.regression.least_squares import Plane
+from nearline.linear.design.plane import Plane
+from nearline.linear.numerics.extended import power_of_two_below
 from nearline.linear.regression.sparse.columns import StandardColumns
 from nearline.linear.regression.sparse.minimum_norm import MinimumNorm
 from nearline.linear.regression.sparse.problem import SparseProblem
 from nearline.runtime.arrays import Array
 
+# A summary costs rows × columns² products, however few cells are filled. These keep that to some seconds.
 _WIDEST = 1000
 _MOST_PRODUCTS = 1e11
 # Exact arithmetic would need min(rows, columns) iterations. Rounding delays LSMR, and so does a change of the bounds.
@@ -27,11 +29,12 @@ class SparseFit(NamedTuple):
     is_minimum_norm: bool  # in the user's units, for all targets; not asked of non-negative coefficients
 
 
-def is_too_wide(X: object, in_parts: bool = False) -> bool:
+def is_too_wide(X: object, *, in_parts: bool = False) -> bool:
     """Whether a summary, which treats every cell as filled, would cost too much."""
     if not isinstance(X, sparse.sparray | sparse.spmatrix):
         return False
-    return bool(X.shape[1] > _WIDEST or (not in_parts and X.shape[0] * X.shape[1] ** 2 > _MOST_PRODUCTS))
+    rows, columns = X.shape
+    return bool(columns > _WIDEST or (not in_parts and rows * columns**2 > _MOST_PRODUCTS))
 
 
 @np.errstate(all="ignore")  # an overflow fails the check of optimality, or shows in the coefficients
@@ -64,7 +67,7 @@ def solve_sparse(
         problem = SparseProblem(columns, np.sqrt(alpha) / root_weight, limit)
         minimum_norm = None if positive else MinimumNorm(problem)
         for number in np.flatnonzero(alphas == alpha):
-            centred, mean, unit = _standard_target(y[:, number], shares, intercept)
+            centred, mean, unit = _standard_target(y[:, number], shares, centre=intercept)
             target = problem.stacked(columns.roots * centred)
             if minimum_norm is None:
                 solution = problem.solve_positive(target)
@@ -78,9 +81,9 @@ def solve_sparse(
     return SparseFit(Plane(columns.origin, coefficients, levels), iterations, is_optimal, is_minimum_norm)
 
 
-def _standard_target(y: Array, shares: Array, centre: bool) -> tuple[Array, float, float]:
+def _standard_target(y: Array, shares: Array, *, centre: bool) -> tuple[Array, float, float]:
     """(y − mean) / unit, with that mean and that unit, which is a power of two near the largest value."""
-    unit = float(np.ldexp(0.5, np.frexp(np.abs(y).max())[1]))
+    unit = float(power_of_two_below(np.abs(y).max()))
     scaled = y / unit
     if not centre:
         return scaled, 0.0, unit

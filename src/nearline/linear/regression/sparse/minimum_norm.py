@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearline.linear.regression.sparse.problem import Solution, SparseProblem
+from nearline.linear.regression.sparse.problem import SparseProblem, SparseSolution
 from nearline.runtime.arrays import Array
 
 # With a larger penalty on a unit column, the check of optimality fixes its share in a dependence to five digits.
@@ -33,6 +33,13 @@ _WIDEST_RATIO = 1e30
 _SAME_COEFFICIENTS = 1e-6
 
 
+class _SharedScale(NamedTuple):
+    """The units in which LSMR finds the minimum norm."""
+
+    scales: Array  # of each column
+    outliers: Array  # the numbers of the dependent columns that are left standardised
+
+
 class _NullVectors(NamedTuple):
     """Changes of the coefficients that change no fit. Each is 1 at its own pivot, and 0 at the others'."""
 
@@ -41,9 +48,10 @@ class _NullVectors(NamedTuple):
 
     @classmethod
     def spanning(cls, given: list[Array], lengths: Array) -> Self:
-        """By Gauss–Jordan elimination on the entry that is largest in the user's units, `vectors / lengths`.
+        """A basis for the `given` null vectors, by Gauss–Jordan elimination.
 
-        Noise is set to 0 at each step, since in those units it could outweigh everything else.
+        The pivot is the entry that is largest in the user's units, `vectors / lengths`. Noise is set to 0 at each
+        step, since in those units it could outweigh everything else.
         """
         vectors = np.array(given).reshape(len(given), len(lengths))
         pivots: list[int] = []
@@ -64,7 +72,8 @@ class _NullVectors(NamedTuple):
 
     def shortened(self, z: Array, lengths: Array) -> Array:
         """`z` plus the combination of the vectors that gives `z / lengths` the least norm."""
-        vectors, pivots = self
+        vectors = self.vectors
+        pivots = self.pivots
         without_pivots = z - z[pivots] @ vectors
         # In the user's units each vector is about 1 at its largest, which is its pivot. So the normal equations are
         # well conditioned, and unlike a factorisation they keep unrelated vectors of very different scales apart.
@@ -82,7 +91,7 @@ class MinimumNorm:
         self._random = np.random.default_rng(0)
         self._dependent = self._find_dependent()
 
-    def solve(self, target: Array) -> tuple[Solution, bool]:
+    def solve(self, target: Array) -> tuple[SparseSolution, bool]:
         """The checked solution, and whether its norm is the minimum in the user's units, or else in standard units."""
         problem = self._problem
         if self._dependent.any() and (shared := self._solve_in_shared_scale(target)):
@@ -96,8 +105,9 @@ class MinimumNorm:
                 return shortest, True
         return standard, False
 
-    def _solve_in_shared_scale(self, target: Array) -> Solution | None:
-        scales = self._shared_scale[0]
+    def _solve_in_shared_scale(self, target: Array) -> SparseSolution | None:
+        """Solve with the dependent columns in their relative scales. The answer is None if that fails."""
+        scales = self._shared_scale.scales
         z, iterations = self._problem.run_lsmr(target, scales, self._problem.limit)
         if np.linalg.norm(z) > _ILL_CONDITIONED * np.linalg.norm(target):
             z = z - self._null_part(z * self._dependent, scales * self._dependent)
@@ -105,7 +115,9 @@ class MinimumNorm:
             return None  # LSMR has stalled, and would stall on each outlier too
         return self._shortest(target, z, iterations, self._null_parts_of_outliers)
 
-    def _shortest(self, target: Array, z: Array, iterations: int, null: _NullVectors) -> Solution | None:
+    def _shortest(
+        self, target: Array, z: Array, iterations: int, null: _NullVectors
+    ) -> SparseSolution | None:
         """Shorten `z` and check it. The answer is None unless it is optimal, or a slight correction makes it so."""
         start = null.shortened(z, self._problem.lengths)
         if not np.isfinite(start).all():
@@ -128,7 +140,7 @@ class MinimumNorm:
         return z - problem.run_lsmr(problem.times(z), scales, problem.limit)[0]
 
     def _clean_null_part(self, z: Array, scales: Array) -> Array:
-        """The same in two passes, of which the second removes what is only nearly null."""
+        """The null part of `z` in two passes, of which the second removes what is only nearly null."""
         return self._null_part(self._null_part(z, scales), scales)
 
     def _probe(self, columns: Array) -> Array:
@@ -148,8 +160,8 @@ class MinimumNorm:
         return candidates
 
     @cached_property
-    def _shared_scale(self) -> tuple[Array, Array]:
-        """The scale of each column for LSMR, and the numbers of the outliers, which are left standardised."""
+    def _shared_scale(self) -> _SharedScale:
+        """Scale each dependent column by its length over their median, unless it is an outlier."""
         dependent = np.flatnonzero(self._dependent)
         lengths = self._problem.lengths[dependent]
         median = np.sort(lengths)[len(lengths) // 2]
@@ -159,10 +171,11 @@ class MinimumNorm:
         scales = np.ones(self._problem.width)
         scales[dependent] = np.clip(lengths / median, 1 / _WIDEST_RATIO, _WIDEST_RATIO)
         scales[outliers] = 1
-        return scales, outliers
+        return _SharedScale(scales, outliers)
 
     @cached_property
     def _null_parts_of_outliers(self) -> _NullVectors:
+        """The null vectors along which the outliers' coefficients can be moved."""
         scales, outliers = self._shared_scale
         numbers = np.arange(len(scales))
         parts = [

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from nearline.linear.numerics.extended import ROUNDOFF
 from nearline.linear.regression.sparse.columns import StandardColumns
-from nearline.linear.summary.rank import ROUNDOFF
 from nearline.runtime.arrays import Array
 
 # LSMR aims at this. It is about the least that rounding lets it reach, and its tests are of the matrix as a whole.
@@ -29,7 +29,7 @@ _SUFFICIENT_DECREASE = 0.01  # of what the slope promises, as in Moré and Toral
 _MOST_HALVINGS = 50  # a step is then lost in rounding
 
 
-class Solution(NamedTuple):
+class SparseSolution(NamedTuple):
     """Coefficients in the units of a `SparseProblem`."""
 
     coefficients: Array
@@ -44,7 +44,7 @@ class SparseProblem:
     """
 
     def __init__(self, columns: StandardColumns, root_alpha: float, limit: int) -> None:
-        """`root_alpha` is for weights that sum to 1. No method takes more than `limit` iterations."""
+        """Pose the problem, with `root_alpha` for weights that sum to 1, and a `limit` on any method's iterations."""
         self.columns = columns
         self.limit = limit
         self.rows = len(columns.roots)
@@ -83,9 +83,9 @@ class SparseProblem:
             dtype=np.float64,
         )
         relative = max(_LSMR_TOLERANCE, enough / size)
-        z, _, iterations = lsmr(matrix, target, atol=_LSMR_TOLERANCE, btol=relative, conlim=0, maxiter=limit)[
-            :3
-        ]
+        z, _, iterations, *_ = lsmr(
+            matrix, target, atol=_LSMR_TOLERANCE, btol=relative, conlim=0, maxiter=limit
+        )
         return scales * z, iterations
 
     def is_optimal(self, target: Array, z: Array) -> bool:
@@ -93,7 +93,7 @@ class SparseProblem:
         residuals = target - self.times(z)
         return _is_flat(self.products(residuals), residuals, target, z)
 
-    def solve(self, target: Array, start: Array, movable: Array) -> Solution:
+    def solve(self, target: Array, start: Array, movable: Array) -> SparseSolution:
         """Correct the `movable` coefficients of `start` by runs of LSMR on the true residuals."""
         z = start
         iterations = 0
@@ -106,9 +106,9 @@ class SparseProblem:
             z = z + step
             iterations += taken
             is_optimal = self.is_optimal(target, z)
-        return Solution(z, iterations, is_optimal)
+        return SparseSolution(z, iterations, is_optimal)
 
-    def solve_positive(self, target: Array) -> Solution:
+    def solve_positive(self, target: Array) -> SparseSolution:
         """The best z ≥ 0, by gradient projection and conjugate gradients (Moré and Toraldo, 1991).
 
         A projected gradient step chooses which coefficients are positive, and LSMR then works on those alone.
@@ -122,7 +122,7 @@ class SparseProblem:
             slopes[(z == 0) & (slopes < 0)] = 0  # these are held by the bound
             is_optimal = _is_flat(slopes, residuals, target, z)
             if is_optimal or iterations >= self.limit:
-                return Solution(z, iterations, is_optimal)
+                return SparseSolution(z, iterations, is_optimal)
             best_length = (np.linalg.norm(slopes) / np.linalg.norm(self.times(slopes))) ** 2
             z = self._projected_step(z, best_length * slopes, residuals)
             residuals = target - self.times(z)

@@ -15,7 +15,8 @@ from tests.linear import exact
 pytestmark = pytest.mark.filterwarnings("ignore:rank deficient( \\(|. with more columns)")
 
 rng = np.random.default_rng(0)
-ROWS, LEVELS = 200, 40
+ROWS = 200
+LEVELS = 40
 ONE_HOT = np.eye(LEVELS)[rng.permutation(np.arange(ROWS) % LEVELS)]
 TIME = rng.random(ROWS)
 Y = ONE_HOT @ rng.normal(size=(LEVELS, 2)) + TIME[:, None] * [1, 3] + rng.normal(0, 0.01, (ROWS, 2))
@@ -35,7 +36,7 @@ def iterate_on_small_input(monkeypatch):
 
 
 def exact_coefficients(X, y, alpha):
-    """Those of ridge regression; or for an alpha of 0, their limit, which has the minimum norm."""
+    """The coefficients of ridge regression; or for an alpha of 0, their limit, which has the minimum norm."""
     return exact.ridge(X, y, alpha or 2.0**-1000)[:-1]
 
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearline.linear.design.plane import Plane
 from nearline.linear.numerics.extended import add_product
 from nearline.runtime.arrays import Array, frozen
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import DataError
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.simd import fill, lane_sum
@@ -27,17 +28,18 @@ class _Extended(NamedTuple):
     low: Array
 
 
-def sparse_projections(
-    X: sparse.csr_array, origin: Array, weights: Array, levels: Array, batches: list[slice]
-) -> Iterator[Array]:
-    """(X − origin) · weights + levels for each batch of rows. All but `X`, a checked CSR array, are `frozen`."""
+def sparse_projections(X: sparse.csr_array, plane: Plane, batches: list[slice]) -> Iterator[Array]:
+    """The plane's values at each batch of the rows of `X`, a checked CSR array. The plane's arrays are `frozen`."""
+    origin = plane.origin
+    weights = plane.weights
+    levels = plane.levels
     if not origin.any():
         by_column = np.ascontiguousarray(weights.T)
         for batch in batches:
             yield (X if len(batches) == 1 else X[batch]) @ by_column + levels
         return
     if weights.shape != (len(levels), X.shape[1]) or len(origin) != X.shape[1]:
-        raise NearlineError("the plane does not fit the columns of X")
+        raise DataError("the plane does not fit the columns of X")
     at_zero = _Extended(np.empty(len(levels)), np.empty(len(levels)))
     _values_at_zero(origin, weights, levels, at_zero)
     columns = frozen(X.indices)
@@ -53,6 +55,7 @@ def sparse_projections(
 
 @kernel
 def _values_at_zero(origin: Array, weights: Array, levels: Array, at_zero: _Extended) -> None:
+    """Write levels − origin·weights for each output."""
     for output in range(len(weights)):
         total = fill(levels[output], 1, 1)
         low = fill(0.0, 1, 1)
@@ -66,6 +69,7 @@ def _values_at_zero(origin: Array, weights: Array, levels: Array, at_zero: _Exte
 def _project(
     starts: Array, columns: Array, values: Array, weights: Array, at_zero: _Extended, result: Array
 ) -> None:
+    """Write at_zero + x·weights for each row x of a CSR array, and each output."""
     for i in range(len(result)):
         for output in range(len(weights)):
             total = fill(at_zero.high[output], 1, 1)
