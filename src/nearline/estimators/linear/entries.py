@@ -15,6 +15,10 @@ LINEAR_ENTRIES = ENTRIES | {
         classes : array-like of shape (n_classes,), optional
             All the labels that will ever occur. The first call needs them.
     """,
+    "groups_for_cv": """
+        groups : array-like of shape (n_samples,), optional
+            A label for each row, which is passed to the splitter in `cv`, such as `GroupKFold`.
+    """,
     "fit_intercept": """
         fit_intercept : bool, default True
             Whether to fit an intercept. Without one, the plane passes through 0.

@@ -233,7 +233,7 @@ class BasisRegressionCV(_BasisRegressor):
         $X_train
         $y_targets
         $sample_weight
-        $groups
+        $groups_for_cv
 
         $returns_self
         """

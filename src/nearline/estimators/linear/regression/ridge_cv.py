@@ -148,7 +148,7 @@ class RidgeCV(MultiOutputMixin, PlaneRegressor):
         $X_train_sparse
         $y_targets
         $sample_weight
-        $groups
+        $groups_for_cv
         **params
             More metadata, if scikit-learn's metadata routing is on. The scorer and the splitter are then each given
             what they request among `sample_weight`, `groups` and these.
