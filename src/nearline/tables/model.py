@@ -370,3 +370,22 @@ class TableModel(BaseEstimator):
         model._adopt(Predictor.restored(state))
         model._guess = float(state["guess"])
         return model
+
+
+def predicted_blocks(
+    model: TableModel,
+    table: Any,
+    *,
+    interval: float | None = None,
+    reject: float | None = None,
+    keep: Sequence[str] = (),
+    explain: bool = False,
+    **options: Any,
+) -> Iterator[pa.Table]:
+    """What `predict_table` returns, a block at a time. `options` are its other keywords."""
+    return model._predicted_blocks(table, OutputOptions(True, interval, reject, explain, keep), **options)
+
+
+def summary_without_equations(model: TableModel) -> Fields:
+    """`model.summary()` without the equations, which can take long to expand."""
+    return model._summary_without_equations()
