@@ -1,3 +1,5 @@
+"""A table's model on a cluster."""
+
 import warnings
 
 import dask.dataframe as dd
@@ -56,10 +58,10 @@ def test_a_changed_file_is_read_again(client):
 def test_a_dask_frame_is_a_table():
     table = sales().dropna()
     lazy = dd.from_pandas(table, npartitions=4)
-    lazy, table = (each[each.index.to_series() > 1200] for each in (lazy, table))
-    model, here = (
-        fitted(each, "band", None, model="fisher", settings={"shrinkage": 0}) for each in (lazy, table)
-    )
+    lazy = lazy[lazy.index.to_series() > 1200]  # leaves a partition without rows
+    table = table[table.index > 1200]
+    model = fitted(lazy, "band", memory=None, model="fisher", settings={"shrinkage": 0})
+    here = fitted(table, "band", memory=None, model="fisher", settings={"shrinkage": 0})
     assert_allclose(terms(model), terms(here), rtol=1e-10)
     with warnings.catch_warnings(action="ignore"):
         assert_array_equal(model.predict(lazy).compute(), here.predict(table))
@@ -69,19 +71,31 @@ def test_a_dask_frame_is_a_table():
     assert model.evaluate(lazy)["confusion"] == here.evaluate(table)["confusion"]
 
 
+def test_a_model_that_needs_all_rows_refuses_a_dask_frame():
+    with pytest.raises(ValueError, match=r"k-NN model holds all its rows; .* or fit KNeighborsClassifier"):
+        fitted(dd.from_pandas(sales(100), npartitions=2), model="knn")
+
+
+def test_a_table_that_fits_stays_here_for_the_model_that_needs_all_rows(client):
+    with warnings.catch_warnings(action="ignore"):
+        model = nl.TableModel("band", drop=["price"]).fit(sales(200), cluster=client)
+    assert "the cluster was not used: the table fits in memory, where k-NN can be fitted" in model.notes_
+
+
 def test_a_local_cluster_listens_on_loopback_only(run, parts, monkeypatch):
     import psutil
 
     from nearline.tables.selection import fitting
 
-    addresses, open_stream = set(), fitting.open_stream
+    addresses = set()
+    streamed_dataset = fitting.streamed_dataset
 
     def looking(*arguments):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             addresses.update(c.laddr.ip for c in process.net_connections() if c.status == "LISTEN")
-        return open_stream(*arguments)
+        return streamed_dataset(*arguments)
 
-    monkeypatch.setattr(fitting, "open_stream", looking)
+    monkeypatch.setattr(fitting, "streamed_dataset", looking)
     out, _ = run("fit", parts, "--target", "price", "--model", "linear", "--cluster", "local")
     assert "streamed on the cluster" in out
     assert addresses == {"127.0.0.1"}

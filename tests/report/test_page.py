@@ -38,15 +38,15 @@ def test_the_page_is_whole_and_text_stays_text(browser, task, width):
     )
     model = nearline.TableModel(NAMES[2]).fit(dict(zip(NAMES[-len(columns) :], columns, strict=True)))
     nearline.write_report(model, "report.html")
-    page, events = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+    events = []
     page.on("request", lambda request: events.append(request.url))
     for event in ("dialog", "pageerror", "console"):
         page.on(event, events.append)
-    page.goto(address := Path("report.html").resolve().as_uri())
-    text, images = (
-        page.inner_text("body"),
-        page.eval_on_selector_all("img", "all => all.map(i => [i.naturalWidth, i.src])"),
-    )
+    address = Path("report.html").resolve().as_uri()
+    page.goto(address)
+    text = page.inner_text("body")
+    images = page.eval_on_selector_all("img", "all => all.map(i => [i.naturalWidth, i.src])")
     assert [event for event in events if not str(event).startswith("data:")] == [address]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert f"{model.score_:.3f}" in text
@@ -55,10 +55,12 @@ def test_the_page_is_whole_and_text_stays_text(browser, task, width):
     drawn = "".join(
         "".join(ElementTree.fromstring(base64.b64decode(src.split(",")[1])).itertext()) for _, src in images
     )
-    for words in [*NAMES, *LABELS[1:]] if task == "classification" else NAMES[1:]:
+    expected = [*NAMES, *LABELS[1:]] if task == "classification" else NAMES[1:]
+    for words in expected:
         assert words in text
         assert words in drawn or words == NAMES[2]
-    assert task == "regression" or LABELS[0] in text
+    if task == "classification":
+        assert LABELS[0] in text
 
 
 def test_a_loaded_model_has_no_report():

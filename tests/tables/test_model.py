@@ -1,3 +1,6 @@
+"""`TableModel` as users call it."""
+
+import inspect
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +11,8 @@ import pytest
 
 from nearline import NearlineWarning, TableModel, load, save
 from nearline.runtime import alerts
+from nearline.tables.keywords import OutputKeywords, TableKeywords
+from nearline.tables.reading.options import Reading
 
 
 @pytest.fixture
@@ -49,10 +54,11 @@ def test_filled_cells_and_unseen_categories_are_reported(shop):
     Path("new.csv").write_text("size,town\n7000,Aue\nNA,Ulm\n4000,Bonn\n")
     with pytest.warns(NearlineWarning) as caught:
         assert model.predict("new.csv")[:2].tolist() == ["y", "x"]
-    assert [("row 2" in str(w.message), "bonn" in str(w.message)) for w in caught] == [
-        (True, False),
-        (False, True),
-    ]
+    filled, unseen = (str(warning.message) for warning in caught)
+    assert "row 2" in filled
+    assert "bonn" not in filled
+    assert "bonn" in unseen
+    assert "row 2" not in unseen
 
 
 @pytest.mark.parametrize(
@@ -81,7 +87,9 @@ def test_plain_integer_labels_of_a_text_file_are_integers(shop, labels, expected
     model = load("model")
     assert model.classes_.tolist() == expected
     right = model.predict(shop) == shop["kind"].astype(type(expected[0]))
-    assert right.mean() == model.evaluate("t.csv")["score"] == model.evaluate(shop)["score"] > 0.8
+    assert right.mean() > 0.8
+    assert model.evaluate("t.csv")["score"] == right.mean()
+    assert model.evaluate(shop)["score"] == right.mean()
     assert TableModel("kind", model="knn").fit(shop).classes_.tolist() == labels.split()
 
 
@@ -100,7 +108,8 @@ def test_a_row_is_not_taken_for_a_table(shop):
 
 
 def test_filled_cells_are_counted_only_in_the_rows_that_are_used(shop):
-    shop.loc[:9, "size"], shop.loc[:2, "kind"] = np.nan, None
+    shop.loc[:9, "size"] = np.nan
+    shop.loc[:2, "kind"] = None
     model = TableModel("kind", model="knn").fit(shop)
     assert 'missing numbers were filled in with the mean: "size" (7 rows)' in model.notes_
     with pytest.warns(NearlineWarning) as caught:
@@ -134,3 +143,46 @@ def test_fits_on_several_threads_each_keep_their_own_warnings():
     for name, own in zip(names, found, strict=True):
         (dependence,) = (warning for warning in own if "rank deficient" in warning)
         assert f'"x", "{name}"' in dependence
+
+
+@pytest.mark.parametrize("memory", [None, "1KB"])
+def test_a_warning_names_the_tables_columns_even_if_they_look_like_the_estimators(memory):
+    x = np.arange(60.0) ** 1.5
+    table = {"x2": np.cos(x), "x0": x, "x1 x0": 2 * x, "y": x + np.sin(x)}
+    with alerts.silenced():
+        model = TableModel("y", model="linear").fit(table, memory=memory)
+    (dependence,) = (warning for warning in model.warnings_ if "rank deficient" in warning)
+    assert 'the columns "x0", "x1 x0" are' in dependence
+
+
+@pytest.mark.parametrize("method", ["fit", "predict", "predict_table", "evaluate"])
+def test_an_unknown_keyword_is_both_a_type_error_and_a_value_error(shop, method):
+    model = TableModel("kind", model="knn").fit(shop)
+    with pytest.raises(ValueError, match=r"a reading option must be one of 'sep'.* got 'separator'") as error:
+        getattr(model, method)(shop, separator=";")
+    assert isinstance(error.value, TypeError)
+
+
+@pytest.mark.parametrize("method", ["fit", "predict", "predict_table", "evaluate"])
+def test_each_method_has_every_reading_option_with_its_default(method):
+    parameters = inspect.signature(getattr(TableModel, method)).parameters
+    assert {name: parameters[name].default for name in Reading._fields} == Reading()._asdict()
+
+
+@pytest.mark.parametrize("method", ["fit", "predict", "predict_table", "evaluate"])
+def test_each_method_passes_on_its_reading_options(shop, method):
+    model = TableModel("kind", model="knn").fit(shop)
+    text = shop.assign(town=shop["town"] + "ü").to_csv(sep="|", decimal=",", index=False) + "bad|Ulm|x\n"
+    Path("t.csv").write_bytes(text.encode("cp1252"))
+    options = {"sep": "|", "decimal": ",", "encoding": "cp1252", "header": True, "skip_bad_rows": True}
+    with alerts.silenced():
+        getattr(model, method)("t.csv", **options)
+        for wrong in ({"decimal": "!"}, {"encoding": "utf-8"}, {"skip_bad_rows": False}, {"sheet": 1}):
+            with pytest.raises(ValueError, match=next(iter(wrong)).replace("_", ".")):
+                getattr(model, method)("t.csv", **options | wrong)
+
+
+@pytest.mark.parametrize(("method", "typed"), [("predict", TableKeywords), ("predict_table", OutputKeywords)])
+def test_the_overloads_have_the_keywords_of_the_method(method, typed):
+    parameters = inspect.signature(getattr(TableModel, method)).parameters
+    assert set(parameters) - {"self", "table"} == typed.__optional_keys__

@@ -23,7 +23,7 @@ _ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 
 
 
 class SvgCanvas(FigureCanvasBase):
-    """A new `figure` of this size in inches, to draw on and then to write with `svg`."""
+    """A canvas with a new `figure` of this size in inches, to draw on and then to write with `svg`."""
 
     def __init__(self, inches: tuple[float, float]) -> None:
         super().__init__(Figure(inches, dpi=_POINTS_PER_INCH, layout="constrained"))

@@ -29,6 +29,7 @@ def shop(rows, seed):
 
 
 def fitted(name, **arguments):
+    """A model that has been through a file. "vote" stands for k-NN on the classes."""
     target, other = ("band", "price") if name in ("fisher", "perceptron", "vote") else ("price", "band")
     save(
         TableModel(target, model=name.replace("vote", "knn"), drop=other, **arguments).fit(shop(1000, 0)),
@@ -74,7 +75,8 @@ def test_an_interval_covers_its_share_of_new_rows(name):
 
 @pytest.mark.parametrize("name", ["vote", "fisher", "perceptron", "knn", "linear"])
 def test_rejection_drops_the_share_asked_for(name):
-    model, new = fitted(name), shop(4000, 1)
+    model = fitted(name)
+    new = shop(4000, 1)
     found = model.predict_table(new, reject=0.3).to_pandas()
     dropped = found["prediction"].isna()
     assert dropped.mean() == pytest.approx(0.3, abs=0.07)
@@ -94,7 +96,8 @@ def test_contributions_add_up(name):
 
 @pytest.mark.parametrize("name", ["linear", "polynomial", "descent"])
 def test_the_equation_is_in_the_users_units(name):
-    model, new = fitted(name), shop(20, 1)
+    model = fitted(name)
+    new = shop(20, 1)
     values = dict(new) | {f"town={town.lower()}": new["town"] == town for town in ("Ulm", "Aue")}
     (equation,) = model.summary()["equations"]
     total = equation["intercept"]
@@ -111,8 +114,6 @@ def test_evaluation_counts_an_unknown_label_as_wrong():
         {"x": [10, 11, 12, 20, 21, 22], "kind": [1, 1, 1, 2, 2, 2]}
     )
     found = model.evaluate({"x": [9, 23, 23, 9, 9], "kind": ["1", "2", "1", "3", ""]})
-    assert (found["score"], found["n_rows"], found["confusion"]) == (
-        0.5,
-        4,
-        [[1, 1, 0], [0, 1, 0], [1, 0, 0]],
-    )
+    assert found["score"] == 0.5
+    assert found["n_rows"] == 4
+    assert found["confusion"] == [[1, 1, 0], [0, 1, 0], [1, 0, 0]]

@@ -7,8 +7,9 @@ from sklearn import datasets, metrics, pipeline, preprocessing
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from nearline import KNeighborsRegressorCV, TableModel
-from nearline.tables.scoring.folds import assign_folds, find_copies
-from nearline.tables.scoring.scores import SCORINGS, score
+from nearline.runtime.errors import DataError, spelling_flags
+from nearline.tables.models.learners.gaussian import GaussianLearner
+from nearline.tables.scoring.folds import assign_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")
 
@@ -30,29 +31,10 @@ def test_the_score_is_that_of_a_pipeline_that_chooses_k_inside_each_fold():
     )
     steps = pipeline.make_pipeline(preprocessing.StandardScaler(), chooser)
     predictions = cross_val_predict(
-        steps, X, y, cv=PredefinedSplit(assign_folds(y, False, np.arange(442), 0))
+        steps, X, y, cv=PredefinedSplit(assign_folds(y, np.arange(442), are_classes=False, seed=0))
     )
     assert model.score_ == pytest.approx(metrics.r2_score(y, predictions), abs=1e-12)
     assert -0.05 < model.baseline_ < 0
-
-
-@pytest.mark.parametrize("scoring", [name for names in SCORINGS.values() for name in names])
-def test_scores_are_scikit_learns(scoring, rng):
-    y, guesses = (
-        rng.integers(0, 4, (2, 300))
-        if scoring in SCORINGS["classification"]
-        else rng.normal(1e6, 3, (2, 300))
-    )
-    scorer = metrics.get_scorer(scoring)
-    assert score(scoring, y, guesses).value == pytest.approx(
-        scorer._sign * scorer._score_func(y, guesses, **scorer._kwargs)
-    )
-
-
-def test_the_error_of_an_accuracy_is_the_binomial_one():
-    assert score("accuracy", np.zeros(100, int), np.arange(100) // 80).stderr == pytest.approx(
-        np.sqrt(0.16 / 99)
-    )
 
 
 @pytest.mark.parametrize("example", ["wine", "diabetes"])
@@ -70,26 +52,14 @@ def test_copies_of_a_row_stay_in_one_fold(rng):
     assert said(model, "170 repeated rows")
 
 
-@pytest.mark.parametrize("shape", [(600, 3, 2), (300, 8, 2), (5000, 1, 50)])
-def test_rows_alike_for_want_of_values_are_not_copies(shape, rng):
-    columns = {str(j): rng.integers(0, shape[2], shape[0]).astype(float) for j in range(shape[1])}
-    assert find_copies(columns, (columns["0"] % 2).astype(int)).max() == shape[0] - 1
-
-
 def test_a_group_stays_in_one_fold(rng):
     patient = np.arange(300) // 10
     frame = pd.DataFrame(rng.normal(size=(30, 3))[patient] + rng.normal(0, 0.01, (300, 3)))
     frame = frame.assign(patient=patient, level=rng.normal(size=30)[patient])
     assert TableModel("level", model="knn").fit(frame).score_ > 0.99
     grouped = TableModel("level", model="knn", group="patient").fit(frame)
-    assert (grouped.score_ < 0.2, grouped.left_out_) == (True, {"patient": "the group"})
-
-
-def test_folds_are_stratified_and_follow_the_seed():
-    y = np.repeat([0, 1, 2], [50, 10, 5])
-    first, again, other = (assign_folds(y, True, np.arange(65), seed) for seed in (1, 1, 2))
-    assert (np.bincount(first * 3 + y).reshape(5, 3) == [10, 2, 1]).all()
-    assert first.tolist() == again.tolist() != other.tolist()
+    assert grouped.score_ < 0.2
+    assert grouped.left_out_ == {"patient": "the group"}
 
 
 def test_rows_in_order_still_get_a_curve(rng):
@@ -103,20 +73,54 @@ def test_rows_in_order_still_get_a_curve(rng):
 def test_a_column_that_gives_away_the_target_is_named(rng):
     price, size = rng.lognormal(size=(2, 200))
     model = TableModel("price", model="linear").fit({"size": size, "tax": price * 0.19, "price": price})
-    assert (said(model, '"tax" alone'), said(model, '"size" alone')) == (True, False)
+    assert said(model, '"tax" alone')
+    assert not said(model, '"size" alone')
     kind = np.where(price > 1, "dear", "cheap")
     model = TableModel("kind", model="knn").fit({"size": size, "code": np.char.upper(kind), "kind": kind})
-    assert (said(model, '"code" alone'), said(model, '"size" alone')) == (True, False)
+    assert said(model, '"code" alone')
+    assert not said(model, '"size" alone')
 
 
 def test_imbalance_is_reported_and_balanced_scoring_attends_to_the_rare_class(rng):
     ill = rng.random(1000) < 0.06
     table = {"x": rng.normal(size=1000) + 1.5 * ill, "ill": ill}
-    assert said(TableModel("ill").fit(table), "--scoring balanced_accuracy")
+    assert said(TableModel("ill").fit(table), 'scoring="balanced_accuracy"')
+    with spelling_flags():
+        assert said(TableModel("ill", model="fisher").fit(table), "--scoring balanced_accuracy")
     model = TableModel("ill", scoring="balanced_accuracy").fit(table)
-    assert (model.baseline_, model.score_ > 0.7, said(model, "imbalanced")) == (0.5, True, False)
+    assert model.baseline_ == 0.5
+    assert model.score_ > 0.7
+    assert not said(model, "imbalanced")
 
 
 def test_a_candidate_that_is_too_large_is_left_out_with_the_reason(rng):
     frame = pd.DataFrame(rng.normal(size=(60, 40))).add_prefix("c")
     assert "819 terms" in TableModel("c0").fit(frame).skipped_["polynomial"]
+
+
+def failing_with(error):
+    def choose(self, rows):
+        raise error
+
+    return choose
+
+
+@pytest.mark.parametrize("memory", [None, "1KB"])
+def test_a_refusal_leaves_a_model_out_unless_it_was_asked_for(monkeypatch, memory, rng):
+    monkeypatch.setattr(GaussianLearner, "choose", failing_with(DataError("no bump fits")))
+    table = {"x": rng.normal(size=60), "y": rng.normal(size=60)}
+    assert TableModel("y").fit(table, memory=memory).skipped_["gaussian"] == "no bump fits"
+    for asked in ({"model": "gaussian"}, {"settings": {"n_centers": 3}}):
+        with pytest.raises(DataError, match=r"^no bump fits$"):
+            TableModel("y", **asked).fit(table, memory=memory)
+
+
+@pytest.mark.parametrize("memory", [None, "1KB"])
+@pytest.mark.parametrize(
+    "fault", [ValueError("operands could not be broadcast"), np.linalg.LinAlgError("SVD")]
+)
+def test_a_fault_is_not_taken_for_a_reason_to_leave_a_model_out(monkeypatch, fault, memory, rng):
+    monkeypatch.setattr(GaussianLearner, "choose", failing_with(fault))
+    with pytest.raises(type(fault)) as raised:
+        TableModel("y").fit({"x": rng.normal(size=60), "y": rng.normal(size=60)}, memory=memory)
+    assert raised.value is fault

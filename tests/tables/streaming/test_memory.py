@@ -101,7 +101,8 @@ def test_a_fit_never_holds_a_score_for_every_row_and_class():
     [("linear", 500, 18, 0), ("linear", 4000, 6, 0), ("fisher", 1500, 6, 700), ("perceptron", 5000, 3, 500)],
 )
 def test_a_model_beyond_the_budget_is_refused(model, rows, columns, classes):
-    with pytest.raises(ValueError, match=r"terms.* do not fit in 45MB; they take about --memory"):
+    advice = r'terms.* do not fit in 45MB; they take about memory="[\d.]+MB", or fewer columns with drop='
+    with pytest.raises(ValueError, match=advice):
         fitted(many_categories(rows, columns, classes), model, "45MB")
 
 
@@ -111,7 +112,7 @@ def test_the_budget_that_a_refusal_advises_is_enough_and_is_kept(rows, columns):
     table = many_categories(rows, columns)
     with pytest.raises(ValueError, match="do not fit") as refusal:
         fitted(table, "linear", "10MB")
-    megabytes = float(re.search(r"--memory ([\d.]+)MB", str(refusal.value))[1])
+    megabytes = float(re.search(r'memory="([\d.]+)MB"', str(refusal.value))[1])
     fitted(table, "linear", f"{megabytes}MB")  # loads the kernels
     assert peak_of(fitted, table, "linear", f"{megabytes}MB") < megabytes * 1e6
 
@@ -121,4 +122,5 @@ def test_a_comparison_goes_on_without_the_model_that_is_too_large(run):
     many_categories(300, 4, 2).to_csv("t.csv", index=False)
     out, _ = run("fit", "t.csv", "--target", "y", "--memory", "10MB", "-k", 3, "-o", "model")
     assert "fisher was left out" in out
+    assert re.search(r"they take about --memory [\d.]+MB, or fewer columns with --drop", out)
     assert {each["name"] for each in nl.load(Path("model")).models_} == {"knn", "perceptron"}

@@ -1,3 +1,5 @@
+"""A table that is read a block at a time gives what it gives in memory."""
+
 import gzip
 import tracemalloc
 import warnings
@@ -11,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearline as nl
 from nearline.estimators.measures import ScoreSums
+from nearline.runtime.errors import spelling_flags
 from nearline.tables.columns.tallies import Numbers
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
@@ -57,11 +60,8 @@ def test_a_streamed_model_is_the_one_fitted_in_memory(target, name, settings):
     sales().to_csv("sales.csv", index=False)
     streamed, whole = (fitted("sales.csv", target, m, model=name, settings=settings) for m in (SMALL, None))
     assert "sample of 1,00" in streamed.notes_[-1]
-    assert (
-        whole.notes_
-        == streamed.notes_[:1]
-        == ['missing numbers were filled in with the mean: "age" (109 rows)']
-    )
+    assert whole.notes_ == ['missing numbers were filled in with the mean: "age" (109 rows)']
+    assert streamed.notes_[:1] == whole.notes_
     assert streamed.n_rows_ == 4000
     assert_allclose(terms(streamed), terms(whole), rtol=1e-9, atol=1e-9)
     assert streamed.score_ == pytest.approx(whole.score_, abs=whole.stderr_)
@@ -73,7 +73,8 @@ def test_the_streamed_score_is_that_of_refitting_without_each_fold():
     table["price"] += 5 * table.site
     errors = []
     for site in range(5):
-        others, own = table[table.site != site], table[table.site == site]
+        others = table[table.site != site]
+        own = table[table.site == site]
         errors += list(own.price - np.polyval(np.polyfit(others["size"], others.price, 1), own["size"]))
     model = fitted(table, model="linear", group="site")
     assert model.score_ == pytest.approx(1 - np.mean(np.square(errors)) / table.price.var(ddof=0), rel=1e-10)
@@ -87,11 +88,11 @@ def test_copies_of_a_row_do_not_flatter_a_streamed_score():
     assert model.score_ < -0.02
 
 
-def test_what_is_left_out_or_sampled_is_said(tmp_path):
+def test_what_is_left_out_or_sampled_is_said():
     model = fitted(sales(), "band")
     assert {each["name"] for each in model.models_} == {"fisher", "perceptron"}
     assert min(each["score"] for each in model.models_) > 0.9
-    assert "which takes about --memory" in model.skipped_["knn"]
+    assert 'which takes about memory="' in model.skipped_["knn"]
     nl.write_report(model, "report.html")
     assert "of a sample of 1,00" in Path("report.html").read_text()
     with pytest.raises(ValueError, match="needs all rows in the memory"):
@@ -101,7 +102,8 @@ def test_what_is_left_out_or_sampled_is_said(tmp_path):
 
 def test_a_sample_hides_neither_a_rare_class_nor_a_rare_value():
     table = sales(30_000).assign(band="usual", once=0, never=1)
-    table.loc[[7, 29_000], "band"], table.loc[12_345, "once"] = "rare", 5
+    table.loc[[7, 29_000], "band"] = "rare"
+    table.loc[12_345, "once"] = 5
     model = fitted(table, "band", "2MB", model="fisher")
     assert model.classes_.tolist() == ["rare", "usual"]
     assert model.summary()["columns"]["once"]["max"] == 5
@@ -142,7 +144,8 @@ def test_the_columns_in_the_names_of_folders_are_read():
 @pytest.mark.parametrize("memory", [SMALL, None])
 def test_a_late_bad_cell_is_named_or_skipped(memory):
     table = sales().astype({"size": object})
-    table.loc[3900, "size"], table.loc[[5, 3000], "price"] = "3.7.5", np.nan
+    table.loc[3900, "size"] = "3.7.5"
+    table.loc[[5, 3000], "price"] = np.nan
     table[:3000].to_csv("a.csv", index=False)
     table[3000:].to_csv("b.csv", index=False)
     model = nl.TableModel("price", model="linear", drop=["band"])
@@ -172,13 +175,14 @@ def test_where_blocks_end_changes_nothing(ending):
     Path("t.csv.gz").write_bytes(gzip.compress(ending.join(rows).encode()))
     reading = Reading(skip_bad_rows=True)
     whole = read_table("t.csv.gz", ["a"], reading)
-    assert (len(whole), len(whole.notes), list(whole.columns)) == (20, 4, ["a", "b", "c"])
+    assert len(whole) == 20
+    assert len(whole.notes) == 4
+    assert list(whole.columns) == ["a", "b", "c"]
+    cells = whole.columns["b"].to_pylist()
     with opened("t.csv.gz", ["a"], reading) as source:
         for size in range(1, 120):
             blocks = list(source.pieces[0].blocks(size))
-            assert [c for block in blocks for c in block.columns["b"].to_pylist()] == whole.columns[
-                "b"
-            ].to_pylist()
+            assert [c for block in blocks for c in block.columns["b"].to_pylist()] == cells
             assert_array_equal(np.concatenate([block.lines for block in blocks]), whole.lines)
             assert blocks[-1].notes == whole.notes
 
@@ -192,13 +196,14 @@ def test_two_blocks_never_read_a_column_differently(early, late, flag):
         {"x": values * 3, "y": np.tile([1, 2, 3, 7], 3) + np.arange(12) / 99}
     )
     Path("new.csv").write_text("x,z\n" + f"{early},1\n" * 2000 + f"{late},1\n" * 2000)
-    with pytest.raises(ValueError, match=rf"row 2001.*{flag}"):
+    with spelling_flags(), pytest.raises(ValueError, match=rf"row 2001.*{flag}"):
         model.predict("new.csv", memory=SMALL)
 
 
 @pytest.mark.parametrize("target", ["price", "band"])
 def test_predictions_scores_and_warnings_do_not_depend_on_the_blocks(target):
-    model, table = fitted(sales(300), target, None), sales(seed=1)
+    model = fitted(sales(300), target, memory=None)
+    table = sales(seed=1)
     table.loc[3500, ["town", "band"]] = "Rome", "new"
     table.to_csv("new.csv", index=False)
     results = []
@@ -221,7 +226,8 @@ def test_predictions_scores_and_warnings_do_not_depend_on_the_blocks(target):
 def test_merged_statistics_are_those_of_the_whole(unit):
     rng = np.random.default_rng(0)
     y = np.sort(1e6 + rng.normal(size=500)) * unit
-    guesses, parts = y + rng.normal(size=500) * unit, np.split(np.arange(500), [1, 3, 200])
+    guesses = y + rng.normal(size=500) * unit
+    parts = np.split(np.arange(500), [1, 3, 200])
     merged = reduce(Numbers.merge, [Numbers.of(y[:0]), *(Numbers.of(np.append(y[p], np.nan)) for p in parts)])
     assert_allclose(merged, [500, (y / unit).mean() * unit, (y / unit).std() * unit, y[0], y[-1]], rtol=1e-9)
     for name in SCORINGS["regression"]:
@@ -255,7 +261,10 @@ def test_files_that_would_be_read_differently_are_refused():
     model = nl.TableModel("y", model="linear").fit({"day": days, "y": np.arange(28) + np.arange(28) % 2 / 3})
     Path("1.csv").write_text("day,z\n02/01/2020,1\n")
     Path("2.csv").write_text("day,z\n13/01/2020,1\n")
-    with pytest.raises(ValueError, match=r'"mdy" in 1.csv, but "dmy" in 2.csv; choose with --dates'):
+    conflict = '"mdy" in 1.csv, but "dmy" in 2.csv; choose with'
+    with pytest.raises(ValueError, match=f"{conflict} dates="):
+        model.predict("*.csv")
+    with spelling_flags(), pytest.raises(ValueError, match=f"{conflict} --dates"):
         model.predict("*.csv")
 
 
@@ -275,11 +284,12 @@ def test_a_column_that_the_sample_does_not_show_is_not_guessed():
 
 @pytest.mark.parametrize("memory", [SMALL, None])
 def test_labels_written_as_floats_in_one_file_are_the_same_classes(memory):
-    table = sales().assign(band=lambda t: (t.band == "dear") * 1)
+    table = sales().assign(band=lambda t: (t.band == "dear").astype(int))
     table[:2000].to_csv("1.csv", index=False)
     table[2000:].astype({"band": float}).to_csv("2.csv", index=False)
     model = fitted("*.csv", "band", memory, model="fisher")
-    assert (model.classes_.tolist(), model.n_rows_) == ([0, 1], 4000)
+    assert model.classes_.tolist() == [0, 1]
+    assert model.n_rows_ == 4000
 
 
 def test_the_step_that_streamed_descent_advises_is_stable():

@@ -1,26 +1,28 @@
 """From a table to what can be learnt from it: the target, the columns worth using, and how they were read."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
-from nearline.runtime.text import counted, quoted
+from nearline.runtime.errors import ArgumentError, DataError
+from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.encoding import MOST_CATEGORIES
 from nearline.tables.columns.features import Choice, Column, Text, choose_features, read_text
-from nearline.tables.columns.target import Target, read_target
+from nearline.tables.columns.rows import RowReader, Skipped
+from nearline.tables.columns.target import Target
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table
 
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits always fit in int64
+_MOST_REASONS = 5  # in the message that no column is left
 
 
 class Roles(NamedTuple):
-    """What the user has said of the columns."""
+    """What the user has said of a table's columns."""
 
     target: str
     task: str | None = None
@@ -31,52 +33,26 @@ class Roles(NamedTuple):
     group: str | None = None
 
 
-class Skipped(NamedTuple):
-    """The rows that are not used."""
-
-    without_target: int = 0
-    bad: int = 0
-    first_bad: str = ""
-
-    @classmethod
-    def of(cls, cells: ColumnReader, used: int, names_file: bool = False) -> "Skipped":
-        table, bad, place = cells.table, int(cells.bad.sum()), ""
-        if bad:
-            file, row = table.origin(first := int(np.argmax(cells.bad)))
-            place = f"row {row}" if table.lines is None else f"line {table.lines[first]}"
-            place += f" of {file}" * (names_file or len(table.files) > 1)
-        return cls(len(table) - used - bad, bad, place)
-
-    def merge(self, later: "Skipped") -> "Skipped":
-        return Skipped(
-            self.without_target + later.without_target,
-            self.bad + later.bad,
-            self.first_bad or later.first_bad,
-        )
-
-    def notes(self) -> list[str]:
-        return [f"skipped {counted(self.without_target, 'row')} without a target"] * bool(
-            self.without_target
-        ) + [f"skipped {counted(self.bad, 'bad row')}, first on {self.first_bad}"] * bool(self.bad)
-
-
 class Problem(NamedTuple):
+    """The usable rows of a table or a sample, with every choice that was made in reading them."""
+
     name: str  # of the target, as the table spells it
     target: Target
-    columns: dict[str, Column]
+    columns: dict[str, Column]  # the features
     kinds: dict[str, str]
-    groups: Array | None
-    rows: Array  # their numbers in the file
-    left_out: dict[str, str]
+    groups: Array | None  # a number for each row, from the group column
+    rows: Array  # each row's number in the file
+    left_out: dict[str, str]  # the other columns, each with the reason
     remarks: list[str]
     skipped: Skipped
     training_formats: Reading  # the decimal mark and date order that the table showed
-    column_formats: dict[str, str]  # and those of each column
+    column_formats: dict[str, str]  # the mark or order of each column
     header: list[str]  # all the table's columns
     is_text: bool  # as in a CSV file or a workbook, where no column has a type
 
     @property
     def notes(self) -> list[str]:
+        """What the user is told of how the table was read."""
         return [*self.remarks, *self.skipped.notes()]
 
     def labels(self) -> Array | None:
@@ -86,94 +62,96 @@ class Problem(NamedTuple):
             return classes.astype(np.int64)
         return classes
 
-    def without(self, reasons: dict[str, str], source: str) -> "Problem":
-        """With these columns left out too."""
+    def without_columns(self, reasons: dict[str, str], source: str) -> "Problem":
+        """The same problem with further columns left out, each for its reason."""
         kinds = {name: kind for name, kind in self.kinds.items() if name not in reasons}
-        _check_some(source, kinds, reasons)
+        _check_some_left(source, kinds, reasons)
         columns = {name: self.columns[name] for name in kinds}
         return self._replace(columns=columns, kinds=kinds, left_out=self.left_out | reasons)
 
 
-def _check_some(source: str, kinds: dict[str, str], left_out: dict[str, str]) -> None:
-    if not kinds:
-        reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in list(left_out.items())[:5])
-        raise NearlineError(f"{source} has no column to predict from{reasons}")
-
-
 def many(values: Sequence[str] | None) -> Sequence[str]:
-    """One string or number counts as a list of one."""
+    """An argument that lists names, as strings. One string or number counts as a list of one."""
+    if values is None:
+        return ()
     if isinstance(values, str) or not isinstance(values, Iterable):
-        return () if values is None else [str(values)]
+        return [str(values)]
     return [str(value) for value in values]
 
 
-def read_problem(table: Table, roles: Roles, reading: Reading, is_sample: bool = False) -> Problem:
-    name, cells = table.require(str(roles.target)), ColumnReader(table, many(roles.na), reading)
-    target, notes = read_target(cells, name, roles.task), list(table.notes)
+def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: bool = False) -> Problem:
+    """Read the target, and choose and read the features. `is_sample` says that the table has more rows than these."""
+    name = table.require(str(roles.target))
+    reader = RowReader(table, name, roles.task, many(roles.na), reading)
+    target = reader.target
     if len(np.unique(target.values)) < 2:
         what = "the same value in every row" if len(target.values) else "no values"
-        raise NearlineError(
-            f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn"
-        )
-    usable = ColumnReader(
-        table.take(target.positions), many(roles.na), reading, Reading(decimal=cells.decimal)
-    )
-    usable = cells if len(target.positions) == len(table) else usable
-    choice, group = _choose(usable, name, roles, is_sample)
-    cells.bad[target.positions] |= usable.bad
-    if cells.bad.any():  # read again without them, so that they leave no trace
-        problem = read_problem(
-            table.take(np.flatnonzero(~cells.bad)), roles._replace(task=target.task), reading, is_sample
-        )
-        return problem._replace(skipped=Skipped.of(cells, len(problem.rows)))
-    notes += [*("in the sample, " * is_sample + note for note in target.notes), *usable.notes]
-    for feature, column in choice.columns.items():
-        if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
-            notes.append(
-                f"column {quoted(feature)}: only the {MOST_CATEGORIES} commonest categories are told apart"
-            )
-    training_formats = Reading(decimal=cells.decimal, dates=usable.date_order)
-    groups = None if group is None else _groups(usable, group)
+        raise DataError(f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn")
+    cells = reader.with_target
+    choice, group = _choose(cells, name, roles, is_sample=is_sample)
+    bad = reader.bad_rows()
+    if bad.any():  # read again without them, so that they leave no trace
+        good = table.take(np.flatnonzero(~bad))
+        problem = read_problem(good, roles._replace(task=target.task), reading, is_sample=is_sample)
+        return problem._replace(skipped=reader.skipped(len(problem.rows)))
+    where = "in the sample, " if is_sample else ""
+    remarks = [
+        *table.notes,
+        *(where + note for note in target.notes),
+        *cells.notes,
+        *_notes_on_categories(choice.columns),
+    ]
     return Problem(
-        name,
-        target,
-        choice.columns,
-        choice.kinds,
-        groups,
-        usable.table.rows,
-        choice.left_out,
-        notes,
-        Skipped(len(table) - len(target.positions)),
-        training_formats,
-        cells.column_formats | usable.column_formats,
-        list(table.columns),
-        table.lines is not None,
+        name=name,
+        target=target,
+        columns=choice.columns,
+        kinds=choice.kinds,
+        training_formats=Reading(decimal=reader.all_rows.decimal, dates=cells.date_order),
+        groups=None if group is None else _group_numbers(cells, group),
+        rows=cells.table.rows,
+        left_out=choice.left_out,
+        remarks=remarks,
+        skipped=Skipped(without_target=len(table) - len(target.positions)),
+        column_formats=reader.all_rows.column_formats | cells.column_formats,
+        header=list(table.columns),
+        is_text=table.lines is not None,
     )
 
 
-def _groups(cells: ColumnReader, name: str) -> Array:
-    """A row that names no group is a group by itself."""
+def _notes_on_categories(columns: dict[str, Column]) -> Iterator[str]:
+    for name, column in columns.items():
+        if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
+            yield f"column {quoted(name)}: only the {MOST_CATEGORIES} commonest categories are told apart"
+
+
+def _group_numbers(cells: ColumnReader, name: str) -> Array:
+    """The number of each row's group. A row that names no group is a group by itself."""
     codes = read_text(cells, name).codes
     return np.where(cells.missing(name), codes.max() + 1 + np.arange(len(codes)), codes)
 
 
-def _choose(cells: ColumnReader, target: str, roles: Roles, is_sample: bool) -> tuple[Choice, str | None]:
+def _choose(cells: ColumnReader, target: str, roles: Roles, *, is_sample: bool) -> tuple[Choice, str | None]:
+    """The features, and the name of the group column as the table spells it."""
     table = cells.table
-    asked, dropped, categorical = (
-        set(table.require_all(many(names))) for names in (roles.features, roles.drop, roles.categorical)
-    )
+    asked = set(table.require_all(many(roles.features)))
+    dropped = set(table.require_all(many(roles.drop)))
+    categorical = set(table.require_all(many(roles.categorical)))
     group = None if roles.group is None else table.require(str(roles.group))
     if target in asked or target == group:
-        raise NearlineError(
-            f"the target {quoted(target)} cannot also be {'the group' if target == group else 'a feature'}"
-        )
+        role = "the group" if target == group else "a feature"
+        raise ArgumentError(f"the target {quoted(target)} cannot also be {role}")
     others = [name for name in table.columns if name != target]
-    names = [name for name in others if name not in dropped and (name in asked if asked else name != group)]
-    choice = choose_features(cells, names, categorical, bool(asked), is_sample)
-    _check_some(table.source, choice.kinds, choice.left_out)
-    reasons_by_name = {
-        name: "the group" if name == group else "as asked" for name in others
-    } | choice.left_out
-    return choice._replace(
-        left_out={n: why for n, why in reasons_by_name.items() if n not in choice.columns}
-    ), group
+    wanted = asked or set(others) - {group}
+    names = [name for name in others if name in wanted and name not in dropped]
+    choice = choose_features(cells, names, categorical, insist=bool(asked), is_sample=is_sample)
+    _check_some_left(table.source, choice.kinds, choice.left_out)
+    reasons = {name: "the group" if name == group else "as asked" for name in others} | choice.left_out
+    left_out = {name: reason for name, reason in reasons.items() if name not in choice.columns}
+    return choice._replace(left_out=left_out), group
+
+
+def _check_some_left(source: str, kinds: dict[str, str], left_out: dict[str, str]) -> None:
+    if not kinds:
+        first_few = list(left_out.items())[:_MOST_REASONS]
+        reasons = "".join(f"; {quoted(name)} is {reason}" for name, reason in first_few)
+        raise DataError(f"{source} has no column to predict from{reasons}")

@@ -13,7 +13,10 @@ _MOST_COUNTED = 20_000
 
 
 class Numbers(NamedTuple):
-    """Of the values that are not missing. For a matrix, each field has an entry for each column."""
+    """The count, mean, deviation and range of a column's numbers that are not missing.
+
+    For a matrix, each field has an entry for each column. No step overflows, whatever the size of the numbers.
+    """
 
     filled: Any
     mean: Any
@@ -23,40 +26,50 @@ class Numbers(NamedTuple):
 
     @classmethod
     def of(cls, values: Array) -> "Numbers":
-        least, most = (end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
-        unit = np.ldexp(0.5, np.frexp(np.fmax(np.fmax(-least, most), 0))[1])  # so that squares stay in range
-        scaled, missing = values / unit, np.isnan(values)
+        least = np.fmin.reduce(values, initial=np.nan)
+        most = np.fmax.reduce(values, initial=np.nan)
+        largest = np.fmax(np.fmax(-least, most), 0)
+        unit = np.ldexp(0.5, np.frexp(largest)[1])  # a power of two, in which squares stay in range
+        missing = np.isnan(values)
         filled = len(values) - np.count_nonzero(missing, axis=0 if values.ndim > 1 else None)
+        scaled = values / unit
         scaled[missing] = 0
-        scaled -= (mean := scaled.sum(axis=0) / np.maximum(filled, 1))
+        mean = scaled.sum(axis=0) / np.maximum(filled, 1)
+        scaled -= mean
         scaled[missing] = 0
         deviation = np.sqrt(np.square(scaled, out=scaled).sum(axis=0) / np.maximum(filled, 1))
         return cls(filled, mean * unit, deviation * unit, least, most)
 
     def merge(self, other: "Numbers") -> "Numbers":
+        """The tally of both. Their variance is that within each, plus that between their means."""
         filled = self.filled + other.filled
-        share, half_gap = other.filled / np.maximum(filled, 1), other.mean / 2 - self.mean / 2
+        share = other.filled / np.maximum(filled, 1)
+        half_gap = other.mean / 2 - self.mean / 2  # the whole gap could overflow
         within = np.hypot(np.sqrt(1 - share) * self.deviation, np.sqrt(share) * other.deviation)
+        between = 2 * np.sqrt(share * (1 - share)) * half_gap
         return Numbers(
-            filled,
-            (self.mean / 2 + share * half_gap) * 2,
-            np.hypot(within, 2 * np.sqrt(share * (1 - share)) * half_gap),
-            np.fmin(self.least, other.least),
-            np.fmax(self.most, other.most),
+            filled=filled,
+            mean=(self.mean / 2 + share * half_gap) * 2,
+            deviation=np.hypot(within, between),
+            least=np.fmin(self.least, other.least),
+            most=np.fmax(self.most, other.most),
         )
 
     def is_constant(self) -> bool:
+        """Whether the column has one value, or none."""
         return not self.least < self.most
 
 
 class Categories(NamedTuple):
+    """How often each category occurs in a column of text."""
+
     rows: int
     counts: Counter[str]
 
     @classmethod
     def of(cls, column: Text) -> "Categories":
         counts = zip(column.categories, np.bincount(column.codes).tolist(), strict=False)
-        return cls(len(column.codes), +Counter(dict(counts)))
+        return cls(len(column.codes), Counter({category: count for category, count in counts if count}))
 
     def merge(self, other: "Categories") -> "Categories":
         counts = self.counts + other.counts
@@ -65,6 +78,7 @@ class Categories(NamedTuple):
         return Categories(self.rows + other.rows, counts)
 
     def is_constant(self) -> bool:
+        """Whether the column has one category, or none."""
         return len(self.counts) < 2
 
 
@@ -72,4 +86,8 @@ Tallies: TypeAlias = dict[str, Any]  # `Numbers` or `Categories`, by column
 
 
 def tallied(columns: dict[str, Column]) -> Tallies:
-    return {name: Categories.of(c) if isinstance(c, Text) else Numbers.of(c) for name, c in columns.items()}
+    """The tally of each column."""
+    return {
+        name: Categories.of(column) if isinstance(column, Text) else Numbers.of(column)
+        for name, column in columns.items()
+    }

@@ -3,8 +3,8 @@
 The command line builds its options from it, and `--help` must be quick. So it imports nothing heavy, and names each
 model's class without loading it.
 
-To add a model, write a subclass of `Learner` in a file of its own, and add a line to `MODELS`. A setting that is new
-needs a line in `SETTINGS` to become a flag.
+To add a model, write a subclass of `Learner` in a file of its own in `learners`, and add a line to `MODELS`. A
+setting that is new needs a line in `SETTINGS` to become a flag.
 """
 
 from pkgutil import resolve_name
@@ -43,15 +43,17 @@ class Setting(NamedTuple):
     short_flag: str | None = None
 
 
+_LEARNERS = "nearline.tables.models.learners"
+
 # The simplest model comes first, because the earlier one wins a tie.
 MODELS = {
-    "fisher": Listing("nearline.tables.models.fisher:FisherLearner", ("classification",)),
-    "perceptron": Listing("nearline.tables.models.perceptron:PerceptronLearner", ("classification",)),
-    "linear": Listing("nearline.tables.models.linear:LinearLearner", ("regression",)),
-    "polynomial": Listing("nearline.tables.models.polynomial:PolynomialLearner", ("regression",)),
-    "gaussian": Listing("nearline.tables.models.gaussian:GaussianLearner", ("regression",)),
-    "knn": Listing("nearline.tables.models.knn:NeighborsLearner", TASKS),
-    "descent": Listing("nearline.tables.models.descent:DescentLearner", ("regression",)),
+    "fisher": Listing(f"{_LEARNERS}.fisher:FisherLearner", ("classification",)),
+    "perceptron": Listing(f"{_LEARNERS}.perceptron:PerceptronLearner", ("classification",)),
+    "linear": Listing(f"{_LEARNERS}.linear:LinearLearner", ("regression",)),
+    "polynomial": Listing(f"{_LEARNERS}.polynomial:PolynomialLearner", ("regression",)),
+    "gaussian": Listing(f"{_LEARNERS}.gaussian:GaussianLearner", ("regression",)),
+    "knn": Listing(f"{_LEARNERS}.knn:NeighborsLearner", TASKS),
+    "descent": Listing(f"{_LEARNERS}.descent:DescentLearner", ("regression",)),
 }
 
 SETTINGS = {

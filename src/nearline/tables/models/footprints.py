@@ -1,95 +1,78 @@
-"""How much memory it takes to compare a candidate, beside that of the table's rows.
+"""How much memory it takes to compare a model, beside that of the table's rows.
 
-The numbers of copies are the peaks of resident memory on tables of up to 1,000 encoded columns and 2,000 classes,
-rounded up. They count what the allocator keeps, too.
+A learner counts the large arrays that it holds at its peak. The counts are from the peaks of resident memory on tables
+of up to 1,000 encoded columns and 2,000 classes, rounded up. They include what the allocator keeps.
 """
 
 from typing import NamedTuple
 
-from nearline.linear.design.powers import MOST_TERMS
-from nearline.runtime.saved import Fields
-from nearline.tables.models.candidates import CHOOSING_ROWS, MOST_CHOSEN_TERMS, terms_of
+from nearline.runtime.errors import option
+from nearline.tables.models.rows import FEWEST_CHOOSING_ROWS
 from nearline.tables.reading.budget import Budget, bytes_for, in_words
 
-# Settings are chosen on at least this many rows of a stream.
-FEWEST_CHOOSING_ROWS = CHOOSING_ROWS // 5
 # So little counts as a part of the program, or a small budget would admit no model.
 _ALWAYS_ALLOWED = 64 * 10**6
 _MARGIN = 1.2  # on the budget that is advised
 _BYTES_PER_NUMBER = 8
-# A direct solver expands a basis for this many rows for each term at a time, and holds so many copies of those.
+# A direct solver expands a basis for this many rows for each term at a time.
 _EXPANDED_ROWS_PER_TERM = 8
-_EXPANDED_COPIES = 4
 
 
-class _Copies(NamedTuple):
-    """How many arrays of each shape are held at the peak."""
-
-    factors: int  # terms × terms, or rows × terms if that is less
-    planes: int  # classes × terms
-
-
-# A stream holds a summary and a model for every fold at once.
-_DIRECT_IN_MEMORY = _Copies(factors=10, planes=20)
-_DIRECT_STREAMED = _Copies(factors=32, planes=70)
-_PERCEPTRON_IN_MEMORY = _Copies(factors=0, planes=12)
-_PERCEPTRON_STREAMED = _Copies(factors=0, planes=105)
-
-
-class Footprints(NamedTuple):
-    """The memory that candidates take on a table of this size. `width` is its number of encoded columns."""
+class TableSize(NamedTuple):
+    """The numbers that the cost of a model depends on."""
 
     rows: int
-    width: int
-    classes: int
-    limit: Budget
+    width: int  # encoded columns
+    classes: int  # 0 for regression
 
-    def fits_in_memory(self, name: str, fixed: Fields) -> bool:
-        """Whether the limit holds the candidate and all encoded rows."""
-        own = self._own(name, fixed, self.rows)
-        return own <= _ALWAYS_ALLOWED or self._in_memory(name, fixed, self.rows) <= self.limit.size
 
-    def reason_against(self, name: str, fixed: Fields, is_streamed: bool) -> str | None:
-        """Why the candidate is beyond the limit, with a budget that would do."""
-        needed = self._in_memory(name, fixed, self.rows)
-        if is_streamed:
-            streamed = self._streamed(name, fixed)
-            fits = streamed <= max(self.limit.size, _ALWAYS_ALLOWED)
-            needed = min(needed, streamed)
-        else:
-            fits = self.fits_in_memory(name, fixed)
-        if fits:
+class ArrayCounts(NamedTuple):
+    """How many arrays of each shape a fit holds at its peak."""
+
+    factors: int = 0  # terms × terms, or rows × terms if that is less
+    planes: int = 0  # classes × terms
+    expansions: int = 0  # a batch of rows × terms, if a basis makes more terms than there are columns
+
+
+class Footprint(NamedTuple):
+    """The memory that a model takes, in memory and on a stream, where all folds are fitted at once."""
+
+    terms: int
+    in_memory: ArrayCounts = ArrayCounts()
+    streamed: ArrayCounts = ArrayCounts()
+
+    def fits_in_memory(self, size: TableSize, limit: Budget) -> bool:
+        """Whether the limit holds the model and all encoded rows."""
+        is_small = self._own_bytes(self.in_memory, size) <= _ALWAYS_ALLOWED
+        return is_small or self._bytes_in_memory(size) <= limit.size
+
+    def objection_in_memory(self, size: TableSize, limit: Budget) -> str | None:
+        """Why a fit in memory is beyond the limit, with a budget that would do; or None."""
+        if self.fits_in_memory(size, limit):
             return None
-        classes = f" for {self.classes:,} classes" if self.classes > 2 else ""
+        return self._objection(size, limit, self._bytes_in_memory(size))
+
+    def objection_streamed(self, size: TableSize, limit: Budget) -> str | None:
+        """Why a fit to a stream is beyond the limit, with a budget that would do; or None."""
+        least_sample = size._replace(rows=min(size.rows, max(FEWEST_CHOOSING_ROWS, size.classes)))
+        needed = max(self._bytes_in_memory(least_sample), self._own_bytes(self.streamed, size))
+        if needed <= max(limit.size, _ALWAYS_ALLOWED):
+            return None
+        return self._objection(size, limit, min(needed, self._bytes_in_memory(size)))
+
+    def _objection(self, size: TableSize, limit: Budget, needed: int) -> str:
+        classes = f" for {size.classes:,} classes" if size.classes > 2 else ""
         return (
-            f"{self._terms(name, fixed):,} terms{classes} do not fit in {self.limit}; they take about "
-            f"--memory {in_words(_MARGIN * needed)}, or fewer columns with --drop"
+            f"{self.terms:,} terms{classes} do not fit in {limit}; they take about "
+            f"{option('memory', in_words(_MARGIN * needed))}, or fewer columns with {option('drop')}"
         )
 
-    def _in_memory(self, name: str, fixed: Fields, rows: int) -> int:
-        return bytes_for(rows * self.width) + self._own(name, fixed, rows)
+    def _bytes_in_memory(self, size: TableSize) -> int:
+        return bytes_for(size.rows * size.width) + self._own_bytes(self.in_memory, size)
 
-    def _streamed(self, name: str, fixed: Fields) -> int:
-        """The larger of the two stages: choosing settings on the least sample, and the passes."""
-        choosing = self._in_memory(name, fixed, min(self.rows, max(FEWEST_CHOOSING_ROWS, self.classes)))
-        copies = _PERCEPTRON_STREAMED if name == "perceptron" else _DIRECT_STREAMED
-        return max(choosing, self._held(copies, self._terms(name, fixed), self.rows))
-
-    def _own(self, name: str, fixed: Fields, rows: int) -> int:
-        """The bytes that a fit to so many rows in memory takes beside them."""
-        if name == "knn":
-            return 0
-        terms = self._terms(name, fixed)
-        if name == "perceptron":
-            return self._held(_PERCEPTRON_IN_MEMORY, terms, rows)
-        expanded = min(rows, _EXPANDED_ROWS_PER_TERM * terms) * terms if terms > self.width else 0
-        return self._held(_DIRECT_IN_MEMORY, terms, rows) + _BYTES_PER_NUMBER * _EXPANDED_COPIES * expanded
-
-    def _held(self, copies: _Copies, terms: int, rows: int) -> int:
-        return _BYTES_PER_NUMBER * terms * (copies.factors * min(rows, terms) + copies.planes * self.classes)
-
-    def _terms(self, name: str, fixed: Fields) -> int:
-        """The candidate's features, but no more than a basis allows: past that, it has an error of its own."""
-        chooses_degree = name == "polynomial" and "degree" not in fixed
-        most = MOST_CHOSEN_TERMS if chooses_degree else MOST_TERMS
-        return min(terms_of(name, fixed, self.width), max(self.width, most))
+    def _own_bytes(self, counts: ArrayCounts, size: TableSize) -> int:
+        """The bytes that a fit takes beside the rows."""
+        lines = counts.factors * min(size.rows, self.terms) + counts.planes * size.classes
+        if self.terms > size.width:
+            lines += counts.expansions * min(size.rows, _EXPANDED_ROWS_PER_TERM * self.terms)
+        return _BYTES_PER_NUMBER * lines * self.terms

@@ -1,114 +1,178 @@
-"""A candidate fitted to the columns of a table: its encoding, its estimator, and how sure it is of a row."""
+"""`Learner`, the interface behind which each of a table's models does everything that is its own."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-from sklearn.base import is_classifier
-
-from nearline.estimators.linear.access import labels_of_scores, relative_scores, uncertainty_of
-from nearline.estimators.neighbors.access import vote_details
-from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
-from nearline.tables.columns.features import Column
-from nearline.tables.columns.tallies import tallied
-from nearline.tables.models.candidates import Candidate, Sample, row_spans
-
-# Among equal votes, a row with nearer neighbours counts as surer, by up to this much.
-_NEARNESS = 1e-4
+from nearline.tables.columns.tallies import Tallies
+from nearline.tables.models.footprints import Footprint
+from nearline.tables.models.rows import EncodedRows
+from nearline.tables.models.stream_plans import StreamAccess, StreamPlan
 
 
-class Answers(NamedTuple):
-    predictions: Array
+class Predictions(NamedTuple):
+    """For each row, a prediction and how sure it is."""
+
+    values: Array  # numbers, or the numbers of classes
     confidence: Array  # only its order means anything
-    tied: Array
+    is_tied: Array
 
 
-class Learner(NamedTuple):
+class Background(NamedTuple):
+    """What an explanation may say of the training table."""
+
     encoding: Encoding
-    estimator: Any
-    settings: Fields
-
-    @property
-    def row_values(self) -> int:
-        """How many numbers it takes to answer for one row: its encoding, its classes' scores, its neighbours."""
-        classes = len(getattr(self.estimator, "classes_", ()))
-        return self.encoding.width + classes + getattr(self.estimator, "n_neighbors", 0)
-
-    def answers(self, X: Array) -> Answers:
-        """Predict encoded rows, and say how sure each prediction is."""
-        model, untied = self.estimator, np.zeros(len(X), bool)
-        if hasattr(model, "kneighbors"):
-            return self._by_votes(X)
-        if not is_classifier(model):  # a fit is surest in the middle of the data
-            return Answers(model.predict(X), -np.hypot.reduce(X, axis=1, initial=0), untied)
-        parts = [self._by_scores(X[span]) for span in row_spans(model, len(X))]
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _by_scores(self, X: Array) -> Answers:
-        model = self.estimator
-        scores = relative_scores(model, X)
-        gaps = np.abs(scores) if scores.ndim == 1 else np.diff(np.partition(scores, -2)[:, -2:])[:, 0]
-        # The perceptron's scores have no unit, and Fisher's are logarithms of odds.
-        unit = 1 if hasattr(model, "predict_proba") else np.linalg.norm(model.coef_) or 1
-        return Answers(labels_of_scores(model, scores), gaps / unit, gaps == 0)
-
-    def _by_votes(self, X: Array) -> Answers:
-        """Neighbours that agree give confidence, and then near ones."""
-        votes = vote_details(self.estimator, X)
-        nearness = _NEARNESS / (1 + votes.total_distance)
-        if is_classifier(self.estimator):
-            return Answers(votes.predictions, votes.agreement + nearness, votes.is_tied)
-        return Answers(
-            votes.predictions, np.where(votes.agreement < 0, votes.agreement, nearness), votes.is_tied
-        )
+    average: Array  # the mean encoded row
+    row_numbers: Array  # in the training file, of the rows that the estimator keeps
 
 
-def has_intervals(estimator: Any) -> bool:
-    """Whether a regressor has intervals of its own."""
-    uncertainty = uncertainty_of(estimator)
-    return uncertainty is not None and bool(np.isfinite(uncertainty.deviations).all())
+class ReportPicture(NamedTuple):
+    """A picture for the report. It names its function, because `tables` does not import `plots`."""
+
+    caption: str
+    plot: str  # a function of `nearline.plots`
+    arguments: tuple[Any, ...]
+    x_label: str | None = None  # in place of the function's own
+    y_label: str | None = None
 
 
-class Training(NamedTuple):
-    columns: dict[str, Column]
-    y: Array
-    groups: Array
-    scoring: str
-    are_classes: bool
+class PictureSample(NamedTuple):
+    """Rows to which a model may be fitted anew for a picture, in the best model's encoding."""
+
+    rows: EncodedRows
+    classes: Array | None  # the label of each class's number
+    caption_end: str  # a full stop, after the size of the sample if it is not the whole table
 
 
-def fit_learner(
-    candidate: Candidate, rows: Training, fixed: Fields, choose: bool = True
-) -> tuple[Learner, list[Warning]]:
-    """Everything is learnt from these rows alone. The warnings are the last fit's."""
-    encoding = Encoding.of(tallied(rows.columns), candidate.is_linear)
-    sample = Sample(encoding.matrix(rows.columns), *rows[1:], len(rows.y))
-    with doubts_about(encoding):
-        settings = candidate.choose(sample, fixed) if choose else fixed
-    with doubts_about(encoding) as doubts:
-        estimator = candidate.make(sample, settings).fit(sample.X, sample.y)
-    # Mistakes are to be expected of an averaged perceptron, and its score tells how many.
-    return Learner(encoding, estimator, settings), [] if getattr(estimator, "average", False) else doubts
+class Learner(ABC):
+    """One of a table's models, as it is entered for a task.
+
+    A learner holds no data and never changes. It makes estimators, and is handed one to answer with. An estimator sees
+    encoded rows and numbered classes, and has `fit`, `predict`, `n_features_in_` and for classes `classes_`.
+
+    A subclass sets `title` and `estimator_types`, and writes `make`, `answer` and `explain`. To be fitted to a stream
+    it writes `plan_stream`, and otherwise it sets `needs_all_rows`. The rest have defaults. A learner refuses rows by
+    raising a `NearlineError`, and a comparison then goes on without it.
+
+    Parameters
+    ----------
+    name : str
+        Its name in the catalogue.
+    task : {"classification", "regression"}
+    fixed : dict
+        The settings that are not to be chosen. Those of a model from a file are all fixed.
+    """
+
+    title: ClassVar[str]  # as in "The best model is …"
+    estimator_types: ClassVar[tuple[type, ...]]  # those that `make` returns
+    settings: ClassVar[tuple[str, ...]] = ()  # the names of those that the user may fix
+    takes_basis: ClassVar[bool] = False  # then the settings of the basis may be fixed too
+    is_in_auto: ClassVar[bool] = True
+    has_probabilities: ClassVar[bool] = False  # then its classifier has `predict_proba`
+    reports_warnings: ClassVar[bool] = True  # whether the user gets those of its final fit in memory
+
+    # A model that cannot be streamed sets the first. Messages that say so use the others, if they are set.
+    needs_all_rows: ClassVar[bool] = False
+    short_title: ClassVar[str | None] = None
+    dask_estimator: ClassVar[str | None] = None  # the name of an estimator to use on a Dask table instead
+
+    def __init__(self, name: str, task: str, fixed: Fields) -> None:
+        self.name = name
+        self.is_classifier = task == "classification"
+        self.fixed = fixed
+
+    # Cost
+
+    def objection_to_time(self, rows: int, width: int) -> str | None:
+        """Why a comparison should spare itself this model on so many rows and encoded columns, or None."""
+        return None
+
+    def footprint(self, width: int) -> Footprint:
+        """The memory that a fit takes beside the rows."""
+        return Footprint(terms=width)
+
+    # Fitting
+
+    def encoding(self, tallies: Tallies) -> Encoding:
+        """The encoding of columns with these tallies."""
+        return Encoding.of(tallies, with_references=False)
+
+    def choose(self, rows: EncodedRows) -> Fields:
+        """All the settings: the fixed ones, and the others as these rows alone suggest."""
+        return self.fixed
+
+    def values_to_try(self, setting: str, usual: Iterable[Any]) -> list[Any]:
+        """The values among which `choose` picks a setting: the fixed one, or else the usual ones."""
+        return [self.fixed[setting]] if setting in self.fixed else list(usual)
+
+    def limited(self, settings: Fields, rows: int) -> Fields:
+        """Settings that were chosen on the whole table, made possible for a fit to only so many rows."""
+        return settings
+
+    @abstractmethod
+    def make(self, rows: EncodedRows, settings: Fields) -> Any:
+        """An unfitted estimator with these settings, for these rows."""
+
+    def fit(self, rows: EncodedRows, settings: Fields) -> Any:
+        """An estimator with these settings, fitted to these rows."""
+        return self.make(rows, settings).fit(rows.X, rows.y)
+
+    def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> StreamPlan:
+        """How to fit the estimators of all folds to a stream. The settings were chosen on the sample."""
+        raise NotImplementedError(f"{type(self).__name__} must write plan_stream, or set needs_all_rows")
+
+    # Predicting
+
+    def recognises(self, estimator: Any) -> bool:
+        """Whether an estimator from a model file is one that this learner could have made."""
+        return isinstance(estimator, self.estimator_types)
+
+    def predict(self, estimator: Any, X: Array) -> Array:
+        """The prediction for each encoded row."""
+        return estimator.predict(X)
+
+    @abstractmethod
+    def answer(self, estimator: Any, X: Array) -> Predictions:
+        """The prediction for each encoded row, with its confidence."""
+
+    def interval(self, estimator: Any, X: Array, level: float) -> Array | None:
+        """The limits of each prediction, of shape (rows, 2), or None to take them from the held-out errors."""
+        return None
+
+    def working_values(self, estimator: Any) -> int:
+        """How many numbers it takes to answer for one row, beside the row itself."""
+        return len(estimator.classes_) if self.is_classifier else 0
+
+    # Explaining
+
+    @abstractmethod
+    def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
+        """The output columns that give the reasons for each row's prediction. A `runner_up` holds class numbers."""
+
+    def explanation_values(self, estimator: Any, encoding: Encoding) -> int:
+        """About how many numbers the explanation of one row holds."""
+        return len(encoding.features)
+
+    def kept_rows(self, estimator: Any) -> int:
+        """How many training rows the estimator keeps, all or none, for an explanation to name."""
+        return 0
+
+    def equations(self, estimator: Any, encoding: Encoding, outputs: list[Any]) -> list[Fields]:
+        """For each output, what it is `of`, its `intercept` and its `terms`; or nothing, if there is no equation."""
+        return []
+
+    def pictures_of_fit(self, estimator: Any) -> Iterable[ReportPicture]:
+        """The report's pictures of the final estimator, if this model is the best."""
+        return ()
+
+    def pictures_of_sample(self, sample: PictureSample, final: Any | None) -> Iterable[ReportPicture]:
+        """The report's pictures if this model was compared. `final` is its estimator if it is the best."""
+        return ()
 
 
-@contextmanager
-def doubts_about(encoding: Encoding) -> Iterator[list[Warning]]:
-    """Hold back this thread's warnings from a fit, and yield their list, in terms of the table's columns."""
-    doubts: list[Warning] = []
-
-    def hold(message: str, category: type[Warning]) -> None:
-        names = encoding.names()
-        doubts.append(category(re.sub(r'(?<=[" ])x(\d+)(?=[" ^])', lambda m: names[int(m[1])], message)))
-
-    def hold_numpys(fault: str, flags: int) -> None:
-        message = f"{fault} encountered in the fit"
-        if message not in map(str, doubts):
-            doubts.append(RuntimeWarning(message))
-
-    with alerts.sent_to(hold), np.errstate(all="call", under="ignore", call=hold_numpys):
-        yield doubts
+def only(settings: Fields, names: Iterable[str]) -> Fields:
+    """The settings that have one of these names."""
+    return {name: settings[name] for name in names if name in settings}

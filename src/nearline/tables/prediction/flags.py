@@ -11,65 +11,79 @@ from nearline.tables.columns.encoding import Encoding, OneHot, Scaled
 from nearline.tables.columns.features import Column, Text
 
 
+class FlagKey(NamedTuple):
+    """The flags with one key are counted together, and make one warning."""
+
+    what: str
+    column: str | None
+
+
 class Flag(NamedTuple):
+    """One kind of oddity, and the rows that have it."""
+
     what: str
     rows: Array  # a mask
     column: str | None = None
     detail: str = ""
 
+    @property
+    def key(self) -> FlagKey:
+        return FlagKey(self.what, self.column)
+
 
 def column_flags(encoding: Encoding, columns: dict[str, Column]) -> Iterator[Flag]:
-    for name, coding in encoding.features.items():
+    """The flags for cells that are unlike those of the training table. Some may have no rows."""
+    for name, feature in encoding.features.items():
         column = columns[name]
-        if isinstance(coding, OneHot) and isinstance(column, Text):
-            unseen = coding.places(column) < -1
-            yield Flag(
-                "unseen category",
-                unseen,
-                name,
-                listed(column.categories[c] for c in np.unique(column.codes[unseen])),
-            )
-        elif isinstance(coding, Scaled) and not isinstance(column, Text):
+        if isinstance(feature, OneHot) and isinstance(column, Text):
+            is_unseen = feature.is_unseen(column)
+            unseen = listed(column.categories[code] for code in np.unique(column.codes[is_unseen]))
+            yield Flag("unseen category", is_unseen, name, unseen)
+        elif isinstance(feature, Scaled) and not isinstance(column, Text):
             yield Flag("filled in", np.isnan(column), name, "with the mean")
-            yield Flag(
-                "far outside the training data",
-                coding.is_far(column),
-                name,
-                f"{coding.least:g} to {coding.most:g}",
-            )
+            training_range = f"{feature.least:g} to {feature.most:g}"
+            yield Flag("far outside the training data", feature.is_far(column), name, training_range)
 
 
 def flag_cells(flags: list[Flag], count: int) -> Array:
-    """For each row, such as "filled in: mass, age; tied vote"."""
+    """The text of each row's flags, such as "filled in: mass, age; tied vote"."""
+    by_kind: dict[str, list[Flag]] = {}
+    for flag in flags:
+        by_kind.setdefault(flag.what, []).append(flag)
     cells = np.full(count, "", object)
-    for what in dict.fromkeys(flag.what for flag in flags):
-        said = np.zeros(count, bool)
-        for flag in (flag for flag in flags if flag.what == what):
-            first = flag.rows & ~said
-            cells[flag.rows & said] += f", {flag.column}"
-            cells[first & (cells != "")] += "; "
-            cells[first] += what if flag.column is None else f"{what}: {flag.column}"
-            said |= flag.rows
+    for what, alike in by_kind.items():
+        is_said = np.zeros(count, bool)
+        for flag in alike:
+            is_first = flag.rows & ~is_said
+            cells[flag.rows & is_said] += f", {flag.column}"
+            cells[is_first & (cells != "")] += "; "
+            cells[is_first] += what if flag.column is None else f"{what}: {flag.column}"
+            is_said |= flag.rows
     return cells
 
 
 class FlagCount(NamedTuple):
-    """A flag over many blocks."""
+    """How often a flag was raised in many blocks, and where first."""
 
     rows: int
     first: str
     detail: str
 
     @classmethod
-    def of(cls, flag: Flag, numbers: Array, file: str | None) -> "FlagCount":
-        first = f"row {numbers[np.argmax(flag.rows)]}" + (f" of {file}" if file else "")
+    def of(cls, flag: Flag, row_numbers: Array, file: str | None) -> "FlagCount":
+        first = f"row {row_numbers[np.argmax(flag.rows)]}"
+        if file:
+            first += f" of {file}"
         return cls(int(flag.rows.sum()), first, flag.detail)
 
     def merge(self, later: "FlagCount") -> "FlagCount":
-        is_all = later.detail == self.detail or self.detail.endswith("…")
-        return FlagCount(self.rows + later.rows, self.first, self.detail if is_all else f"{self.detail}, …")
+        covers_both = later.detail == self.detail or self.detail.endswith("…")
+        return FlagCount(
+            self.rows + later.rows, self.first, self.detail if covers_both else f"{self.detail}, …"
+        )
 
-    def in_words(self, what: str, column: str | None) -> str:
-        where = "" if column is None else f"column {quoted(column)}: "
+    def in_words(self, key: FlagKey) -> str:
+        """The warning for the flags with this key."""
+        where = "" if key.column is None else f"column {quoted(key.column)}: "
         detail = f" ({self.detail})" if self.detail else ""
-        return f"{where}{what}{detail} in {counted(self.rows, 'row')}, first in {self.first}"
+        return f"{where}{key.what}{detail} in {counted(self.rows, 'row')}, first in {self.first}"

@@ -7,42 +7,48 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import DataError
 from nearline.runtime.saved import Fields, saved_array
 
-_MOST_KEPT = 20_000
-
-
-def _thinned(values: Array) -> Array:
-    return np.sort(values)[
-        np.linspace(0, len(values) - 1, min(len(values), _MOST_KEPT)).round().astype(np.intp)
-    ]
+_MOST_KEPT = 20_000  # values of each kind, which keeps a model file small
+_ROUNDING = 1e-9  # a rank that exceeds a whole number by less is that number
 
 
 class Calibration(NamedTuple):
-    """Both are sorted."""
+    """The errors and confidences of the rows held out, each sorted, and thinned evenly if there are many."""
 
     errors: Array  # absolute; none for classes
     confidences: Array
 
     @classmethod
     def of(cls, errors: Array, confidences: Array) -> Self:
-        return cls(_thinned(np.abs(errors)), _thinned(confidences))
-
-    @classmethod
-    def restored(cls, state: Fields) -> Self:
-        return cls(*(saved_array(state, name, (None,)) for name in cls._fields))
+        return cls(_sorted_and_thinned(np.abs(errors)), _sorted_and_thinned(confidences))
 
     def half_width(self, level: float) -> float:
-        """The conformal quantile of the errors."""
-        rank = math.ceil((len(self.errors) + 1) * level - 1e-9)
-        if rank > len(self.errors):
-            raise NearlineError(
-                f"{len(self.errors):,} training rows are too few for an interval of {level:g}; ask for less"
-            )
+        """Half the width of an interval that covers this share of new rows: the conformal quantile of the errors."""
+        count = len(self.errors)
+        rank = math.ceil((count + 1) * level - _ROUNDING)
+        if rank > count:
+            raise DataError(f"{count:,} training rows are too few for an interval of {level:g}; ask for less")
         return float(self.errors[max(rank, 1) - 1])
 
     def threshold(self, share: float) -> float:
         """The confidence below which this share of the held-out rows lay."""
-        rank = round(arguments.number("reject", share, 0, 1) * len(self.confidences))
-        return float(self.confidences[min(rank, len(self.confidences) - 1)]) if rank else -math.inf
+        count = len(self.confidences)
+        rank = round(arguments.number("reject", share, 0, 1) * count)
+        return float(self.confidences[min(rank, count - 1)]) if rank else -math.inf
+
+    def saved(self) -> Fields:
+        return {"errors": self.errors, "confidences": self.confidences}
+
+    @classmethod
+    def restored(cls, state: Fields) -> Self:
+        return cls(
+            errors=saved_array(state, "errors", (None,)),
+            confidences=saved_array(state, "confidences", (None,)),
+        )
+
+
+def _sorted_and_thinned(values: Array) -> Array:
+    ranks = np.linspace(0, len(values) - 1, min(len(values), _MOST_KEPT))
+    return np.sort(values)[ranks.round().astype(np.intp)]

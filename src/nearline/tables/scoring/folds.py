@@ -1,65 +1,73 @@
-"""Dealing rows into folds, so that no row is predicted from a copy of itself or from its own group."""
+"""Dealing rows into folds, so that no row is predicted from a copy of itself or from its own group.
+
+Whole groups are dealt. They are shuffled, and then sorted by size and by stratum: the class, or the tenth of the
+target's range by rank, of a group's first row. Large groups each go to the fold that has least of their stratum. The
+small ones then take turns, which gives each fold its share of each stratum.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from nearline.runtime.arrays import Array
-from nearline.tables.columns.features import Column, Text
 
 FOLDS = 5
 _STRATA = 10  # of a numeric target
-_MANY_VALUES = 20
-_BY_CHANCE = 0.1  # a row that would have this many matches among independent columns is no copy of them
+# A group is large if it has more than one in so many of the rows. That also bounds the loop over such groups.
+_MOST_LARGE_GROUPS = 2000
+_UNUSED_BITS = np.uint64(8)  # of a key, at the low end; the jackknife's parts depend on them
 
 
-def find_copies(columns: dict[str, Column], y: Array) -> Array:
-    """A number for each row, shared by copies of one record but not by rows that are alike by chance."""
-    count, patterns, rich = len(y), np.zeros(len(y), np.int64), 0
-    fields = []
-    for column in (*columns.values(), y):
-        values = column.codes if isinstance(column, Text) else column
-        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        patterns = np.unique(patterns * len(counts) + codes, return_inverse=True)[1]
-        if patterns.max() == count - 1:
-            return np.arange(count)
-        rich += not isinstance(column, Text) and len(counts) > _MANY_VALUES
-        fields.append(counts[codes].astype(np.int32))
-    if rich < 2 and patterns.max() < count / 4:
-        return np.arange(count)
-    sizes = np.bincount(patterns)[patterns]
-    log_matches = np.log(count) + sum(np.log((sharing - sizes + 0.05) / count) for sharing in fields)
-    is_copy = (log_matches < np.log(_BY_CHANCE)) & (sizes <= max(5, count / 20))
-    return _numbered(np.where(is_copy, patterns, count + np.arange(count)))
+class FoldAssigner(NamedTuple):
+    """Gives the fold of any row from its key, a 64-bit word that the rows of one group share.
+
+    The keys of the sample, which in memory are all the keys, are dealt by `assign_folds`. Any other is pseudo-random,
+    and gives its fold itself.
+    """
+
+    keys: Array  # of the sample, sorted and distinct
+    folds: Array  # of each of those keys
+    n_folds: int
+
+    @classmethod
+    def of_sample(cls, y: Array, keys: Array, *, are_classes: bool, seed: int) -> Self:
+        distinct, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        folds = assign_folds(y, groups, are_classes=are_classes, seed=seed)
+        return cls(distinct, folds[firsts], int(folds.max()) + 1)
+
+    def groups_of(self, keys: Array) -> Array:
+        """The number of each key among the sample's. It means nothing for a key that the sample lacks."""
+        return np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+
+    def folds_of(self, keys: Array) -> Array:
+        """The fold of each key."""
+        groups = self.groups_of(keys)
+        by_hash = (keys >> _UNUSED_BITS).astype(np.intp) % self.n_folds
+        return np.where(self.keys[groups] == keys, self.folds[groups], by_hash)
 
 
-def joined_groups(first: Array, second: Array) -> Array:
-    """Rows are together if a chain of groups of either kind links them."""
-    size = first.max() + second.max() + 2
-    links = sparse.coo_array((np.ones(len(first), bool), (first, first.max() + 1 + second)), (size, size))
-    return _numbered(csgraph.connected_components(links, directed=False)[1][first])
-
-
-def _numbered(labels: Array) -> Array:
-    """From 0, in order of appearance, so that how the groups are spelt cannot matter."""
-    _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[codes]
-
-
-def assign_folds(y: Array, are_classes: bool, groups: Array, seed: int, folds: int = FOLDS) -> Array:
-    """Each row's fold. Groups are shuffled, and dealt out so that each fold gets its share of each class or range."""
+def assign_folds(y: Array, groups: Array, *, are_classes: bool, seed: int, n_folds: int = FOLDS) -> Array:
+    """The fold of each row. There are fewer than `n_folds` if there are fewer groups."""
     _, firsts, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    order, folds = np.random.default_rng(seed).permutation(len(sizes)), min(folds, len(sizes))
-    strata = y if are_classes else np.searchsorted(np.sort(y), y) * _STRATA // len(y)
-    strata, dealt = strata[firsts], np.empty(len(sizes), np.intp)
+    n_folds = min(n_folds, len(sizes))
+    row_strata = y if are_classes else np.searchsorted(np.sort(y), y) * _STRATA // len(y)
+    strata = row_strata[firsts]
+    order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.lexsort((strata[order], -sizes[order]))]
-    # Groups of one size can simply take turns. The few that are much larger each go where there is most room.
-    large, totals = order[sizes[order] > max(1, len(y) // 2000)], [0] * folds
-    loads = [[0] * folds for _ in range(strata.max() + 1)]
-    for group, load, size in zip(
-        large.tolist(), (loads[s] for s in strata[large]), sizes[large].tolist(), strict=True
+    large = order[sizes[order] > max(1, len(y) // _MOST_LARGE_GROUPS)]
+    small = order[len(large) :]
+
+    dealt = np.empty(len(sizes), np.intp)
+    totals = [0] * n_folds
+    loads_by_stratum = [[0] * n_folds for _ in range(strata.max() + 1)]
+    for group, stratum, size in zip(
+        large.tolist(), strata[large].tolist(), sizes[large].tolist(), strict=True
     ):
-        dealt[group] = fold = min(range(folds), key=lambda f: (load[f], totals[f]))
-        load[fold], totals[fold] = load[fold] + size, totals[fold] + size
-    dealt[order[len(large) :]] = np.argsort(totals, kind="stable")[np.arange(len(order) - len(large)) % folds]
+        loads = loads_by_stratum[stratum]
+        _, _, fold = min(zip(loads, totals, range(n_folds), strict=True))
+        dealt[group] = fold
+        loads[fold] += size
+        totals[fold] += size
+    emptiest_first = np.argsort(totals, kind="stable")
+    dealt[small] = emptiest_first[np.arange(len(small)) % n_folds]
     return dealt[groups]

@@ -1,13 +1,12 @@
 """Scores of predictions, with standard errors. Higher is better, and the names are scikit-learn's."""
 
-from typing import Any
-
 import numpy as np
 
 from nearline.estimators.measures import Score, ScoreSums
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError, option
 
+# For each task, the name and the title of each scoring. The first is the default.
 SCORINGS = {
     "classification": {
         "accuracy": "accuracy",
@@ -24,30 +23,33 @@ TITLES = SCORINGS["classification"] | SCORINGS["regression"]
 
 
 def checked_scoring(scoring: str | None, task: str) -> str:
+    """The scoring that was asked for, if it suits the task, or the task's default."""
     if scoring is not None and scoring not in SCORINGS[task]:
-        raise NearlineError(f"--scoring for {task} is one of {', '.join(SCORINGS[task])}; got {scoring!r}")
+        choices = ", ".join(SCORINGS[task])
+        raise ArgumentError(f"{option('scoring')} for {task} is one of {choices}; got {scoring!r}")
     return scoring or next(iter(SCORINGS[task]))
 
 
-def trivial_guess(y: Array, scoring: str) -> Any:
-    """The commonest class, the mean, or for absolute errors the median."""
+def guesses_median(scoring: str) -> bool:
+    """Whether the best constant guess of a number, under this scoring, is the median and not the mean."""
+    return scoring == "neg_mean_absolute_error"
+
+
+def trivial_guess(y: Array, scoring: str) -> np.number:
+    """The baseline's prediction: the commonest class, the mean, or for absolute errors the median."""
     if scoring in SCORINGS["classification"]:
         return np.bincount(y).argmax()
-    return np.median(y) if scoring == "neg_mean_absolute_error" else np.sum(y / len(y))
+    return np.median(y) if guesses_median(scoring) else np.sum(y / len(y))
 
 
 def guess_in_words(scoring: str) -> str:
-    return (
-        "the commonest class"
-        if scoring in SCORINGS["classification"]
-        else "the median"
-        if "absolute" in scoring
-        else "the mean"
-    )
+    """What `trivial_guess` guesses."""
+    if scoring in SCORINGS["classification"]:
+        return "the commonest class"
+    return "the median" if guesses_median(scoring) else "the mean"
 
 
 def score(scoring: str, y: Array, predictions: Array, groups: Array | None = None) -> Score:
-    """Over all rows together. The error is the jackknife's, leaving out whole groups. NaN where undefined."""
-    return ScoreSums.of(scoring, y, predictions, np.arange(len(y)) if groups is None else groups).score(
-        scoring
-    )
+    """The score of all rows together, or NaN where undefined. Its error is the jackknife's, over whole groups."""
+    groups = np.arange(len(y)) if groups is None else groups
+    return ScoreSums.of(scoring, y, predictions, groups).score(scoring)

@@ -1,65 +1,153 @@
-"""Signs in a table that a score on it should not be believed."""
+"""Signs that a score on a table should not be believed, in words for the user."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import option
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.features import Column, Text
+from nearline.tables.columns.tallies import Numbers
+from nearline.tables.selection.validation import Comparison
+from nearline.tables.streaming.dataset import Census, Dataset
 
+_MOST_NAMED = 5  # columns in a note
+_IMBALANCE = 4  # the ratio of the largest class to the smallest that is warned of
+
+# A code for missing is the lowest or highest of at least so many values. It fills at least so many cells and such a
+# share of the column, and lies so many interquartile ranges of the other values from the nearest of them.
+_FEWEST_VALUES = 6
+_FEWEST_CODED_CELLS = 3
+_LEAST_CODED_SHARE = 0.003
+_CODE_GAP = 2.5
+
+# A giveaway is looked for in this many rows. It leaves at most such a share of the target's variation unexplained.
 _FEWEST_ROWS = 20
-_GIVEAWAY = 0.01  # of the target's variation is left unexplained
-_IMBALANCE = 4
+_MOST_ROWS = 20_000
+_GIVEAWAY = 0.01
+_TIED_SHARE = 0.9  # if more rows equal the one before, a column of numbers is taken for categories
 
 
-def codes_for_missing(columns: dict[str, Array]) -> Iterator[str]:
-    """A frequent lowest or highest value, much further from the others than they are from each other."""
-    codes = set()
-    for column in columns.values():
-        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        for end, rest in ((0, values[1:]), (-1, values[:-1])) if len(values) > 5 else ():
-            low, high = np.quantile(rest / 2, [0.25, 0.75])
-            if counts[end] >= max(3, 0.003 * len(column)) and abs(values[end] / 2 - rest[end] / 2) > 2.5 * (
-                high - low
-            ):
-                codes.add(float(values[end]))
+def notes_on_filling(census: Census) -> Iterator[str]:
+    """A note that names the columns with missing numbers, the emptiest first, if there are any."""
+    gaps = {
+        name: census.n_rows - int(tally.filled)
+        for name, tally in census.tallies.items()
+        if isinstance(tally, Numbers) and tally.filled < census.n_rows
+    }
+    names = sorted(gaps, key=lambda name: -gaps[name])
+    if not names:
+        return
+    worst = ", ".join(f"{quoted(name)} ({counted(gaps[name], 'row')})" for name in names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        worst += f" and {counted(len(names) - _MOST_NAMED, 'other column')}"
+    yield f"missing numbers were filled in with the mean: {worst}"
+
+
+def warnings_about(dataset: Dataset, comparison: Comparison, scoring: str) -> Iterator[str]:
+    """All the warnings of a fit: about the rows, the classes, the final estimator and the score."""
+    sampled = len(dataset.sample.y)
+    where = f"in a sample of {counted(sampled, 'row')}, " if sampled < dataset.census.n_rows else ""
+    for warning in _about_rows(dataset):
+        yield where + warning
+    classes = dataset.problem.target.classes
+    if classes is not None and scoring == "accuracy":
+        yield from _imbalance(dataset.census.class_counts, classes)
+    yield from comparison.warnings
+    best = comparison.results[0].score
+    is_better = best.value - comparison.baseline.value > np.nan_to_num(best.stderr)  # false for NaN
+    if not is_better:
+        yield "the model does no better than guessing; these columns may say nothing about the target"
+
+
+def _about_rows(dataset: Dataset) -> Iterator[str]:
+    problem = dataset.problem
+    y = problem.target.values
+    are_classes = problem.target.classes is not None
+    numbers = {
+        name: column
+        for name, column in problem.columns.items()
+        if problem.kinds[name] == "number" and not isinstance(column, Text)
+    }
+    if not are_classes:
+        numbers[problem.name] = y
+    yield from _codes_for_missing(numbers)
+    repeated = len(dataset.copies) - 1 - int(dataset.copies.max())
+    if repeated:
+        consequence = "copies in different folds may flatter the score, so remove them if they are one record"
+        if dataset.keeps_copies_together:
+            consequence = "copies of a row were kept in one fold, so that they do not flatter the score"
+        yield f"the table has {counted(repeated, 'repeated row')}; {consequence}"
+    yield from _giveaways(problem.columns, y, dataset.copies, are_classes=are_classes)
+
+
+def _codes_for_missing(columns: dict[str, Array]) -> Iterator[str]:
+    """A warning for each value that looks like a code for missing in some column."""
+    codes = {code for column in columns.values() for code in _isolated_extremes(column)}
     for code in sorted(codes):
         names = [name for name, column in columns.items() if code in (np.nanmin(column), np.nanmax(column))]
-        cells, text = sum(int(np.sum(columns[name] == code)) for name in names), repr(code).removesuffix(".0")
+        cells = sum(int(np.sum(columns[name] == code)) for name in names)
+        text = repr(code).removesuffix(".0")
         yield (
             f"{text} fills {counted(cells, 'cell')} of {listed(names)}, far from the other values; "
-            f"if it stands for missing, use --na={text}"
+            f"if it stands for missing, use {option('na', [text])}"
         )
 
 
-def giveaways(columns: dict[str, Column], y: Array, are_classes: bool, groups: Array) -> Iterator[str]:
-    """A column by which the rows, once sorted, each have nearly the target of the last."""
-    rows = np.random.default_rng(0).permutation(np.unique(groups, return_index=True)[1])[:20_000]
+def _isolated_extremes(column: Array) -> Iterator[float]:
+    """A frequent lowest or highest value, much further from the others than they are from each other."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    if len(values) < _FEWEST_VALUES:
+        return
+    halves = values / 2  # so that no difference overflows
+    for end, others in ((0, halves[1:]), (-1, halves[:-1])):
+        lower, upper = np.quantile(others, [0.25, 0.75])
+        is_frequent = counts[end] >= max(_FEWEST_CODED_CELLS, _LEAST_CODED_SHARE * len(column))
+        if is_frequent and abs(halves[end] - others[end]) > _CODE_GAP * (upper - lower):
+            yield float(values[end])
+
+
+def _giveaways(columns: dict[str, Column], y: Array, copies: Array, *, are_classes: bool) -> Iterator[str]:
+    """A warning for each column by which the rows, once sorted, each have nearly the target of the last."""
+    _, distinct = np.unique(copies, return_index=True)
+    rows = np.random.default_rng(0).permutation(distinct)[:_MOST_ROWS]
     if len(columns) < 2 or len(rows) < _FEWEST_ROWS:
         return
-    y = y[rows] if are_classes else y[rows] / (np.abs(y[rows]).max() or 1)
-    chance = 1 - np.sum((np.bincount(y) / len(y)) ** 2) if are_classes else 2 * y.var()
+    y = y[rows]
+    if are_classes:  # `by_chance` is what `_unexplained` gives on average for rows in a random order
+        by_chance = 1 - np.sum((np.bincount(y) / len(y)) ** 2)
+    else:
+        y = y / (np.abs(y).max() or 1)
+        by_chance = 2 * y.var()
     for name, column in columns.items():
-        values = np.nan_to_num((column.codes if isinstance(column, Text) else column)[rows], nan=np.inf)
-        order = np.argsort(values, kind="stable")
-        changes, ties = np.diff(y[order]), values[order][1:] == values[order][:-1]
-        if isinstance(column, Text) or ties.mean() > 0.9:
-            changes = changes[ties]
-        elif are_classes:  # even a perfect column has to pass from each class to the next
-            changes[np.flatnonzero(changes)[: len(np.unique(y)) - 1]] = 0
-        unexplained = (changes != 0) if are_classes else changes**2
-        if 2 * len(changes) > len(y) and unexplained.mean() < _GIVEAWAY * chance:
+        unexplained = _unexplained(column, rows, y, are_classes=are_classes)
+        is_most_rows = 2 * len(unexplained) > len(y)
+        if is_most_rows and unexplained.mean() < _GIVEAWAY * by_chance:
             yield (
                 f"column {quoted(name)} alone predicts the target almost perfectly, so it may give away the answer; "
-                "if it would not be known in time, leave it out with --drop"
+                f"if it would not be known in time, leave it out with {option('drop')}"
             )
 
 
-def imbalance(counts: Array, classes: Array) -> Iterator[str]:
+def _unexplained(column: Column, rows: Array, y: Array, *, are_classes: bool) -> Array:
+    """For pairs of rows that are neighbours in a column: whether their class differs, or the squared difference."""
+    values = np.nan_to_num((column.codes if isinstance(column, Text) else column)[rows], nan=np.inf)
+    order = np.argsort(values, kind="stable")
+    values = values[order]
+    changes = np.diff(y[order])
+    ties = values[1:] == values[:-1]
+    if isinstance(column, Text) or ties.mean() > _TIED_SHARE:
+        changes = changes[ties]
+    elif are_classes:  # even a perfect column has to pass from each class to the next
+        changes[np.flatnonzero(changes)[: len(np.unique(y)) - 1]] = 0
+    return changes != 0 if are_classes else changes**2
+
+
+def _imbalance(counts: Array, classes: Array) -> Iterator[str]:
     if counts.max() >= _IMBALANCE * counts.min():
         yield (
             f"the classes are imbalanced: {quoted(classes[counts.argmax()])} has {counted(counts.max(), 'row')} and "
             f"{quoted(classes[counts.argmin()])} has {counts.min():,}, so accuracy says little of the rare ones; "
-            "consider --scoring balanced_accuracy"
+            f"consider {option('scoring', 'balanced_accuracy')}"
         )

@@ -1,152 +1,117 @@
-"""From a problem to its best model, with the evidence for it."""
+"""From an opened table to its best model, with the evidence for it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from nearline.estimators.measures import Score
 from nearline.runtime.arrays import Array
-from nearline.runtime.text import counted, quoted
-from nearline.tables.columns.encoding import Encoding
-from nearline.tables.columns.features import Text
+from nearline.tables.columns.encoding import full_width
 from nearline.tables.columns.problem import Problem, Roles, read_problem
-from nearline.tables.columns.tallies import Numbers, tallied
-from nearline.tables.models.footprints import Footprints
-from nearline.tables.models.learner import Learner, Training
+from nearline.tables.columns.tallies import tallied
+from nearline.tables.models.entrants import Entrants
+from nearline.tables.models.footprints import TableSize
+from nearline.tables.models.rows import TrainingRows
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import Source
 from nearline.tables.scoring.calibration import Calibration
-from nearline.tables.scoring.folds import find_copies, joined_groups
 from nearline.tables.scoring.scores import checked_scoring
-from nearline.tables.selection import diagnostics as doubts
-from nearline.tables.selection.comparison import Comparison, Entrants, Result
-from nearline.tables.selection.streamed_comparison import StreamedComparison
-from nearline.tables.streaming.stream import open_stream
-
-_MOST_NAMED = 5
-
-
-class Outcome(NamedTuple):
-    problem: Problem
-    comparison: Comparison
-    results: list[Result]
-    skipped: dict[str, str]
-    baseline: Score
-    learner: Learner
-    calibration: Calibration
-    confidences: Array  # of each row when it was held out
-    notes: list[str]
-    warnings: list[str]
+from nearline.tables.selection.diagnostics import notes_on_filling, warnings_about
+from nearline.tables.selection.from_summaries import SummaryValidator
+from nearline.tables.selection.refitting import RefittingValidator
+from nearline.tables.selection.validation import Comparison, Validator
+from nearline.tables.streaming.dataset import Census, held_dataset
+from nearline.tables.streaming.stream import streamed_dataset
 
 
-class Setup(NamedTuple):
+class FitRequest(NamedTuple):
     """How a table is to be read, and its models compared."""
 
     roles: Roles
     reading: Reading
+    entrants: Entrants
     scoring: str | None
     seed: int
-    budget: Budget
-    limit: Budget  # on a candidate's memory. It is the budget if the user gave one
-    entrants: Callable[[str, int], Entrants]  # for a task and a number of rows
-    wants_all_rows: bool  # as k-NN does
+    budget: Budget  # for the table's rows
+    limit: Budget  # for a model. It is the budget if the user gave one
     progress: Callable[[str], None]
 
 
-def prepare(source: Source, setup: Setup) -> tuple[Problem, Comparison]:
-    """In memory if the table fits, and else as a stream. A cluster is passed over only for the sake of k-NN."""
-    roles, reading, scoring, seed, budget, limit, _, wants_all_rows, progress = setup
-    if (source.parts.is_local or wants_all_rows) and (problem := _in_memory(source, setup)):
-        y, scoring = problem.target.values, checked_scoring(scoring, problem.target.task)
-        copies = find_copies(problem.columns, y)
-        groups = copies if problem.groups is None else joined_groups(copies, problem.groups)
-        if not source.parts.is_local:
-            problem.remarks.append(
-                "the cluster was not used: the table fits in memory, where k-NN can be fitted"
-            )
-        rows = Training(problem.columns, y, groups, scoring, problem.target.classes is not None)
-        return problem, Comparison(rows, copies, seed, progress, limit)
-    stream = open_stream(source, roles, reading, budget, seed, progress)
-    scoring = checked_scoring(scoring, stream.sample.target.task)
-    return stream.sample, StreamedComparison(stream, scoring, budget, seed, progress, limit)
+class FitEvidence(NamedTuple):
+    """A fit's best model with all that speaks for and against it. On a stream, single rows are those of the sample."""
+
+    problem: Problem
+    census: Census
+    rows: TrainingRows
+    order: Array  # the shuffle in which the models were given those rows
+    n_folds: int
+    comparison: Comparison
+    calibration: Calibration
+    notes: list[str]
+    warnings: list[str]
 
 
-def _in_memory(source: Source, setup: Setup) -> Problem | None:
-    setup.progress("reading")
-    if (table := source.whole(setup.budget)) is None:
+def fit_best(source: Source, request: FitRequest) -> FitEvidence:
+    """Compare the models on a table, and fit the best."""
+    validator = _validator(source, request)
+    dataset = validator.dataset
+    problem = dataset.problem
+    comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
+    rows = validator.rows
+    errors = np.empty(0) if rows.are_classes else rows.y - comparison.results[0].predictions
+    return FitEvidence(
+        problem=problem,
+        census=dataset.census,
+        rows=rows,
+        order=validator.order,
+        n_folds=validator.n_folds,
+        comparison=comparison,
+        calibration=Calibration.of(errors, comparison.confidences),
+        notes=[*problem.notes, *notes_on_filling(dataset.census), *comparison.notes],
+        warnings=list(warnings_about(dataset, comparison, rows.scoring)),
+    )
+
+
+def _validator(source: Source, request: FitRequest) -> Validator:
+    """The validator of the table: in memory if it fits, and else on a stream.
+
+    A cluster is passed over only for the sake of a model that needs all rows.
+    """
+    needing_all_rows = request.entrants.needing_all_rows()
+    is_local = source.parts.is_local
+    problem = _read_if_it_fits(source, request) if is_local or needing_all_rows else None
+    if problem is None:
+        dataset = streamed_dataset(
+            source, request.roles, request.reading, request.budget, request.seed, request.progress
+        )
+        scoring = checked_scoring(request.scoring, dataset.problem.target.task)
+        return SummaryValidator(
+            dataset, scoring, request.seed, request.limit, request.progress, request.budget
+        )
+    scoring = checked_scoring(request.scoring, problem.target.task)
+    if not is_local:
+        models = " and ".join(needing_all_rows)
+        remark = f"the cluster was not used: the table fits in memory, where {models} can be fitted"
+        problem = problem._replace(remarks=[*problem.remarks, remark])
+    return RefittingValidator(held_dataset(problem), scoring, request.seed, request.limit, request.progress)
+
+
+def _read_if_it_fits(source: Source, request: FitRequest) -> Problem | None:
+    """The whole table, if memory holds its cells, its encoded rows, and at least one of the models."""
+    request.progress("reading")
+    table = source.whole(request.budget)
+    if table is None:
         return None
-    problem = read_problem(table, setup.roles, setup.reading)
-    width = Encoding.of(tallied(problem.columns), False).width
-    rows = len(problem.rows)
-    if not setup.budget.holds_values(rows * width):
-        return None
+    problem = read_problem(table, request.roles, request.reading)
     classes = problem.target.classes
-    footprints = Footprints(rows, width, 0 if classes is None else len(classes), setup.limit)
-    entrants = setup.entrants(problem.target.task, rows)
-    return (
-        problem
-        if any(footprints.fits_in_memory(name, fixed) for name, (_, fixed) in entrants.items())
-        else None
+    size = TableSize(
+        rows=len(problem.rows),
+        width=full_width(tallied(problem.columns)),
+        classes=0 if classes is None else len(classes),
     )
-
-
-def fit_best(problem: Problem, comparison: Comparison, entrants: Entrants) -> Outcome:
-    y, classes = problem.target.values, problem.target.classes
-    (results, skipped), baseline = comparison.ranking(entrants), comparison.baseline()
-    best, (candidate, fixed) = results[0], entrants[results[0].name]
-    learner, own_doubts = comparison.final(best.name, candidate, fixed)
-    errors = y - best.predictions if classes is None else np.empty(0)
-    confidences = comparison.confidences(best.name, candidate, learner.settings)
-    notes = [*problem.notes, *_filling(comparison), *comparison.notes(learner.settings != fixed)]
-    where = f"in a sample of {counted(len(y), 'row')}, " * (len(y) < comparison.n_rows)
-    warnings = [
-        where + doubt for doubt in _doubts(problem, comparison.copies, comparison.keeps_copies_together)
-    ]
-    if classes is not None and comparison.rows.scoring == "accuracy":
-        warnings += doubts.imbalance(comparison.class_counts, classes)
-    warnings += map(str, own_doubts)
-    if not best.score.value - baseline.value > np.nan_to_num(best.score.stderr):
-        warnings.append(
-            "the model does no better than guessing; these columns may say nothing about the target"
-        )
-    return Outcome(
-        problem,
-        comparison,
-        results,
-        skipped,
-        baseline,
-        learner,
-        Calibration.of(errors, confidences),
-        confidences,
-        notes,
-        warnings,
-    )
-
-
-def _filling(comparison: Comparison) -> Iterator[str]:
-    """The columns with missing numbers, the emptiest first."""
-    gaps = {
-        n: comparison.n_rows - int(t.filled) for n, t in comparison.tallies.items() if isinstance(t, Numbers)
-    }
-    names = sorted(filter(gaps.get, gaps), key=lambda name: -gaps[name])
-    if names:
-        worst = (f"{quoted(name)} ({counted(gaps[name], 'row')})" for name in names[:_MOST_NAMED])
-        others = f" and {counted(len(names) - _MOST_NAMED, 'other column')}" * (len(names) > _MOST_NAMED)
-        yield f"missing numbers were filled in with the mean: {', '.join(worst)}{others}"
-
-
-def _doubts(problem: Problem, copies: Array, are_together: bool) -> Iterator[str]:
-    y, classes = problem.target.values, problem.target.classes
-    numbers = {
-        n: c for n, c in problem.columns.items() if problem.kinds[n] == "number" and not isinstance(c, Text)
-    }
-    yield from doubts.codes_for_missing(numbers | ({problem.name: y} if classes is None else {}))
-    if repeated := len(copies) - 1 - int(copies.max()):
-        yield f"the table has {counted(repeated, 'repeated row')}; " + (
-            "copies of a row were kept in one fold, so that they do not flatter the score"
-            if are_together
-            else "copies in different folds may flatter the score, so remove them if they are one record"
-        )
-    yield from doubts.giveaways(problem.columns, y, classes is not None, copies)
+    if not request.budget.holds_values(size.rows * size.width):
+        return None
+    learners = request.entrants.learners(problem.target.task, size.rows)
+    footprints = (learner.footprint(size.width) for learner in learners)
+    return problem if any(footprint.fits_in_memory(size, request.limit) for footprint in footprints) else None

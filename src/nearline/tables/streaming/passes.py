@@ -1,109 +1,94 @@
-"""What a streamed comparison does with each block of rows. It runs wherever the block is read."""
+"""What a pass over a stream is made of. It runs wherever a block is read."""
 
-import time
-from collections.abc import Iterator
-from copy import copy
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nearline.estimators.linear.access import summarise_rows
-from nearline.estimators.measures import ScoreSums
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import spans
-from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import take
-from nearline.tables.models.candidates import predicted
-from nearline.tables.streaming.stream import Rows
+from nearline.tables.models.stream_plans import FoldedRun
+from nearline.tables.scoring.folds import FoldAssigner
+from nearline.tables.streaming.dataset import RowBlock, RowBlocks
+
+R = TypeVar("R")
 
 
-class Plan(NamedTuple):
+class BlockEncoder(NamedTuple):
+    """Encodes a block for one model, a run of rows at a time, and deals the rows into folds."""
+
     encoding: Encoding
-    settings: Fields
-    models: list[Any]  # one made without each fold, and then the final one
+    assigner: FoldAssigner
+    values_at_once: int
+
+    def runs(self, block: RowBlock) -> Iterator[FoldedRun]:
+        """The block's rows, in order."""
+        for span in spans(len(block.y), self.values_at_once // self.encoding.width):
+            X = self.encoding.matrix({name: take(column, span) for name, column in block.columns.items()})
+            yield FoldedRun(X, block.y[span], self.assigner.folds_of(block.keys[span]))
+
+    def by_fold(self, block: RowBlock) -> Iterator[tuple[int, Array, Array]]:
+        """For the rows that each run has in each fold: the fold, their positions in the block, and their matrix."""
+        start = 0
+        for run in self.runs(block):
+            for fold in range(self.assigner.n_folds):
+                members = np.flatnonzero(run.folds == fold)
+                if len(members):
+                    yield fold, start + members, run.X.take(members, axis=0)
+            start += len(run.y)
 
 
-class Dealer(NamedTuple):
-    """Encodes rows, and deals them into folds: as in the sample if it has their key, and else by the key itself."""
+class EncodedPasses(NamedTuple):
+    """The `Passes` that a learner is given, in its own encoding."""
 
-    keys: Array
-    folds: Array
-    n_folds: int
-    values: int  # to encode at a time
+    blocks: RowBlocks
+    encoder: BlockEncoder
 
-    def folds_of(self, keys: Array) -> Array:
-        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return np.where(
-            self.keys[places] == keys,
-            self.folds[places],
-            (keys >> np.uint64(8)).astype(np.intp) % self.n_folds,
-        )
+    def map_reduce(self, work: Callable[[FoldedRun], R], merge: Callable[[R, R], R]) -> R:
+        encoder = self.encoder
+        merge_lists = partial(_merged, merge)
 
-    def encoded(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[slice, Array, Array]]:
-        """Runs of rows, with their matrix and their folds."""
-        for span in spans(len(rows.y), self.values // encoding.width):
-            X = encoding.matrix({name: take(column, span) for name, column in rows.columns.items()})
-            yield span, X, self.folds_of(rows.keys[span])
+        def on_block(block: RowBlock) -> list[R]:
+            result: list[R] = []
+            for run in encoder.runs(block):
+                result = merge_lists(result, [work(run)])
+            return result
 
-    def by_fold(self, rows: Rows, encoding: Encoding) -> Iterator[tuple[int, Array, Array]]:
-        """A fold's number, and the positions and matrix of some of its rows."""
-        for span, X, folds in self.encoded(rows, encoding):
-            for fold in range(self.n_folds):
-                if len(members := np.flatnonzero(folds == fold)):
-                    yield fold, span.start + members, X.take(members, axis=0)
+        (result,) = self.blocks.map_reduce(on_block, merge_lists)
+        return result
+
+    def reduce_in_order(self, step: Callable[[FoldedRun, R], R], state: R) -> R:
+        encoder = self.encoder
+
+        def through_block(block: RowBlock, state: R) -> R:
+            for run in encoder.runs(block):
+                state = step(run, state)
+            return state
+
+        return self.blocks.reduce_in_order(through_block, state)
 
 
-class Timed(NamedTuple):
-    """Results that can be merged, by name, and the seconds that each model took."""
+def _merged(merge: Callable[[R, R], R], left: list[R], right: list[R]) -> list[R]:
+    """Merge two results. Each is in a list, which is empty if its blocks had no usable row."""
+    return [merge(*left, *right)] if left and right else left or right
 
-    results: dict[Any, Any]
+
+class PassResults(NamedTuple):
+    """What a pass that serves several models has found: results that can be merged, and each model's seconds."""
+
+    results: dict[Hashable, Any]
     seconds: dict[str, float]
 
-    def add(self, key: Any, result: Any) -> None:
+    def add(self, key: Hashable, result: Any) -> None:
+        """Merge a result into that of its key, in place."""
         self.results[key] = self.results[key].merge(result) if key in self.results else result
 
-    def merge(self, other: "Timed") -> "Timed":
-        both = Timed(dict(self.results), {name: s + other.seconds[name] for name, s in self.seconds.items()})
-        for key, result in other.results.items():
+    def merge(self, later: "PassResults") -> "PassResults":
+        seconds = {name: own + later.seconds[name] for name, own in self.seconds.items()}
+        both = PassResults(dict(self.results), seconds)
+        for key, result in later.results.items():
             both.add(key, result)
         return both
-
-
-def fold_summaries(dealer: Dealer, plans: dict[str, Plan], rows: Rows) -> Timed:
-    found = Timed({}, {})
-    for name, (encoding, _, (model,)) in plans.items():
-        start, y = time.perf_counter(), rows.y[:, None] if rows.y.dtype.kind == "f" else rows.y
-        for fold, members, X in dealer.by_fold(rows, encoding):
-            found.add((name, fold), summarise_rows(model, X, y[members]))
-        found.seconds[name] = time.perf_counter() - start
-    return found
-
-
-def held_out_predictions(dealer: Dealer, plan: Plan, rows: Rows) -> Array:
-    predictions = np.empty_like(rows.y)
-    for fold, members, X in dealer.by_fold(rows, plan.encoding):
-        predictions[members] = predicted(plan.models[fold], X)
-    return predictions
-
-
-def held_out_scores(dealer: Dealer, plans: dict[str, Plan], scoring: str, guess: float, rows: Rows) -> Timed:
-    found = Timed({}, dict.fromkeys(plans, 0.0))
-    if len(rows.y):
-        found.add(None, ScoreSums.of(scoring, rows.y, np.full_like(rows.y, guess), rows.keys))
-        for name, plan in plans.items():
-            start = time.perf_counter()
-            found.add(
-                name, ScoreSums.of(scoring, rows.y, held_out_predictions(dealer, plan, rows), rows.keys)
-            )
-            found.seconds[name] = time.perf_counter() - start
-    return found
-
-
-def epoch_step(dealer: Dealer, encoding: Encoding, rows: Rows, models: list[Any]) -> list[Any]:
-    """All the perceptrons see a block while it is at hand, each without its own fold."""
-    models = list(map(copy, models))
-    for span, X, folds in dealer.encoded(rows, encoding):
-        for fold, model in enumerate(models):
-            model.partial_fit(X, rows.y[span], sample_weight=folds != fold)
-    return models

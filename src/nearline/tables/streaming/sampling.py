@@ -1,12 +1,13 @@
 """The first pass over a table that is too large to hold: counting its rows, and drawing a sample.
 
-Each row gets a pseudo-random key from its place, and the lowest keys are kept. So any part can be drawn from by
-itself, and the sample does not depend on who read what, or in which blocks.
+Each row gets a pseudo-random priority from its place, and the lowest are kept. So any part can be drawn from by itself,
+and the sample does not depend on who read what, or in which blocks. The few lowest of each value of the target are kept
+too, as witnesses, so that no rare class is missed.
 """
 
 from collections import Counter
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,97 +21,121 @@ from nearline.tables.reading.pieces import Piece
 from nearline.tables.reading.sources import Source
 from nearline.tables.reading.stacking import concatenated, finished, first_rows
 from nearline.tables.reading.table import Table
+from nearline.tables.scoring.copies import scrambled
 
 _FILE_SHIFT = 40  # until the files' lengths are known, a row's number has its file in the bits from here
-_WITNESSES = 3
+_WITNESSES = 3  # of each value, so that one is likely to be left if bad rows are skipped
+# A target with more values cannot be classes, even if each has two spellings.
+_MOST_WITNESSED_VALUES = 2 * MOST_CLASSES
+_TOP_BIT = np.uint64(2**63)
 
 
-def scrambled(values: Array, salt: int) -> Array:
-    """A pseudo-random 64-bit word for each of these (SplitMix64's finaliser)."""
-    words = values.astype(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> np.uint64(31))
-
-
-class Drawn(NamedTuple):
-    """Beside the random rows it has a few witnesses of each value of the target, so that no rare class is missed."""
+class DrawnSample(NamedTuple):
+    """A sample of a table's rows. They keep their order, and their numbers in the whole table."""
 
     table: Table
-    is_random: Array
-    firsts: dict[int, int]  # how many rows come before each file
+    is_random: Array  # a mask; the other rows are only witnesses
+    rows_before: dict[int, int]  # each file
 
 
 class _Pool(NamedTuple):
+    """The rows that are kept of some blocks, and what else must be known of those blocks."""
+
     table: Table
     has_witnesses: bool
-    counts: Counter[int]
-    names: dict[int, str]
-    said: list[tuple[str, str]]
+    counts: Counter[int]  # of each file's rows
+    names: dict[int, str]  # of the files
+    notes: list[tuple[str, str]]  # each with its file's name
 
 
-class _Rule(NamedTuple):
+class _Sampler(NamedTuple):
+    """Makes and merges pools."""
+
     target: str
     seed: int
     budget: Budget
 
-    def chosen(self, table: Table, has_witnesses: bool) -> tuple[Array, Array | None]:
-        """Masks of the random rows and, unless the target has too many values, of the witnesses."""
-        target = table.columns[table.require(self.target)]
-        is_blank = (
-            pc.equal(target, "").fill_null(True)
-            if pa.types.is_string(target.type)
-            else target.is_null(nan_is_null=True)
-        )
-        keys = scrambled(table.rows, 2 * self.seed) >> np.uint64(1)
-        keys[is_blank.to_numpy(zero_copy_only=False)] += np.uint64(2**63)  # rows without a target come last
-        size = self.budget.sample_rows(len(table.columns), table.size / max(len(table), 1))
-        is_random = (
-            keys <= np.partition(keys, size - 1)[size - 1] if size < len(keys) else np.ones(len(keys), bool)
-        )
-        values = pc.dictionary_encode(target, "encode")
-        if not has_witnesses or len(values.dictionary) > 2 * MOST_CLASSES:
-            return is_random, None
-        codes, is_witness = values.indices.to_numpy(), np.zeros(len(keys), bool)
-        for _ in range(_WITNESSES):
-            lowest = np.full(len(values.dictionary), 2**64 - 1, np.uint64)
-            np.minimum.at(lowest, codes[~is_witness], keys[~is_witness])
-            is_witness |= keys == lowest[codes]
-        return is_random, is_witness
+    def pool_of_piece(self, piece: Piece) -> _Pool:
+        pools = (self._pool_of_block(piece.file, block) for block in piece.blocks(self.budget.block))
+        return reduce(self.merge, pools)
 
-    def thinned(self, pool: _Pool) -> _Pool:
-        is_random, is_witness = self.chosen(pool.table, pool.has_witnesses)
-        kept = is_random if is_witness is None else is_random | is_witness
-        return pool._replace(
-            table=pool.table.take(np.flatnonzero(kept)), has_witnesses=is_witness is not None
+    def _pool_of_block(self, file: int, block: Table) -> _Pool:
+        pool = _Pool(
+            table=replace(block, rows=block.rows + (file << _FILE_SHIFT)),
+            has_witnesses=True,
+            counts=Counter({file: len(block)}),
+            names={file: block.source},
+            notes=[(block.source, note) for note in block.notes],
         )
+        return self._thinned(pool)
 
     def merge(self, left: _Pool, right: _Pool) -> _Pool:
-        table, counts = concatenated([left.table, right.table]), left.counts.copy()
-        counts.update(right.counts)
-        both = left.has_witnesses and right.has_witnesses
-        return self.thinned(_Pool(table, both, counts, left.names | right.names, left.said + right.said))
-
-    def of_block(self, file: int, block: Table) -> _Pool:
-        table, said = (
-            replace(block, rows=block.rows + (file << _FILE_SHIFT)),
-            [(block.source, n) for n in block.notes],
+        counts = left.counts.copy()
+        counts.update(right.counts)  # unlike a sum, this keeps a file without rows
+        pool = _Pool(
+            table=concatenated([left.table, right.table]),
+            has_witnesses=left.has_witnesses and right.has_witnesses,
+            counts=counts,
+            names=left.names | right.names,
+            notes=left.notes + right.notes,
         )
-        return self.thinned(_Pool(table, True, Counter({file: len(block)}), {file: block.source}, said))
+        return self._thinned(pool)
 
-    def of_piece(self, piece: Piece) -> _Pool:
-        return reduce(self.merge, map(partial(self.of_block, piece.file), piece.blocks(self.budget.block)))
+    def _thinned(self, pool: _Pool) -> _Pool:
+        table = pool.table
+        priorities = self.priorities(table)
+        is_kept = self.is_random(table, priorities)
+        is_witness = _witnesses(self._target_of(table), priorities) if pool.has_witnesses else None
+        if is_witness is not None:
+            is_kept |= is_witness
+        return pool._replace(table=table.take(np.flatnonzero(is_kept)), has_witnesses=is_witness is not None)
+
+    def _target_of(self, table: Table) -> pa.Array:
+        return table.columns[table.require(self.target)]
+
+    def priorities(self, table: Table) -> Array:
+        """A word for each row, of which the lowest are kept. Rows without a target come last."""
+        target = self._target_of(table)
+        if pa.types.is_string(target.type):
+            is_blank = pc.equal(target, "").fill_null(True)
+        else:
+            is_blank = target.is_null(nan_is_null=True)
+        priorities = scrambled(table.rows, salt=2 * self.seed) >> np.uint64(1)
+        priorities[is_blank.to_numpy(zero_copy_only=False)] += _TOP_BIT
+        return priorities
+
+    def is_random(self, table: Table, priorities: Array) -> Array:
+        """A mask of as many rows of the lowest priority as the budget holds."""
+        size = self.budget.sample_rows(len(table.columns), table.size / max(len(table), 1))
+        if size >= len(table):
+            return np.ones(len(table), bool)
+        return priorities <= np.partition(priorities, size - 1)[size - 1]
 
 
-def draw_sample(source: Source, target: str, seed: int, budget: Budget) -> Drawn:
-    """The rows keep their order, and their numbers in the whole table."""
-    rule = _Rule(target, seed, budget)
-    pool = source.parts.map_reduce(rule.of_piece, rule.merge)
-    firsts, (files, rows) = first_rows(pool.counts), np.divmod(pool.table.rows, 1 << _FILE_SHIFT)
-    table = replace(pool.table, rows=np.array(list(firsts.values()))[files] + rows)
-    names = {firsts[file]: name for file, name in pool.names.items()}
-    return Drawn(
-        finished(table, source.name, names, pool.said, source.notes),
-        rule.chosen(pool.table, False)[0],
-        firsts,
+def _witnesses(target: pa.Array, priorities: Array) -> Array | None:
+    """A mask of the first few rows of each value, or None if the target has too many values."""
+    values = pc.dictionary_encode(target, null_encoding="encode")
+    if len(values.dictionary) > _MOST_WITNESSED_VALUES:
+        return None
+    codes = values.indices.to_numpy()
+    is_witness = np.zeros(len(priorities), bool)
+    for _ in range(_WITNESSES):
+        lowest = np.full(len(values.dictionary), np.iinfo(np.uint64).max, np.uint64)
+        np.minimum.at(lowest, codes[~is_witness], priorities[~is_witness])
+        is_witness |= priorities == lowest[codes]
+    return is_witness
+
+
+def draw_sample(source: Source, target: str, seed: int, budget: Budget) -> DrawnSample:
+    """Draw a sample that the budget holds, in one pass."""
+    sampler = _Sampler(target, seed, budget)
+    pool = source.parts.map_reduce(sampler.pool_of_piece, sampler.merge)
+    rows_before = first_rows(pool.counts)
+    files, rows = np.divmod(pool.table.rows, 1 << _FILE_SHIFT)
+    table = replace(pool.table, rows=np.array(list(rows_before.values()))[files] + rows)
+    names = {rows_before[file]: name for file, name in pool.names.items()}
+    return DrawnSample(
+        table=finished(table, source.name, names, pool.notes, source.notes),
+        is_random=sampler.is_random(pool.table, sampler.priorities(pool.table)),
+        rows_before=rows_before,
     )

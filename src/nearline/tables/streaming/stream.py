@@ -1,193 +1,156 @@
-"""A table that is read again for each pass, in the way that its sample has settled."""
+"""The dataset of a table that is too large to hold, and is read again for each pass.
 
-import zlib
+A sample settles what the columns are, and every block is then read in that way. A row's key is a hash of its group, or
+else of its content, so that copies stay in one fold. Where most rows are alike, that would make the folds unlike each
+other, and the key is a hash of the row's number.
+"""
+
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.parallel.parts import Parts
 from nearline.tables.columns.cells import ColumnReader
-from nearline.tables.columns.features import Column, Text, read_column, read_text, take, without_zero_fraction
-from nearline.tables.columns.problem import Problem, Roles, Skipped, many, read_problem
-from nearline.tables.columns.tallies import Categories, Numbers, Tallies, tallied
-from nearline.tables.columns.target import MOST_CLASSES, infer_task, read_target
+from nearline.tables.columns.features import Column, read_text, take, without_zero_fraction
+from nearline.tables.columns.problem import Problem, Roles, many, read_problem
+from nearline.tables.columns.rows import RowReader, read_columns
+from nearline.tables.columns.target import MOST_CLASSES, infer_task
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.pieces import Piece
 from nearline.tables.reading.sources import Source
 from nearline.tables.reading.stacking import as_type
 from nearline.tables.reading.table import Table
-from nearline.tables.streaming.sampling import draw_sample, scrambled
+from nearline.tables.scoring.copies import find_copies, row_hashes, scrambled, value_hashes
+from nearline.tables.streaming.dataset import Census, Dataset, RowBlock, RowBlocks
+from nearline.tables.streaming.sampling import draw_sample
 
-R = TypeVar("R")
-
-
-class Rows(NamedTuple):
-    """Those of a block that have a target. Rows with one key belong in one fold."""
-
-    columns: dict[str, Column]
-    y: Array
-    keys: Array
-    skipped: Skipped
+_UNKNOWN = -1  # in place of the number of a class
+_UNKNOWN_LABEL = (
+    f"is a label that the sample lacks: there are over {MOST_CLASSES:,}, or most of its rows are bad"
+)
 
 
-class Reader(NamedTuple):
-    """Reads a block as the sample was read."""
+class BlockReader(NamedTuple):
+    """Reads the blocks of a table as its sample was read. It travels to the workers, so it holds no rows."""
 
-    problem: Problem  # without its rows
+    problem: Problem  # the sample's, without its rows
     target_type: pa.DataType
     roles: Roles
     reading: Reading
-    firsts: dict[int, int]
-    block: int
+    rows_before: dict[int, int]  # each file
+    block_size: int  # in bytes
     seed: int
     keeps_copies_together: bool
 
-    def blocks(self, piece: Piece) -> Iterator[Rows]:
+    def blocks(self, piece: Piece) -> Iterator[RowBlock]:
+        """The blocks of a piece, which must all read a column in one format."""
         column_formats = dict(self.problem.column_formats)
-        for table in piece.blocks(self.block):
-            yield self.rows(table, self.firsts[piece.file], column_formats)
+        for table in piece.blocks(self.block_size):
+            yield self.block(table, self.rows_before[piece.file], column_formats)
 
-    def rows(self, table: Table, first: int, column_formats: dict[str, str]) -> Rows:
-        problem, name, na = self.problem, table.require(self.problem.name), many(self.roles.na)
+    def block(self, table: Table, rows_before: int, column_formats: dict[str, str]) -> RowBlock:
+        """The usable rows of a block, whose file has so many rows before it."""
+        problem = self.problem
+        name = table.require(problem.name)
         table = replace(table, columns=table.columns | {name: as_type(table.columns[name], self.target_type)})
-        cells = usable = ColumnReader(table, na, self.reading, problem.training_formats, column_formats)
         labels = [] if problem.target.classes is None else problem.target.classes.tolist()
-        target = read_target(cells, name, problem.target.task, known=[str(label) for label in labels])
-        if len(target.positions) < len(table):
-            usable = ColumnReader(
-                table.take(target.positions), na, self.reading, problem.training_formats, column_formats
-            )
-        columns = {n: read_column(usable, table.require(n), kind) for n, kind in problem.kinds.items()}
-        cells.bad[target.positions] |= usable.bad
-        y, good = target.values, np.flatnonzero(~cells.bad[target.positions])
-        if target.classes is not None:
-            known = {label: place for place, label in enumerate(labels)}
-            y = np.array(
-                [
-                    known.get(label, known.get(without_zero_fraction(str(label)), -1))
-                    for label in target.classes.tolist()
-                ],
-                np.intp,
-            )[y]
-            advice = f"is a label that the sample lacks: there are over {MOST_CLASSES:,}, or most of its rows are bad"
-            usable.refuse(name, (y < 0) & ~cells.bad[target.positions], advice)
-        keys = self._keys(usable, first, columns, y)
-        if len(good) < len(y):
-            columns, y, keys = {n: take(c, good) for n, c in columns.items()}, y[good], keys[good]
-        return Rows(columns, y, keys, Skipped.of(cells, len(y), len(self.firsts) > 1))
+        reader = RowReader(
+            table,
+            name,
+            problem.target.task,
+            many(self.roles.na),
+            self.reading,
+            known_labels=[str(label) for label in labels],
+            training_formats=problem.training_formats,
+            column_formats=column_formats,
+        )
+        cells = reader.with_target
+        columns = read_columns(cells, problem.kinds)
+        is_good = ~reader.bad_rows()[reader.target.positions]
+        y = reader.target.values
+        if reader.target.classes is not None:
+            y = _class_numbers(reader.target.classes.tolist(), labels)[y]
+            cells.refuse(name, (y == _UNKNOWN) & is_good, _UNKNOWN_LABEL)
+        keys = self._keys(cells, rows_before, columns, y)
+        if not is_good.all():
+            good = np.flatnonzero(is_good)
+            columns = {feature: take(column, good) for feature, column in columns.items()}
+            y = y[good]
+            keys = keys[good]
+        return RowBlock(columns, y, keys, reader.skipped(len(y), names_file=len(self.rows_before) > 1))
 
-    def _keys(self, cells: ColumnReader, first: int, columns: dict[str, Column], y: Array) -> Array:
-        words = (first + cells.table.rows).astype(np.uint64)
+    def _keys(self, cells: ColumnReader, rows_before: int, columns: dict[str, Column], y: Array) -> Array:
+        words = (rows_before + cells.table.rows).astype(np.uint64)
         if self.roles.group is not None:
             name = cells.table.require(str(self.roles.group))
-            words = np.where(cells.missing(name), words, _words(read_text(cells, name)))
+            words = np.where(cells.missing(name), words, value_hashes(read_text(cells, name)))
         elif self.keeps_copies_together:
-            words = _content(columns, y)
-        return scrambled(words, 2 * self.seed + 1)
+            words = row_hashes(columns, y)
+        return scrambled(words, salt=2 * self.seed + 1)  # the sample was drawn with the even salts
 
 
-def _content(columns: dict[str, Column], y: Array) -> Array:
-    """A hash of each row."""
-    words = _words(y.astype(np.float64))
-    for column in columns.values():
-        words ^= words >> np.uint64(29)
-        words *= np.uint64(0xBF58476D1CE4E5B9)
-        words += _words(column)
-    return words
+def _class_numbers(labels: list[object], known: list[object]) -> Array:
+    """The place of each of a block's labels among the sample's. The label 1.0 matches "1"."""
+    places = {label: place for place, label in enumerate(known)}
+    return np.array(
+        [places.get(label, places.get(without_zero_fraction(str(label)), _UNKNOWN)) for label in labels],
+        np.intp,
+    )
 
 
-def _words(column: Column) -> Array:
-    """Equal values give equal 64-bit words, in whichever block they are."""
-    if not isinstance(column, Text):
-        return (column + 0.0).view(np.uint64)
-    texts = (text.encode(errors="replace") for text in column.categories)
-    return np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], np.uint64)[column.codes]
-
-
-class Census(NamedTuple):
-    """Of all rows that are used."""
-
-    rows: int
-    columns: Tallies
-    target: Any  # `Numbers`, or `Categories` of the classes' numbers
-    skipped: Skipped
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Census":
-        is_numeric = rows.y.dtype.kind == "f"
-        numbers = list(map(str, range(0 if is_numeric else rows.y.max(initial=0) + 1)))
-        target = Numbers.of(rows.y) if is_numeric else Categories.of(Text(rows.y, numbers))
-        return cls(len(rows.y), tallied(rows.columns), target, rows.skipped)
-
-    def merge(self, other: "Census") -> "Census":
-        columns = {name: tally.merge(other.columns[name]) for name, tally in self.columns.items()}
-        return Census(
-            self.rows + other.rows,
-            columns,
-            self.target.merge(other.target),
-            self.skipped.merge(other.skipped),
-        )
-
-
-class Stream(NamedTuple):
-    parts: Parts[Piece]
-    reader: Reader
-    sample: Problem
-    keys: Array  # of the sample's rows
-    census: Census
-
-    def map_reduce(self, work: Callable[[Rows], R], merge: Callable[[R, R], R]) -> R:
-        """One pass."""
-        return _fold(self.parts, self.reader, work, merge)
-
-    def reduce_in_order(self, step: Callable[[Rows, R], R], state: R) -> R:
-        """One pass, in order."""
-        reader = self.reader
-        return self.parts.reduce_in_order(
-            lambda piece, state: reduce(lambda s, rows: step(rows, s), reader.blocks(piece), state), state
-        )
-
-
-def _fold(parts: Parts[Piece], reader: Reader, work: Callable[[Rows], R], merge: Callable[[R, R], R]) -> R:
-    return parts.map_reduce(lambda piece: reduce(merge, map(work, reader.blocks(piece))), merge)
-
-
-def open_stream(
+def streamed_dataset(
     source: Source, roles: Roles, reading: Reading, budget: Budget, seed: int, progress: Callable[[str], None]
-) -> Stream:
-    """Two passes: a sample shows what the columns are, and a census what they hold."""
+) -> Dataset:
+    """Open a stream in two passes: a sample shows what the columns are, and a census what they hold."""
     progress("drawing a sample")
-    table, is_random, firsts = draw_sample(source, str(roles.target), seed, budget)
+    drawn = draw_sample(source, str(roles.target), seed, budget)
+    table = drawn.table
     name = table.require(str(roles.target))
     roles = roles._replace(task=roles.task or infer_task(ColumnReader(table, many(roles.na), reading), name))
-    if roles.task == "regression" and len(table.columns[name].filter(is_random).unique()) > 1:
-        table = table.take(np.flatnonzero(is_random))
-    sample = read_problem(table, roles, reading, is_sample=True)
-    target_type, has_copies = table.columns[name].type, _could_be_copies(sample)
-    reader = Reader(
-        _without_rows(sample), target_type, roles, reading, firsts, budget.block, seed, has_copies
+    # The witnesses would bias a regression's sample, so they stay only if the others all have one target.
+    if roles.task == "regression" and len(table.columns[name].filter(drawn.is_random).unique()) > 1:
+        table = table.take(np.flatnonzero(drawn.is_random))
+    problem = read_problem(table, roles, reading, is_sample=True)
+    reader = BlockReader(
+        problem=_without_rows(problem),
+        target_type=table.columns[name].type,
+        roles=roles,
+        reading=reading,
+        rows_before=drawn.rows_before,
+        block_size=budget.block,
+        seed=seed,
+        keeps_copies_together=_can_keep_copies_together(problem),
     )
+
     progress("counting")
-    census = _fold(source.parts, reader, Census.of, Census.merge)
-    constant = [] if roles.features else [n for n, tally in census.columns.items() if tally.is_constant()]
-    sample = sample.without(dict.fromkeys(constant, "constant"), source.name)._replace(skipped=census.skipped)
-    reader = reader._replace(problem=_without_rows(sample))
-    census = census._replace(columns={name: census.columns[name] for name in sample.kinds})
-    return Stream(
-        source.parts, reader, sample, reader.rows(table, 0, dict(sample.column_formats)).keys, census
+    census = RowBlocks(source.parts, reader.blocks).map_reduce(Census.of, Census.merge)
+    constant = {feature: "constant" for feature, tally in census.tallies.items() if tally.is_constant()}
+    problem = problem.without_columns({} if roles.features else constant, source.name)
+    problem = problem._replace(skipped=census.skipped)
+    reader = reader._replace(problem=_without_rows(problem))
+
+    y = problem.target.values
+    keys = reader.block(table, 0, dict(problem.column_formats)).keys
+    return Dataset(
+        blocks=RowBlocks(source.parts, reader.blocks),
+        census=census._replace(tallies={feature: census.tallies[feature] for feature in problem.kinds}),
+        problem=problem,
+        sample=RowBlock(problem.columns, y, keys, census.skipped),
+        copies=find_copies(problem.columns, y),
+        keeps_copies_together=reader.keeps_copies_together,
     )
 
 
-def _could_be_copies(sample: Problem) -> bool:
-    """Whether rows are varied enough that equal ones can stay together, and the folds still be alike."""
-    words = _content(sample.columns, sample.target.values)
-    return sample.groups is None and 2 * len(np.unique(words)) > len(words)
+def _can_keep_copies_together(sample: Problem) -> bool:
+    """Whether keys can come from the rows' content: there are no groups, and most rows are distinct."""
+    if sample.groups is not None:
+        return False
+    words = row_hashes(sample.columns, sample.target.values)
+    return 2 * len(np.unique(words)) > len(words)
 
 
 def _without_rows(problem: Problem) -> Problem:

@@ -1,0 +1,88 @@
+"""`--model fisher`: Fisher's linear discriminant."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from nearline.estimators.linear.classification.fisher import LinearDiscriminantAnalysis
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields
+from nearline.tables.models.learner import PictureSample, ReportPicture
+from nearline.tables.models.planes import PlaneClassificationLearner
+from nearline.tables.models.rows import EncodedRows
+from nearline.tables.scoring.scores import score
+
+_SOME_SHRINKAGES = (0.01, 0.1, 0.4, 0.8)
+_MOST_PROJECTED_COLUMNS = 1000  # a fit to more would take too long for a picture
+
+
+class FisherLearner(PlaneClassificationLearner):
+    """Fisher's discriminant, with the shrinkage that scores best in inner folds. Its scores are logarithms of odds."""
+
+    title = "Fisher's discriminant"
+    estimator_types = (LinearDiscriminantAnalysis,)
+    settings = ("shrinkage",)
+    has_probabilities = True
+
+    def choose(self, rows: EncodedRows) -> Fields:
+        needs_some = not self.basis.is_straight or rows.is_wide()
+        usual = _SOME_SHRINKAGES if needs_some else (0.0, *_SOME_SHRINKAGES)
+        shrinkages = self.values_to_try("shrinkage", usual)
+        few = rows.thinned()
+        splits = [(train, test) for train, test in few.splits() if _can_be_fitted(few.y[train])]
+        best = 0
+        if len(shrinkages) > 1 and splits:
+            best = int(np.argmax(self._scores(few, splits, shrinkages)))
+        return self.fixed | {"shrinkage": shrinkages[best]}
+
+    def _scores(
+        self, rows: EncodedRows, splits: list[tuple[Array, Array]], shrinkages: list[float]
+    ) -> list[float]:
+        """The held-out score of each shrinkage. A basis is expanded once, for all the trials."""
+        basis = self.basis.make(self.fixed)
+        features = rows.X if basis is None else basis.fit_transform(rows.X)
+        predictions = np.empty((len(shrinkages), len(rows.y)), np.intp)
+        for train, test in splits:
+            priors = _priors(rows.y[train]) if rows.is_balanced() else None
+            for own, shrinkage in zip(predictions, shrinkages, strict=True):
+                trial = LinearDiscriminantAnalysis(shrinkage=shrinkage or None, priors=priors)
+                own[test] = self.predict(trial.fit(features[train], rows.y[train]), features[test])
+        tested = np.concatenate([test for _, test in splits])
+        return [score(rows.scoring, rows.y[tested], own[tested]).value for own in predictions]
+
+    def make(self, rows: EncodedRows, settings: Fields) -> LinearDiscriminantAnalysis:
+        return LinearDiscriminantAnalysis(
+            shrinkage=settings["shrinkage"] or None,
+            priors=_priors(rows.y) if rows.is_balanced() else None,
+            basis=self.basis.make(settings),
+        )
+
+    def pictures_of_sample(self, sample: PictureSample, final: Any | None) -> Iterator[ReportPicture]:
+        X = sample.rows.X
+        if (
+            sample.classes is None
+            or X.shape[1] > _MOST_PROJECTED_COLUMNS
+            or not _can_be_fitted(sample.rows.y)
+        ):
+            return
+        if final is None:
+            estimator = LinearDiscriminantAnalysis(shrinkage="auto")
+        else:
+            estimator = clone(final).set_params(priors=None)  # the sample may lack a class
+        labels = sample.classes[sample.rows.y]
+        if len(estimator.fit(X, labels).directions_):
+            caption = f"The classes along Fisher's best directions{sample.caption_end}"
+            yield ReportPicture(caption, "fisher_projection", (estimator, X, labels))
+
+
+def _can_be_fitted(y: Array) -> bool:
+    """Whether rows with these labels have two classes, and some scatter within a class."""
+    return 1 < len(np.unique(y)) < len(y)
+
+
+def _priors(y: Array) -> Array:
+    """Equal priors for the classes among these labels."""
+    classes = len(np.unique(y))
+    return np.full(classes, 1 / classes)

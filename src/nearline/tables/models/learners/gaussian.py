@@ -1,0 +1,33 @@
+"""`--model gaussian`: regression on Gaussian bumps."""
+
+from nearline.estimators.linear.bases import GaussianBasis
+from nearline.runtime.saved import Fields
+from nearline.tables.models.bases import BUMPS
+from nearline.tables.models.learners.curves import ROWS_PER_TERM, CurveLearner
+from nearline.tables.models.rows import EncodedRows
+
+_CENTER_COUNTS = (4, 12, 40, 160)
+_CENTERS_FOR_FEW_ROWS = 2
+
+
+class GaussianLearner(CurveLearner):
+    """Regression on Gaussian bumps, whose number and width are chosen."""
+
+    title = "regression on Gaussian bumps"
+    settings = ("n_centers", "width", "alpha")
+    basis = BUMPS
+
+    def terms(self, width: int) -> int:
+        return BUMPS.terms({"n_centers": max(_CENTER_COUNTS)} | self.fixed, width)
+
+    def objection_to_time(self, rows: int, width: int) -> None:
+        """There is none: its terms are few unless the user asks for more, however wide the table is."""
+
+    def choose(self, rows: EncodedRows) -> Fields:
+        counts = [count for count in _CENTER_COUNTS if count <= len(rows.y) / ROWS_PER_TERM]
+        best = self.search(
+            rows,
+            GaussianBasis(width=self.fixed.get("width")),
+            n_centers=self.values_to_try("n_centers", counts or [_CENTERS_FOR_FEW_ROWS]),
+        )
+        return {"n_centers": best.n_centers_, "width": best.width_, "alpha": best.alpha_}

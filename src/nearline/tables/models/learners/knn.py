@@ -1,0 +1,117 @@
+"""`--model knn`: k nearest neighbours, for either task."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearline.estimators.neighbors.access import vote_details
+from nearline.estimators.neighbors.knn import KNeighborsClassifier, KNeighborsRegressor
+from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearline.runtime.arrays import Array
+from nearline.runtime.errors import DataError, spells_flags
+from nearline.runtime.saved import Fields
+from nearline.runtime.text import counted
+from nearline.tables.columns.encoding import Encoding
+from nearline.tables.models.learner import (
+    Background,
+    Learner,
+    PictureSample,
+    Predictions,
+    ReportPicture,
+    only,
+)
+from nearline.tables.models.rows import CHOOSING_ROWS, EncodedRows
+
+_KS = (*range(1, 11), 12, 15, 20, 25, 30, 40, 50)
+_WEIGHTS = ("uniform", "distance")
+# What a comparison can afford, in pairs of coordinates. In few columns a tree spares most of them.
+_MOST_PAIRS = 2e13
+_FEW_COLUMNS = 8
+_COLUMNS_PER_ROW = 20  # the fixed cost of a pair of rows, counted as further columns
+# Among equal votes, a row with nearer neighbours counts as surer, by up to this much.
+_NEARNESS = 1e-4
+
+
+class NeighborsLearner(Learner):
+    """k-NN, whose k and weights are chosen by holding out rows. Agreement gives confidence, and then nearness."""
+
+    title = "k nearest neighbours"
+    estimator_types = (KNeighborsClassifier, KNeighborsRegressor)
+    settings = ("n_neighbors", "weights", "metric")
+    has_probabilities = True
+    needs_all_rows = True
+    short_title = "k-NN"
+    dask_estimator = "KNeighborsClassifier"
+
+    def objection_to_time(self, rows: int, width: int) -> str | None:
+        if width > _FEW_COLUMNS and rows * rows * (width + _COLUMNS_PER_ROW) > _MOST_PAIRS:
+            return f"{rows:,} rows of {width:,} columns would take too long to search"
+        return None
+
+    def choose(self, rows: EncodedRows) -> Fields:
+        count = len(rows.y)
+        k = self.fixed.get("n_neighbors")
+        if isinstance(k, int) and k > count:
+            name = "-k" if spells_flags() else "n_neighbors"
+            raise DataError(f"{name} is {k}, but a fold has only {counted(count, 'row')} to learn from")
+        if "n_neighbors" in self.fixed or rows.has_one_group():
+            return {"n_neighbors": 1, "weights": "uniform"} | self.fixed
+        chooser = self._chooser(rows, self.values_to_try("weights", _WEIGHTS), **only(self.fixed, ["metric"]))
+        if count > 2 * CHOOSING_ROWS:  # one small fold is held out, and searched for among all the other rows
+            train, test = rows.splits(count // CHOOSING_ROWS * 2)[0]
+            chooser.set_params(cv=[(train, test[: 2 * CHOOSING_ROWS])])
+        chooser.fit(rows.X, rows.y, groups=rows.groups)
+        return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | self.fixed
+
+    def _chooser(self, rows: EncodedRows, weights: list[str], **metric: Any) -> Any:
+        if self.is_classifier:
+            return KNeighborsClassifierCV(_KS, weights=weights, **metric, **_voting(rows))
+        return KNeighborsRegressorCV(_KS, weights=weights, **metric)
+
+    def limited(self, settings: Fields, rows: int) -> Fields:
+        return settings | {"n_neighbors": int(min(settings["n_neighbors"], rows))}
+
+    def make(self, rows: EncodedRows, settings: Fields) -> KNeighborsClassifier | KNeighborsRegressor:
+        if self.is_classifier:
+            return KNeighborsClassifier(**settings, **_voting(rows))
+        return KNeighborsRegressor(**settings)
+
+    def answer(self, estimator: Any, X: Array) -> Predictions:
+        votes = vote_details(estimator, X)
+        nearness = _NEARNESS / (1 + votes.total_distance)
+        if self.is_classifier:
+            confidence = votes.agreement + nearness
+        else:  # agreement is in the target's units, so nearness orders only the rows whose neighbours all agree
+            confidence = np.where(votes.agreement < 0, votes.agreement, nearness)
+        return Predictions(votes.predictions, confidence, votes.is_tied)
+
+    def working_values(self, estimator: Any) -> int:
+        return super().working_values(estimator) + estimator.n_neighbors
+
+    def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
+        """The neighbours' numbers in the training file, and their distances, nearest first."""
+        distances, positions = estimator.kneighbors(X)
+        numbers = background.row_numbers[positions]
+        return {
+            "neighbors": np.array([" ".join(map(str, own)) for own in numbers.tolist()], object),
+            "distances": np.array([" ".join(f"{d:.4g}" for d in own) for own in distances.tolist()], object),
+        }
+
+    def explanation_values(self, estimator: Any, encoding: Encoding) -> int:
+        return 2 * estimator.n_neighbors
+
+    def kept_rows(self, estimator: Any) -> int:
+        return estimator.n_samples_fit_
+
+    def pictures_of_sample(self, sample: PictureSample, final: Any | None) -> Iterator[ReportPicture]:
+        rows = sample.rows
+        if not rows.has_one_group():
+            chooser = self._chooser(rows, list(_WEIGHTS)).fit(rows.X, rows.y, groups=rows.groups)
+            caption = f"The error of k nearest neighbours against k{sample.caption_end}"
+            yield ReportPicture(caption, "error_against_k", (chooser,))
+
+
+def _voting(rows: EncodedRows) -> Fields:
+    """The arguments of a classifier that say how its neighbours vote."""
+    return {"tie_break": "nearest", "class_weight": "balanced" if rows.is_balanced() else None}

@@ -1,0 +1,28 @@
+"""`--model linear`: least squares, with a penalty where there are too few rows for it."""
+
+import numpy as np
+
+from nearline.estimators.linear.regression.least_squares import LinearRegression, Ridge
+from nearline.estimators.linear.regression.ridge_cv import RidgeCV
+from nearline.runtime.saved import Fields
+from nearline.tables.models.planes import PlaneRegressionLearner
+from nearline.tables.models.rows import EncodedRows
+
+_ALPHAS = np.logspace(-4, 4, 9)  # the columns are in standard units
+_FEWEST_ROWS = 10  # on fewer, a choice of penalty would be chance
+
+
+class LinearLearner(PlaneRegressionLearner):
+    """Linear regression. On a wide table, leave-one-out chooses a ridge penalty."""
+
+    title = "linear regression"
+    estimator_types = (LinearRegression, Ridge)
+    settings = ("alpha",)
+
+    def choose(self, rows: EncodedRows) -> Fields:
+        if self.fixed or not rows.is_wide() or len(rows.y) < _FEWEST_ROWS:
+            return self.fixed
+        return {"alpha": float(RidgeCV(_ALPHAS).fit(rows.X, rows.y).alpha_)}
+
+    def make(self, rows: EncodedRows, settings: Fields) -> LinearRegression | Ridge:
+        return Ridge(**settings) if settings.get("alpha") else LinearRegression()

@@ -1,0 +1,181 @@
+"""What the learners of linear models share. Each has a plane for each output, in the columns or on a basis."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nearline.estimators.linear.access import (
+    basis_of,
+    fitted_to_summary,
+    labels_of_scores,
+    relative_scores,
+    summarise_rows,
+    uncertainty_of,
+)
+from nearline.linear.design.powers import MOST_TERMS
+from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import spans
+from nearline.runtime.saved import Fields
+from nearline.tables.columns.encoding import Encoding
+from nearline.tables.columns.tallies import Tallies
+from nearline.tables.models.bases import BasisKind, basis_kind
+from nearline.tables.models.contributions import (
+    Slopes,
+    Value,
+    contributions_by_slopes,
+    contributions_by_steps,
+)
+from nearline.tables.models.fitted import dropping_warnings
+from nearline.tables.models.footprints import ArrayCounts, Footprint
+from nearline.tables.models.learner import Background, Learner, Predictions, ReportPicture
+from nearline.tables.models.rows import EncodedRows
+from nearline.tables.models.stream_plans import FromSummaries, Mergeable, StreamAccess, StreamPlan
+
+# What a comparison can afford of a direct solver: terms, and rows × terms².
+_MOST_SOLVED_TERMS = 4000
+_MOST_PRODUCTS = 5e11
+# Scores of classes held at a time: 2 MB, which is enough to hide the cost of a call.
+_SCORES_AT_ONCE = 1 << 18
+
+
+class PlaneLearner(Learner):
+    """A learner of a linear model. By default it has the costs of a direct solver, and streams by summaries."""
+
+    arrays_in_memory: ClassVar[ArrayCounts] = ArrayCounts(factors=10, planes=20, expansions=4)
+    arrays_streamed: ClassVar[ArrayCounts] = ArrayCounts(factors=32, planes=70)
+
+    @property
+    def basis(self) -> BasisKind:
+        """The kind of its terms."""
+        return basis_kind(self.fixed)
+
+    def terms(self, width: int) -> int:
+        """How many terms its cost is judged by."""
+        return self.basis.terms(self.fixed, width)
+
+    def most_terms(self) -> int:
+        """The most terms that it will ever expand. Past that, a basis has an error of its own."""
+        return MOST_TERMS
+
+    def objection_to_time(self, rows: int, width: int) -> str | None:
+        terms = self.terms(width)
+        if terms > _MOST_SOLVED_TERMS or rows * terms**2 > _MOST_PRODUCTS:
+            return f"{rows:,} rows of {terms:,} terms would take too long to solve"
+        return None
+
+    def footprint(self, width: int) -> Footprint:
+        terms = min(self.terms(width), max(width, self.most_terms()))
+        return Footprint(terms, self.arrays_in_memory, self.arrays_streamed)
+
+    def encoding(self, tallies: Tallies) -> Encoding:
+        return Encoding.of(tallies, with_references=self.basis.with_references)
+
+    def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> StreamPlan:
+        with dropping_warnings():
+            template = self.template(sample, settings)
+        return FromSummaries(partial(self._summarise, template), partial(fitted_to_summary, template))
+
+    def template(self, sample: EncodedRows, settings: Fields) -> Any:
+        """An estimator that knows the columns, classes and basis from the sample, to be solved again from summaries."""
+        return self.fit(sample, settings)
+
+    def _summarise(self, template: Any, X: Array, y: Array) -> Mergeable:
+        return summarise_rows(template, X, y if self.is_classifier else y[:, None])
+
+    def recognises(self, estimator: Any) -> bool:
+        return super().recognises(estimator) and isinstance(basis_of(estimator), self.basis.basis_type)
+
+    def equations(self, estimator: Any, encoding: Encoding, outputs: list[Any]) -> list[Fields]:
+        return self.basis.equations(estimator, encoding, outputs)
+
+    def _contributions(
+        self, X: Array, background: Background, value: Value, slopes: Slopes
+    ) -> dict[str, Array]:
+        if self.basis.is_straight:
+            return contributions_by_slopes(X, background, value, slopes)
+        return contributions_by_steps(X, background, value)
+
+
+class PlaneRegressionLearner(PlaneLearner):
+    """A learner of a linear regression. It is surest in the middle of the data."""
+
+    def answer(self, estimator: Any, X: Array) -> Predictions:
+        predictions = estimator.predict(X)
+        distances_from_mean = np.hypot.reduce(X, axis=1, initial=0)
+        return Predictions(predictions, -distances_from_mean, np.zeros(len(X), bool))
+
+    def interval(self, estimator: Any, X: Array, level: float) -> Array | None:
+        uncertainty = uncertainty_of(estimator)
+        if uncertainty is None or not np.isfinite(uncertainty.deviations).all():
+            return None
+        return estimator.predict_interval(X, level)
+
+    def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
+        return self._contributions(X, background, estimator.predict, lambda span: estimator.coef_[span])
+
+
+class PlaneClassificationLearner(PlaneLearner):
+    """A learner of a linear classifier. Its confidence is the lead of the best score over the next."""
+
+    takes_basis = True
+
+    def score_unit(self, estimator: Any) -> float:
+        """What a lead is divided by, so that those of estimators from different folds can be compared."""
+        return 1
+
+    def predict(self, estimator: Any, X: Array) -> Array:
+        return np.concatenate([estimator.predict(rows) for rows in _in_runs(estimator, X)])
+
+    def answer(self, estimator: Any, X: Array) -> Predictions:
+        labels = []
+        leads = []
+        for rows in _in_runs(estimator, X):
+            scores = relative_scores(estimator, rows)
+            labels.append(labels_of_scores(estimator, scores))
+            leads.append(_leads(scores))
+        lead = np.concatenate(leads)
+        return Predictions(np.concatenate(labels), lead / self.score_unit(estimator), lead == 0)
+
+    def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
+        """The contributions to the winning class's lead, and with over two classes the `runner_up`."""
+        scores = estimator.decision_function(X)
+        if scores.ndim == 1:
+            signs = np.where(scores >= 0, 1, -1)
+            return self._contributions(
+                X,
+                background,
+                value=lambda rows: signs * estimator.decision_function(rows),
+                slopes=lambda span: signs[:, None] * estimator.coef_[:, span],
+            )
+        first, second = np.argsort(-scores, kind="stable")[:, :2].T.copy()
+        each = np.arange(len(X))
+
+        def lead(rows: Array) -> Array:
+            own = estimator.decision_function(rows)
+            return own[each, first] - own[each, second]
+
+        def slopes(span: slice) -> Array:
+            return estimator.coef_[first, span] - estimator.coef_[second, span]
+
+        return {"runner_up": second} | self._contributions(X, background, lead, slopes)
+
+
+def loss_picture(estimator: Any) -> ReportPicture:
+    """The picture of an estimator that is trained in epochs."""
+    return ReportPicture("The loss in each epoch of training.", "loss_curve", (estimator,))
+
+
+def _in_runs(classifier: Any, X: Array) -> Iterator[Array]:
+    """Runs of rows whose scores, one for each row and class, take little memory."""
+    for span in spans(len(X), _SCORES_AT_ONCE // len(classifier.classes_)):
+        yield X[span]
+
+
+def _leads(scores: Array) -> Array:
+    """How far each row's best score is ahead of the next. With two classes, a row has only that difference."""
+    if scores.ndim == 1:
+        return np.abs(scores)
+    best_two = np.partition(scores, -2)[:, -2:]
+    return best_two[:, 1] - best_two[:, 0]

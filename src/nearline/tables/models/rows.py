@@ -1,0 +1,79 @@
+"""Training rows, as columns and as the matrix that a learner is given."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearline.runtime.arrays import Array
+from nearline.tables.columns.encoding import Encoding
+from nearline.tables.columns.features import Column, take
+from nearline.tables.scoring.folds import assign_folds
+
+# Settings are chosen on about this many rows at most, and on a stream on at least the second number.
+CHOOSING_ROWS = 5000
+FEWEST_CHOOSING_ROWS = CHOOSING_ROWS // 5
+# The folds in which settings are chosen, inside one fold's training rows.
+INNER_FOLDS = 4
+
+
+class EncodedRows(NamedTuple):
+    """Encoded training rows, in a random order."""
+
+    encoding: Encoding
+    X: Array
+    y: Array  # numbers, or the numbers of classes
+    groups: Array  # rows with one number must be held out together
+    scoring: str
+    are_classes: bool
+    n_rows: int  # from which the model will be made; more than `len(y)` if these are a sample
+
+    def is_balanced(self) -> bool:
+        """Whether the scoring gives each class the same say."""
+        return self.are_classes and self.scoring != "accuracy"
+
+    def has_one_group(self) -> bool:
+        """Whether no row can be held out from the others."""
+        return bool(np.ptp(self.groups) == 0)
+
+    def is_wide(self) -> bool:
+        """Whether the model will have under two rows for each column, so that it needs a penalty."""
+        return self.n_rows < 2 * self.X.shape[1]
+
+    def splits(self, n_folds: int = INNER_FOLDS) -> list[tuple[Array, Array]]:
+        """For each of some stratified folds, the positions of the rows to train on and of those to test on."""
+        folds = assign_folds(self.y, self.groups, are_classes=self.are_classes, seed=0, n_folds=n_folds)
+        return [
+            (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)
+        ]
+
+    def thinned(self) -> "EncodedRows":
+        """The first rows, which are enough to choose settings on."""
+        first = slice(CHOOSING_ROWS)
+        return self._replace(X=self.X[first], y=self.y[first], groups=self.groups[first])
+
+
+class TrainingRows(NamedTuple):
+    """Training rows that are not encoded yet, since each learner has its own encoding."""
+
+    columns: dict[str, Column]
+    y: Array
+    groups: Array
+    scoring: str
+    are_classes: bool
+
+    def take(self, positions: Array) -> "TrainingRows":
+        """The rows at these positions."""
+        columns = {name: take(column, positions) for name, column in self.columns.items()}
+        return self._replace(columns=columns, y=self.y[positions], groups=self.groups[positions])
+
+    def encoded(self, encoding: Encoding, n_rows: int | None = None) -> EncodedRows:
+        """The rows as a matrix. `n_rows` is the size of the table, if they are a sample that stands for it."""
+        return EncodedRows(
+            encoding=encoding,
+            X=encoding.matrix(self.columns),
+            y=self.y,
+            groups=self.groups,
+            scoring=self.scoring,
+            are_classes=self.are_classes,
+            n_rows=len(self.y) if n_rows is None else n_rows,
+        )

@@ -1,0 +1,66 @@
+"""The two ways in which a learner can be fitted to a table that is read a block at a time.
+
+Either gives an estimator for each fold, made without that fold's rows, and then one that is made from all rows. What a
+plan does with a block may be sent to other processes and repeated there, so it must change nothing that it is given.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+
+from nearline.runtime.arrays import Array
+from nearline.runtime.saved import Fields
+
+R = TypeVar("R")
+
+
+class Mergeable(Protocol):
+    """A summary of some rows, which can be merged with that of others."""
+
+    def merge(self, other: Self, /) -> Self: ...
+
+
+class FromSummaries(NamedTuple):
+    """The plan of a model that is solved from a summary of its rows. All such models share one pass."""
+
+    summarise: Callable[[Array, Array], Mergeable]  # of encoded rows and their targets
+    solve: Callable[[Any], Any]  # from a merged summary to a fitted estimator
+
+
+class FoldEstimators(NamedTuple):
+    """The estimators of a model on a stream. A learner that has made its own passes returns them as its plan."""
+
+    estimators: list[Any]  # one without each fold, and then the final one
+    settings: Fields
+    warnings: Sequence[str] = ()  # about the final one
+
+
+StreamPlan: TypeAlias = FromSummaries | FoldEstimators
+
+
+class FoldedRun(NamedTuple):
+    """A run of a stream's rows, encoded. It is never empty."""
+
+    X: Array
+    y: Array
+    folds: Array
+
+
+class Passes(Protocol):
+    """A stream, as a learner sees it. Each call of a method is one pass over all rows."""
+
+    def map_reduce(self, work: Callable[[FoldedRun], R], merge: Callable[[R, R], R]) -> R:
+        """The merged results of work on each run, which a cluster does side by side."""
+
+    def reduce_in_order(self, step: Callable[[FoldedRun, R], R], state: R) -> R:
+        """The state after it has been handed from each run to the next."""
+
+
+class StreamAccess(NamedTuple):
+    """What a learner may use to make its plan, beside the sample on which its settings were chosen."""
+
+    passes: Passes
+    n_folds: int
+    sample_folds: Array  # of the rows of that sample
+    class_counts: Array  # of all rows; empty for regression
+    y_in_file_order: Array  # the targets of a sample, in the order in which the passes will meet them
+    progress: Callable[[str], None]

@@ -1,0 +1,235 @@
+"""Answering for a table of any size within a budget.
+
+The table is read a block at a time. With many classes, the outputs for a block can be far larger than the block, so it
+is answered in runs of rows whose outputs fit. A run in turn is encoded and predicted in batches whose work fits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nearline.linear.design.design import TooFar
+from nearline.runtime import arguments
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array
+from nearline.runtime.errors import ArgumentError, DataError, option
+from nearline.runtime.parallel.parts import Parts
+from nearline.runtime.parallel.threads import spans
+from nearline.runtime.text import quoted
+from nearline.tables.columns.cells import ColumnReader
+from nearline.tables.columns.features import Column, take
+from nearline.tables.columns.rows import read_columns
+from nearline.tables.columns.target import Target, read_target
+from nearline.tables.models.learner import Predictions
+from nearline.tables.prediction.flags import Flag, FlagCount, FlagKey, column_flags, flag_cells
+from nearline.tables.prediction.predictor import OutputOptions, Predictor
+from nearline.tables.reading.budget import Budget
+from nearline.tables.reading.options import Reading
+from nearline.tables.reading.pieces import Piece
+from nearline.tables.reading.sources import opened
+from nearline.tables.reading.table import Table, fold
+
+_BYTES_PER_CELL = 8  # of a table with types
+
+
+class InputOptions(NamedTuple):
+    """How a table that is to be answered for is read."""
+
+    na: Sequence[str]
+    reading: Reading
+    memory: int | str | None  # as the user gave it: the default depends on the machine that does the work
+    cluster: Any
+
+
+class RunAnswer(NamedTuple):
+    """The outputs for a run of a table's rows."""
+
+    source: str  # the name of their file
+    outputs: dict[str, Array]  # in which classes are still numbers
+    is_blank: Array  # a mask of the rows that have no prediction, being rejected or bad
+    is_bad: Array
+    kept: dict[str, pa.Array]
+    target: Target | None
+    flags: dict[FlagKey, FlagCount]
+    notes: list[str]
+    column_formats: dict[str, str]
+
+
+def answers_for(
+    predictor: Predictor, table: Any, wanted: OutputOptions, given: InputOptions
+) -> Iterator[RunAnswer]:
+    """The answers for a table, of which there is at least one. At the end, each kind of flag is also a warning."""
+    budget = Budget.of(given.memory)
+    reading = given.reading
+    if predictor.positions and reading.header is None:
+        reading = reading._replace(header=False)
+    if wanted.interval is not None:
+        arguments.number("interval", wanted.interval, 0, 1, "()")
+        if predictor.classes is not None:
+            raise ArgumentError(
+                f"{option('interval')} is for regression; a classifier has {option('reject')}"
+            )
+    flags: dict[FlagKey, FlagCount] = {}
+    first_formats: dict[str, tuple[str, str]] = {}
+    with opened(table, list(predictor.kinds), reading, given.cluster) as source:
+        notes = dict.fromkeys(f"{source.name}: {note}" for note in source.notes)
+        answerer = _Answerer(predictor, wanted, given.na, reading, budget, source.name)
+        parts = source.parts
+        objection = None if parts.is_local else answerer.objection_to_tasks(source.pieces)
+        if objection:
+            parts = Parts(*source.pieces)
+            notes[f"the cluster was not used: {objection}"] = None
+        for answer in parts.stream(answerer.answer_piece):
+            _check_read_alike(answer, first_formats)
+            notes |= dict.fromkeys(answer.notes)
+            for key, count in answer.flags.items():
+                flags[key] = flags[key].merge(count) if key in flags else count
+            yield answer
+    for message in (*notes, *(count.in_words(key) for key, count in flags.items())):
+        warn(message)
+
+
+def _check_read_alike(answer: RunAnswer, first_formats: dict[str, tuple[str, str]]) -> None:
+    """Refuse a file that reads a column in another format than the first that needed one, and note new formats.
+
+    `first_formats` has, for each column, that decimal mark or date order and that file's name.
+    """
+    for column, own_format in answer.column_formats.items():
+        first_format, first_file = first_formats.setdefault(fold(column), (own_format, answer.source))
+        if first_format != own_format:
+            remedy = option("decimal" if own_format in (".", ",") else "dates")
+            raise DataError(
+                f"column {quoted(column)} reads with {quoted(first_format)} in {first_file}, but {quoted(own_format)} "
+                f"in {answer.source}; choose with {remedy}, or give the files one at a time"
+            )
+
+
+class _Answerer(NamedTuple):
+    """Answers for the pieces of one table, here or on a cluster."""
+
+    predictor: Predictor
+    wanted: OutputOptions
+    na: Sequence[str]
+    reading: Reading
+    budget: Budget
+    source: str  # the name of the whole table
+
+    @property
+    def values_at_once(self) -> int:
+        """The numbers to hold at a time, as outputs and again as the work behind them."""
+        return self.budget.values // 2
+
+    def objection_to_tasks(self, pieces: list[Piece]) -> str | None:
+        """Why a task, which returns all the answers for its piece at once, would overrun the budget; or None."""
+        memory = option("memory")
+        if any(piece.text_size > self.budget.size for piece in pieces):
+            return f"a text file is larger than {memory}; split it, or use Parquet"
+        growth = self.predictor.output_values(self.wanted) / len(self.predictor.kinds)
+        largest = max((piece.text_size or _BYTES_PER_CELL * piece.cells for piece in pieces), default=0)
+        if growth > 1 and growth * largest > self.budget.size:
+            return f"the output for one file is larger than {memory}; split the file, or raise {memory}"
+        return None
+
+    def answer_piece(self, piece: Piece) -> Iterator[RunAnswer]:
+        column_formats: dict[str, str] = {}
+        for table in piece.blocks(self.budget.block):
+            if self.reading.header is False and table.lines is not None:
+                table = self._named_by_position(table)
+            formats = self.predictor.training_formats
+            yield from self._answer_block(ColumnReader(table, self.na, self.reading, formats, column_formats))
+
+    def _named_by_position(self, table: Table) -> Table:
+        """A table without a header, with the training names. Only their number tells whether the target is there."""
+        names = self.predictor.positions
+        if not names:
+            raise DataError("the model knows its columns by name, so the table needs a header")
+        if len(table.columns) != len(names):
+            names = [name for name in names if name != self.predictor.target]
+        if len(table.columns) != len(names):
+            raise DataError(
+                f"{table.source} has {len(table.columns)} columns, not {len(names)}, or one more with the target"
+            )
+        return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+
+    def _answer_block(self, cells: ColumnReader) -> Iterator[RunAnswer]:
+        """An answer for each run of the block's rows, and one even if it has none."""
+        predictor = self.predictor
+        wanted = self.wanted
+        table = cells.table
+        threshold = -np.inf if wanted.reject is None else predictor.calibration.threshold(wanted.reject)
+        kept = {name: table.columns[name] for name in table.require_all(wanted.keep)}
+        target = self._read_target(cells) if wanted.target else None
+        columns = read_columns(cells, predictor.kinds)
+        is_used = ~cells.bad
+        rows_at_once = self.values_at_once // predictor.output_values(wanted)
+        if target is not None:
+            is_used &= np.isin(np.arange(len(table)), target.positions)
+            rows_at_once = len(
+                table
+            )  # its positions count from the start of the block, and the outputs are few
+        of_columns = [flag for flag in column_flags(predictor.model.encoding, columns) if flag.rows.any()]
+        file = None if table.source == self.source else table.source
+        for run in spans(len(table), rows_at_once) or [slice(0, 0)]:
+            predictions, further = self._run_outputs(table, columns, run)
+            is_rejected = predictions.confidence < threshold
+            is_bad = cells.bad[run]
+            flags = [
+                *(flag._replace(rows=flag.rows[run] & is_used[run]) for flag in of_columns),
+                Flag("tied vote", predictions.is_tied & is_used[run]),
+                Flag("rejected", is_rejected & is_used[run]),
+                Flag("skipped as bad", is_bad),
+            ]
+            flags = [flag for flag in flags if flag.rows.any()]
+            yield RunAnswer(
+                source=table.source,
+                outputs={
+                    "prediction": predictions.values,
+                    **further,
+                    "flags": flag_cells(flags, len(is_bad)),
+                },
+                is_blank=is_rejected | is_bad,
+                is_bad=is_bad,
+                kept={name: column[run] for name, column in kept.items()},
+                target=target,
+                flags={flag.key: FlagCount.of(flag, table.rows[run], file) for flag in flags},
+                notes=[f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
+                column_formats=dict(cells.column_formats),
+            )
+
+    def _read_target(self, cells: ColumnReader) -> Target:
+        predictor = self.predictor
+        labels = [] if predictor.classes is None else [str(label) for label in predictor.classes.tolist()]
+        return read_target(cells, cells.table.require(predictor.target), predictor.task, known=labels)
+
+    def _run_outputs(
+        self, table: Table, columns: dict[str, Column], run: slice
+    ) -> tuple[Predictions, dict[str, Array]]:
+        """The outputs for a run of rows. For an empty run, those of the average row give the names and types."""
+        count = run.stop - run.start
+        if count:
+            batches = [
+                self._batch_outputs(table, columns, slice(run.start + span.start, run.start + span.stop))
+                for span in spans(count, self.values_at_once // self.predictor.working_values())
+            ]
+        else:
+            batches = [self.predictor.outputs(self.predictor.background.average[None], self.wanted)]
+        predictions, further = zip(*batches, strict=True)
+        return (
+            Predictions(*(np.concatenate(field)[:count] for field in zip(*predictions, strict=True))),
+            {name: np.concatenate([batch[name] for batch in further])[:count] for name in further[0]},
+        )
+
+    def _batch_outputs(
+        self, table: Table, columns: dict[str, Column], batch: slice
+    ) -> tuple[Predictions, dict[str, Array]]:
+        X = self.predictor.model.encoding.matrix(
+            {name: take(column, batch) for name, column in columns.items()}
+        )
+        try:
+            return self.predictor.outputs(X, self.wanted)
+        except TooFar as error:
+            position = batch.start + error.args[0]
+            raise TooFar(position, f"{table.source}, row {table.rows[position]}") from None

@@ -1,0 +1,22 @@
+"""The parts of a model's summary that describe its predictor."""
+
+from nearline.runtime.saved import Fields
+from nearline.tables.prediction.predictor import Predictor
+
+
+def described_columns(predictor: Predictor) -> Fields:
+    """For each feature, its kind, and its range or its categories."""
+    return {
+        name: {"kind": predictor.kinds[name]} | feature.described()
+        for name, feature in predictor.model.encoding.features.items()
+    }
+
+
+def equations_of(predictor: Predictor) -> list[Fields]:
+    """The equation of the target, or of each class's score. With two classes, only the second has one."""
+    outputs = [predictor.target]
+    if predictor.classes is not None:
+        labels = predictor.classes.tolist()
+        outputs = labels[1:] if len(labels) == 2 else labels
+    model = predictor.model
+    return model.learner.equations(model.estimator, model.encoding, outputs)
