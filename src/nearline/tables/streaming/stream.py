@@ -34,7 +34,7 @@ _UNKNOWN_LABEL = (
 )
 
 
-class BlockReader(NamedTuple):
+class RowBlockReader(NamedTuple):
     """Reads the blocks of a table as its sample was read. It travels to the workers, so it holds no rows."""
 
     problem: Problem  # the sample's, without its rows
@@ -115,7 +115,7 @@ def streamed_dataset(
     if roles.task == "regression" and len(table.columns[name].filter(drawn.is_random).unique()) > 1:
         table = table.take(np.flatnonzero(drawn.is_random))
     problem = read_problem(table, roles, reading, is_sample=True)
-    reader = BlockReader(
+    reader = RowBlockReader(
         problem=_without_rows(problem),
         target_type=table.columns[name].type,
         roles=roles,
