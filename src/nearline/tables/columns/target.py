@@ -1,32 +1,37 @@
-"""Reading the column to be predicted, and telling classification from regression."""
+"""Reading the column to be predicted, and telling classification from regression.
+
+Text and a few different whole numbers are labels, and any other numbers are a quantity. Unlike the categories of a
+feature, labels are kept as they were typed, since they are given back as predictions.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import LimitError, option
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.cells import MISSING, ColumnReader
 from nearline.tables.columns.features import without_zero_fraction
 
+MOST_CLASSES = 2000
 # Whole numbers with more different values than this are a quantity, not labels.
 _MOST_NUMBERED_CLASSES = 20
-MOST_CLASSES = 2000
+# Labels repeat. Where more than this share of the cells differ, a little text among numbers is a slip.
+_MOST_DISTINCT_SHARE = 0.9
 
 
 class Target(NamedTuple):
-    """The rows that have a target, and their values: numbers, or positions in `classes`."""
+    """The column to be predicted, in the rows that have a value there."""
 
     task: str
-    positions: Array
-    values: Array
-    classes: Array | None
+    positions: Array  # of those rows
+    values: Array  # numbers, or positions in `classes`
+    classes: Array | None  # None for regression
     notes: list[str]
 
 
@@ -35,93 +40,122 @@ def read_target(
 ) -> Target:
     """Read the column `name` for this task, or for the one that it suggests. A fitted model has `known` labels."""
     task = task or infer_task(cells, name)
-    if task == "regression":
-        numbers = cells.numbers(name, ", or the column as labels with --task classification")
-        positions = np.flatnonzero(~np.isnan(numbers))
-        return Target(task, positions, numbers[positions], None, [])
-    column = cells.table.columns[name]
-    notes: list[str] = []
-    if cells.has_number_type(name) or pa.types.is_boolean(column.type):
-        missing = cells.missing(name)
+    if task != "regression":
+        return _read_labels(cells, name, known or ())
+    numbers = cells.numbers(name, f", or the column as labels with {option('task', 'classification')}")
+    positions = np.flatnonzero(~np.isnan(numbers))
+    return Target(task, positions, numbers[positions], classes=None, notes=[])
+
+
+def infer_task(cells: ColumnReader, name: str) -> Literal["classification", "regression"]:
+    """The task that a target's values suggest."""
+    filled = cells.strings(name).filter(~cells.missing(name))
+    distinct = len(pc.unique(filled))
+    has_many_values = distinct > _MOST_NUMBERED_CLASSES
+    if not cells.holds_numbers(name):
+        if has_many_values:
+            cells.refuse_units(name, option("task", "classification"))
+        return "classification"
+    if cells.number_share(name) < 1:  # in a quantity the text is a bad cell, which reading will name
+        is_quantity = has_many_values or distinct > _MOST_DISTINCT_SHARE * len(filled)
     else:
-        column, (missing, notes) = cells.strings(name), _missing_labels(cells, name, known or ())
-    positions = np.flatnonzero(~missing)
-    labels = column.take(positions)
-    if pa.types.is_string(labels.type) and not known:
-        labels = _whole_numbers_alike(labels, notes)
-    classes = pc.unique(labels).sort()
-    check_class_count(cells.table.source, name, len(classes))
-    if pa.types.is_string(classes.type):
-        texts = classes.to_pylist()
-        with suppress(ValueError):  # in the order that they would have as numbers in a Parquet file
-            classes = classes.take(np.argsort([float(text) for text in texts], kind="stable"))
-        spellings = Counter(text.casefold() for text in texts)
-        if alike := [text for text in texts if spellings[text.casefold()] > 1]:
-            notes.append(f"the labels {listed(alike)} differ only in case, and are kept apart")
-    codes = pc.index_in(labels, classes).to_numpy().astype(np.intp)
-    as_given = classes.cast(pa.string()) if pa.types.is_decimal(classes.type) else classes
-    return Target(task, positions, codes, as_given.to_numpy(zero_copy_only=False), notes)
-
-
-def _whole_numbers_alike(labels: pa.Array, notes: list[str]) -> pa.Array:
-    """Where the labels are whole numbers, and some are written both as 1 and as 1.0, those are one class."""
-    encoded = labels.dictionary_encode()
-    plain = [without_zero_fraction(text) for text in encoded.dictionary.to_pylist()]
-    if len(set(plain)) == len(plain) or not all(text.removeprefix("-").isdecimal() for text in plain):
-        return labels
-    notes.append("labels such as 1 and 1.0 are read as one class")
-    return pa.array(plain).take(encoded.indices)
+        has_fractions = bool((cells.numbers(name) % 1 > 0).any())
+        seldom_repeats = distinct > max(2, len(filled) / 2)
+        is_quantity = has_many_values or has_fractions or seldom_repeats
+    return "regression" if is_quantity else "classification"
 
 
 def check_class_count(source: str, name: str, count: int) -> None:
+    """Refuse a target with more classes than the limit."""
     if count > MOST_CLASSES:
-        raise NearlineError(
+        raise LimitError(
             f"{source}: the target {quoted(name)} has {count:,} different labels, and the limit is "
-            f"{MOST_CLASSES:,}; choose another column, or --task regression"
+            f"{MOST_CLASSES:,}; choose another column, or {option('task', 'regression')}"
         )
 
 
-def infer_task(cells: ColumnReader, name: str) -> str:
-    share = cells.number_share(name)
-    filled = cells.strings(name).filter(~cells.missing(name))
-    distinct = len(pc.unique(filled))
-    if share <= 0.5:
-        if distinct > _MOST_NUMBERED_CLASSES:
-            cells.refuse_units(name, "--task classification")
-        return "classification"
-    if share < 1:  # stray text among many different numbers is a bad cell, which reading will name
-        return (
-            "regression"
-            if distinct > _MOST_NUMBERED_CLASSES or distinct > 0.9 * len(filled)
-            else "classification"
-        )
-    numbers = cells.numbers(name)
-    is_whole = not (numbers % 1 > 0).any()
-    few = distinct <= min(_MOST_NUMBERED_CLASSES, max(2, len(filled) / 2))
-    return "classification" if is_whole and few else "regression"
+def _read_labels(cells: ColumnReader, name: str, known: Sequence[str]) -> Target:
+    column = cells.table.columns[name]
+    notes: list[str] = []
+    is_text = not (cells.has_number_type(name) or pa.types.is_boolean(column.type))
+    if is_text:
+        column = cells.strings(name)
+        spellings, notes = _spellings_of_missing(cells, name, known)
+        missing = cells.spelt_as(name, spellings)
+    else:
+        missing = cells.missing(name)
+    positions = np.flatnonzero(~missing)
+    labels = column.take(positions)
+    if is_text and not known and (merged := _whole_numbers_merged(labels)) is not None:
+        labels = merged
+        notes.append("labels such as 1 and 1.0 are read as one class")
+
+    classes = pc.unique(labels).sort()
+    check_class_count(cells.table.source, name, len(classes))
+    if is_text:
+        if alike := _differing_only_in_case(classes.to_pylist()):
+            notes.append(f"the labels {listed(alike)} differ only in case, and are kept apart")
+        classes = _in_numeric_order(classes)
+    codes = pc.index_in(labels, classes).to_numpy().astype(np.intp)
+    if pa.types.is_decimal(classes.type):
+        classes = classes.cast(pa.string())
+    return Target("classification", positions, codes, classes.to_numpy(zero_copy_only=False), notes)
 
 
-def _missing_labels(cells: ColumnReader, name: str, known: Sequence[str]) -> tuple[Array, list[str]]:
-    """`NA` may be Namibia. It is missing only where this table's columns of numbers use it so."""
-    spellings, notes = ["", *cells.codes], []
-    for text in pc.unique(cells.strings(name)).to_pylist():
-        if known and text.lower() in MISSING and text not in known:
-            spellings.append(text.lower())
-        elif not known and text.lower() in MISSING and text.lower() not in spellings:
-            others = (other for other in cells.table.columns if other != name)
-            texts = (other for other in others if pa.types.is_string(cells.table.columns[other].type))
-            witness = next(
-                (o for o in texts if cells.number_share(o) > 0.5 and cells.spelt_as(o, [text.lower()]).any()),
-                None,
-            )
-            rows = counted(int(cells.spelt_as(name, [text.lower()]).sum()), "row")
-            if witness is None:
-                notes.append(
-                    f"{quoted(text)} in the target ({rows}) is read as a label; if it means missing, use --na"
-                )
-            else:
-                notes.append(
-                    f"{quoted(text)} in the target ({rows}) is read as missing, as in column {quoted(witness)}"
-                )
-                spellings.append(text.lower())
-    return cells.spelt_as(name, spellings), notes
+def _whole_numbers_merged(labels: pa.Array) -> pa.Array | None:
+    """The labels with 1.0 as 1, if all are whole numbers and some are written both ways. Otherwise None."""
+    encoded = labels.dictionary_encode()
+    plain = [without_zero_fraction(text) for text in encoded.dictionary.to_pylist()]
+    if len(set(plain)) == len(plain) or not all(text.removeprefix("-").isdecimal() for text in plain):
+        return None
+    return pa.array(plain).take(encoded.indices)
+
+
+def _differing_only_in_case(texts: list[str]) -> list[str]:
+    counts = Counter(text.casefold() for text in texts)
+    return [text for text in texts if counts[text.casefold()] > 1]
+
+
+def _in_numeric_order(classes: pa.Array) -> pa.Array:
+    """Labels that are all numbers, in the order that they would have in a Parquet file. Others stay as they are."""
+    try:
+        numbers = [float(text) for text in classes.to_pylist()]
+    except ValueError:  # from `float`, for a word
+        return classes
+    return classes.take(np.argsort(numbers, kind="stable"))
+
+
+def _spellings_of_missing(
+    cells: ColumnReader, name: str, known: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The lower-case spellings that mean a missing label, and notes on those that were in doubt.
+
+    `NA` may be Namibia. In training it is missing only if a column of numbers in the same table uses it so, and
+    afterwards only if the model has no such class.
+    """
+    spellings = ["", *cells.na]
+    doubtful = [text for text in pc.unique(cells.strings(name)).to_pylist() if text.lower() in MISSING]
+    if known:
+        return spellings + [text.lower() for text in doubtful if text not in known], []
+    notes = []
+    for text in doubtful:
+        spelling = text.lower()
+        if spelling in spellings:
+            continue
+        rows = counted(int(cells.spelt_as(name, [spelling]).sum()), "row")
+        subject = f"{quoted(text)} in the target ({rows})"
+        if (witness := _number_column_with(cells, spelling, other_than=name)) is None:
+            notes.append(f"{subject} is read as a label; if it means missing, use {option('na')}")
+        else:
+            notes.append(f"{subject} is read as missing, as in column {quoted(witness)}")
+            spellings.append(spelling)
+    return spellings, notes
+
+
+def _number_column_with(cells: ColumnReader, spelling: str, other_than: str) -> str | None:
+    """The first column of numbers that has a cell of this spelling."""
+    for name in cells.table.columns:
+        is_candidate = name != other_than and cells.has_string_type(name) and cells.holds_numbers(name)
+        if is_candidate and cells.spelt_as(name, [spelling]).any():
+            return name
+    return None

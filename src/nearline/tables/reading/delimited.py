@@ -1,94 +1,292 @@
-"""Reading separated text, a block at a time: every cell as a string, and only the rows that hold data."""
+"""Reading separated text, such as CSV, a block at a time.
 
+The separator is found by trying each on the first rows, and taking the one that gives the best header. The text is then
+cut at line ends into blocks, and Arrow parses each into a `Grid`. A line end may lie inside a quoted cell, so a marker
+row is put after each block: if the parser does not give it back, the block has ended inside quotes, and is extended.
+
+Every cell stays a string. Left to itself, the parser would turn the labels `01` and `NA` into something else.
+"""
+
+import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
-from nearline.runtime.text import counted
-from nearline.tables.reading.layout import Layout, find_layout
-from nearline.tables.reading.options import Reading
-from nearline.tables.reading.records import Records, TextSource, read_records, refuse_nul
-from nearline.tables.reading.table import Table, column_names, fold
+from nearline.runtime.errors import ArgumentError, DataError, LimitError, option
+from nearline.runtime.text import counted, listed, quoted
+from nearline.tables.reading.grid import Grid, data_blocks, trimmed
+from nearline.tables.reading.header import HEAD_ROWS, Header, check_header, find_header
+from nearline.tables.reading.options import Reading, option_name
+from nearline.tables.reading.table import Table
 
-_HEAD_CHARACTERS = 1 << 22
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|合计|总计):?")
-
-
-def read_delimited(source: TextSource, wanted: Sequence[str], reading: Reading, size: int) -> Iterator[Table]:
-    """Read text in which the columns `wanted` are expected. The last block has the notes."""
-    with source.open() as stream:
-        head = stream.read(_HEAD_CHARACTERS).replace("\ufeff", "")
-    refuse_nul(source, head)
-    layout = find_layout(source.name, head, wanted, reading)
-    names, count, held = column_names(source.name, layout.names), 0, None
-    nameless = tuple(name for name, given in zip(names, layout.names, strict=True) if not given)
-    skipped: dict[str, tuple[int, int]] = {}  # how many of each kind, and the line of the first
-    for records, is_last in read_records(source, layout, size):
-        records, notes = held.followed_by(records) if held else records, []
-        keep, passed_over = _data_rows(records, layout, reading.header is not False)
-        # What the last row is depends on what follows it, so it waits for the next block.
-        end = keep[-1] if len(keep) else 0
-        for what, mask in passed_over.items():
-            if len(lines := records.lines[:end][mask[:end]]):
-                before, first = skipped.get(what, (0, lines[0]))
-                skipped[what] = before + len(lines), first
-        if not is_last:
-            keep, held = keep[:-1], records.since(end)
-        else:
-            notes = [
-                f"skipped {counted(n, what)}, first on line {first}" for what, (n, first) in skipped.items()
-            ]
-            if count + len(keep) > 2 and _is_total(records, end, read_records(source, layout, size)):
-                notes.append(f"skipped the row of totals on line {records.lines[end]}")
-                keep = keep[:-1]
-        if len(keep) or is_last:
-            columns, broken = _kept(records, keep, reading)
-            rows, separator = count + np.arange(1, len(keep) + 1), layout.separator
-            named = dict(zip(names, columns, strict=True))
-            yield Table(
-                source.name, named, rows, broken, records.lines[keep], separator, tuple(notes), nameless
-            )
-            count += len(keep)
+LONGEST_ROW = 1 << 24  # in characters
+_HEAD_CHARACTERS = 1 << 22  # the most that are read to find the separator and the header
+_BYTE_ORDER_MARK = "\ufeff"  # it is removed everywhere, since files that are joined keep theirs
+_BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
+_USUAL_SEPARATORS = ",;\t|"
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": _BLANKS, "blank": _BLANKS}
+_END_MARKER = "\0end"  # no cell can equal it, since a NUL is refused
+_QUOTED_CELL = re.compile(r'(?<![^,;|\s])(?:"[^"]*")+')
+_BLANKS_AT_LINE_ENDS = re.compile(r"(?<![^\r\n])[ \t]+|(?<![ \t])[ \t]+(?![^\r\n])")
 
 
-def _kept(records: Records, keep: Array, reading: Reading) -> tuple[list[pa.Array], Array]:
-    """The cells of these rows, and which of them are broken."""
-    lines = records.lines[keep]
-    broken = np.isin(lines, list(records.ragged))
-    if broken.any() and not reading.skip_bad_rows:
-        raise NearlineError(f"{records.ragged[lines[broken][0]]}; fix it, or use --skip-bad-rows")
-    is_run = len(keep) and keep[-1] - keep[0] < len(keep)
-    columns = [cells[keep[0] : keep[-1] + 1] if is_run else cells.take(keep) for cells in records.cells]
-    return [pc.if_else(broken, "", cells) for cells in columns] if broken.any() else columns, broken
+class TextFile(NamedTuple):
+    """A file of text, which may be compressed."""
+
+    name: str  # what messages call it
+    path: str
+    compression: str  # "gzip", or "detect" to go by the suffix
+    encoding: str
+
+    def open(self) -> IO[str]:
+        # Arrow's own `read` leaks its buffer when it fails, and `BufferedReader` does not call it.
+        stream = io.BufferedReader(pa.input_stream(self.path, compression=self.compression))
+        return io.TextIOWrapper(stream, self.encoding, newline="")
 
 
-def _data_rows(records: Records, layout: Layout, has_header: bool) -> tuple[Array, dict[str, Array]]:
-    """The positions of the rows that hold data, and a mask for each kind of other row below the header."""
-    cells, lines, _ = records
-    filled = sum(np.minimum(pc.binary_length(column).to_numpy(), 1) for column in cells)
-    below, empty = lines > layout.header_line, np.equal(filled, 0)
-    repeats = _rows_equal_to(cells, layout.names) & (len(cells) > 1 and has_header)
-    titles, used = np.zeros(len(lines), bool), np.flatnonzero(~empty)
-    titles[used[:-1]] = repeats[used[1:]] & np.equal(filled, 1)[used[:-1]] & (len(cells) > 2)
-    others = {"empty row": empty & below, "title": titles & below, "repeated header": repeats & below}
-    return np.flatnonzero(below & ~empty & ~repeats & ~titles), others
+class _Dialect(NamedTuple):
+    """A separator, and the header that the text has when it is cut there."""
+
+    separator: str
+    header: Header
+
+    @property
+    def fit(self) -> tuple[int, bool]:
+        """The wanted names found, and then whether there is more than one column."""
+        return self.header.wanted_names, len(self.header.names) > 1
+
+    @property
+    def evidence(self) -> tuple[tuple[int, bool], int]:
+        """What ranks the separators: their fit, and then how many rows are as wide as the header."""
+        return self.fit, self.header.rows_as_wide
 
 
-def _is_total(records: Records, row: int, whole_file: Iterator[tuple[Records, bool]]) -> bool:
-    """Whether the row begins with a word like "Total" that no other row has there."""
-    column, word = next((j, word) for j, cells in enumerate(records.cells) if (word := cells[row].as_py()))
-    counts = (pc.sum(pc.equal(block.cells[column], word)).as_py() or 0 for block, _ in whole_file)
-    return bool(_TOTAL.fullmatch(fold(word))) and sum(counts) == 1
+def read_delimited(file: TextFile, wanted: Sequence[str], reading: Reading, size: int) -> Iterator[Table]:
+    """The rows of a text file in which the columns `wanted` are expected, in blocks of about `size` characters."""
+    dialect = _find_dialect(file, wanted, reading)
+    read_grids = partial(_read_grids, file, dialect, size)
+    yield from data_blocks(file.name, dialect.header, read_grids, reading, dialect.separator)
 
 
-def _rows_equal_to(columns: list[pa.Array], cells: list[str]) -> np.ndarray:
-    equal = np.ones(len(columns[0]), bool)
-    for column, cell in zip(columns, cells, strict=True):
-        if equal.any():
-            equal &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
-    return equal
+def _find_dialect(file: TextFile, wanted: Sequence[str], reading: Reading) -> _Dialect:
+    with file.open() as stream:
+        head = stream.read(_HEAD_CHARACTERS).replace(_BYTE_ORDER_MARK, "")
+    _refuse_nul(file, head, lines_before=0)
+
+    def dialect_with(separator: str) -> _Dialect | None:
+        header = find_header(file.name, _first_rows(head, separator), wanted, reading)
+        return None if header is None else _Dialect(separator, header)
+
+    separators = _USUAL_SEPARATORS if reading.sep is None else [_checked_separator(reading.sep)]
+    dialects = [dialect for dialect in map(dialect_with, separators) if dialect is not None]
+    if not dialects:
+        raise DataError(f"{file.name} is empty")
+    best = max(dialects, key=lambda dialect: dialect.evidence)
+    if reading.sep is None and not best.header.wanted_names:
+        by_blanks = dialect_with(_BLANKS)
+        if by_blanks is not None and _do_blanks_separate(by_blanks, best):
+            best = by_blanks
+
+    names = best.header.names
+    tied = [dialect.separator for dialect in dialects if dialect.evidence == best.evidence]
+    if len(tied) > 1 and len(names) > 1:
+        raise DataError(
+            f"{file.name}: the separator could be any of {listed(tied)}; choose with {option('sep')}"
+        )
+    check_header(file.name, best.header, reading)
+    lacks_wanted_names = wanted and reading.header is not False and not best.header.wanted_names
+    if lacks_wanted_names and len(names) == 1 and reading.sep is None:
+        raise DataError(
+            f"{file.name} reads as the single column {quoted(names[0])}; name its separator with {option('sep')}"
+        )
+    return best
+
+
+def _checked_separator(given: str) -> str:
+    separator = _SEPARATOR_NAMES.get(given, given)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise ArgumentError(
+            f'{option_name("sep")} must be one character, "tab" or "space"; got {quoted(separator)}'
+        )
+    return separator
+
+
+def _do_blanks_separate(by_blanks: _Dialect, best_other: _Dialect) -> bool:
+    """Whether blanks are the separator. They also occur inside cells, so they need more than a better rank."""
+    is_needed = len(best_other.header.names) == 1 or by_blanks.header.wanted_names > 0
+    is_regular = by_blanks.header.rows_as_wide > best_other.header.rows_as_wide / 2
+    return is_needed and is_regular and len(by_blanks.header.names) > 1 and by_blanks.fit >= best_other.fit
+
+
+def _blanks_as_tabs(text: str) -> str:
+    """Blank-separated text as tab-separated. Blanks inside quotes stay as they are."""
+    stretches = re.split(r'("[^"\r\n]*")', _BLANKS_AT_LINE_ENDS.sub("", text))
+    stretches[::2] = [re.sub(r"[ \t]+", "\t", unquoted) for unquoted in stretches[::2]]
+    return "".join(stretches)
+
+
+def _first_rows(text: str, separator: str) -> list[list[str]]:
+    """The trimmed cells of the first rows, however many each row has."""
+    if separator == _BLANKS:
+        return _first_rows(_blanks_as_tabs(text), "\t")
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    rows = []
+    with suppress(csv.Error):  # an endless cell: what came before it is enough to judge by
+        for row in islice(reader, HEAD_ROWS):
+            rows.append([cell.strip() for cell in row])
+    return rows
+
+
+def _read_grids(file: TextFile, dialect: _Dialect, size: int) -> Iterator[Grid]:
+    """All the lines of a file, in blocks of about `size` characters."""
+    is_blank_separated = dialect.separator == _BLANKS
+    if is_blank_separated:
+        dialect = dialect._replace(separator="\t")
+    lines_before = 0
+    with file.open() as stream:
+        text = _whole_lines(file.name, stream, size)
+        while text:
+            _refuse_nul(file, text, lines_before)
+            # A block that is extended again and again doubles each time, so that the work stays linear.
+            following = _whole_lines(file.name, stream, max(size, len(text) - size))
+            block = _blanks_as_tabs(text) if is_blank_separated else text
+            grid = _parsed(file.name, block, dialect, lines_before)
+            if grid is None:
+                if not following or len(text) >= size + LONGEST_ROW:
+                    line, _ = _first_bad_quote(block, dialect.separator, lines_before)
+                    raise _unclosed_quote(file.name, line)
+                text += following
+                continue
+            if '"' in block and _has_line_break(grid):
+                _check_quotes(file.name, block, dialect.separator, lines_before)
+            yield grid._replace(columns=list(map(trimmed, grid.columns)), is_last=not following)
+            lines_before += len(grid.lines)
+            text = following
+
+
+def _whole_lines(name: str, stream: IO[str], size: int) -> str:
+    """The next `size` characters, and the rest of the line in which they end."""
+    text = stream.read(size)
+    rest = stream.readline(LONGEST_ROW)
+    if len(rest) == LONGEST_ROW:
+        raise LimitError(f"{name} has a row of over {LONGEST_ROW:,} characters, which is the limit")
+    return (text + rest).replace(_BYTE_ORDER_MARK, "")
+
+
+def _refuse_nul(file: TextFile, text: str, lines_before: int) -> None:
+    """Refuse `text` if it holds a NUL, which no table of text does."""
+    if (place := text.find("\0")) < 0:
+        return
+    outside_quotes = _QUOTED_CELL.sub("", text[:place])
+    line = lines_before + 1 + len(re.findall(r"\r\n?|\n", outside_quotes))
+    raise DataError(
+        f"{file.name}, line {line}: there is a NUL character (a zero byte); if the file is {file.encoding} "
+        f"text, it is damaged, so remove the NULs; if not, name its encoding with {option('encoding')}, "
+        "such as utf-16-le"
+    )
+
+
+def _parsed(name: str, text: str, dialect: _Dialect, lines_before: int) -> Grid | None:
+    """The untrimmed cells of a block of text, or None if it ends inside quotes."""
+    width = len(dialect.header.names)
+    keys = [str(column) for column in range(width)]
+    odd_rows: list[arrow_csv.InvalidRow] = []  # those of another width
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        odd_rows.append(row)
+        return "skip"
+
+    line_end = "" if text.endswith(("\r", "\n")) else "\n"
+    marker_row = _END_MARKER + dialect.separator * (width - 1) + "\n"
+    content = pa.py_buffer(f"{text}{line_end}{marker_row}".encode())
+    table = arrow_csv.read_csv(
+        content,
+        arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=content.size + 1),
+        arrow_csv.ParseOptions(
+            delimiter=dialect.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+    )
+    if not len(table) or table[0][-1].as_py() != _END_MARKER:
+        return None
+    table = table[:-1]
+
+    lines = lines_before + np.arange(1, len(table) + len(odd_rows) + 1)
+    ragged: dict[int, str] = {}
+    if odd_rows:  # put them back in their places
+        odd_lines = {lines_before + row.number: row.text for row in odd_rows}
+        rows, ragged = _at_header_width(name, odd_lines, dialect)
+        refitted = pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], keys)
+        even_lines = np.delete(lines, [row.number - 1 for row in odd_rows])
+        order = np.argsort(np.concatenate([even_lines, list(odd_lines)]))
+        table = pa.concat_tables([table, refitted]).take(order)
+    return Grid([column.combine_chunks() for column in table.columns], lines, ragged, is_last=False)
+
+
+def _at_header_width(
+    name: str, odd_lines: dict[int, str], dialect: _Dialect
+) -> tuple[list[list[str]], dict[int, str]]:
+    """The cells of lines of another width, cut or padded to the header's, and what is wrong with the ragged ones.
+
+    A row may only seem to have another width: it may be blank, be padded before a quote, or have a spare separator.
+    """
+    width = len(dialect.header.names)
+    named_width = max(number for number, column in enumerate(dialect.header.names, 1) if column)
+    rows = []
+    ragged = {}
+    for line, text in odd_lines.items():
+        cells = next(iter(_first_rows(text, dialect.separator)), ["?"])
+        row = (cells + [""] * width)[:width]
+        if any(cells) and (len(cells) < named_width or any(cells[width:])):
+            row[0] = row[0] or "?"  # so that it is not taken for an empty row
+            sizes = f"{counted(len(cells), 'cell')} where the header has {named_width}"
+            ragged[line] = f"{name}, line {line}: {sizes}: {quoted(text)}"
+        rows.append(row)
+    return rows, ragged
+
+
+def _has_line_break(grid: Grid) -> bool:
+    return any(pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py() for cells in grid.columns)
+
+
+def _check_quotes(name: str, text: str, separator: str, lines_before: int) -> None:
+    """Refuse text in which a stray quote has swallowed the rows after it, which Arrow takes for one long cell."""
+    line, error = _first_bad_quote(text, separator, lines_before)
+    if error is None:
+        return
+    if "field limit" in str(error):
+        raise LimitError(
+            f"{name}, line {line}: a quote is not properly closed, or a cell is over the limit of "
+            f"{csv.field_size_limit():,} characters for a file with line breaks in its cells"
+        )
+    raise _unclosed_quote(name, line)
+
+
+def _first_bad_quote(text: str, separator: str, lines_before: int) -> tuple[int, csv.Error | None]:
+    """The line at which a strict parser stops, and its error. That is None if it reads all the text."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = lines_before + 1
+    try:
+        for _ in reader:
+            line += 1
+    except csv.Error as error:
+        return line, error
+    return line, None
+
+
+def _unclosed_quote(name: str, line: int) -> DataError:
+    return DataError(f"{name}, line {line}: a quote is opened and not properly closed")

@@ -8,62 +8,89 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import DataError
 from nearline.runtime.text import listed
 
-_TABLE = re.compile(r".*\.(csv|tsv|txt|parquet|parq|pq)(\.(gz|bz2|zst))?", re.IGNORECASE)
+PARQUET_MAGIC = b"PAR1"
+_TABLE_NAME = re.compile(r".*\.(csv|tsv|txt|parquet|parq|pq)(\.(gz|bz2|zst))?", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?[]")
+_LONGEST_NUMBER = 20  # the digits of a 64-bit integer
 
 
-class File(NamedTuple):
+class TableFile(NamedTuple):
+    """One of the files of a table."""
+
     name: str
-    keys: dict[
-        str, str
-    ]  # the columns that a partitioned data set keeps in its folders' names, as in year=2020
+    # The columns that a partitioned data set keeps in its folders' names, as in year=2020.
+    folder_columns: dict[str, str]
 
 
-def find_files(names: Sequence[str]) -> tuple[list[File], list[str]]:
-    """The files, with those of each folder or glob in the order of their numbers, and notes on what is left out."""
-    files, others = [], []
+class FileListing(NamedTuple):
+    """The files of a table, and notes on the other files that lay among them."""
+
+    files: list[TableFile]
+    notes: list[str]
+
+
+def find_files(names: Sequence[str]) -> FileListing:
+    """The files that paths, folders and globs stand for: each once, and in the order of the numbers in their names."""
+    files = []
+    passed_over = []
     for name in names:
-        root, paths = Path(name), [name]
-        if not os.path.lexists(name) and (magic := re.search(r"[*?[]", name)):
-            root, paths = Path(name[: magic.start()] + "x").parent, _in_order(glob.glob(name, recursive=True))  # noqa: PTH207
-            paths = [path for path in paths if _is_visible(Path(path), root)]
-            if not paths:
-                raise NearlineError(f"no file matches {name}")
+        root, paths = _expanded(name)
         for path in paths:
-            inside = _in_order(_visible_files(Path(path))) if Path(path).is_dir() else None
-            others += [each for each in inside or () if not _is_table(each)]
-            tables = [path] if inside is None else filter(_is_table, inside)
-            files += [File(each, _keys(Path(each).relative_to(root))) for each in tables]
+            is_folder = Path(path).is_dir()
+            for file in _files_in(Path(path)) if is_folder else [path]:
+                if is_folder and not _is_table(file):
+                    passed_over.append(file)
+                else:
+                    files.append(TableFile(file, _folder_columns(Path(file).relative_to(root))))
     if not files:
-        raise NearlineError(f"{', '.join(names)} holds no CSV, TSV or Parquet file")
-    files = list({os.path.realpath(file.name): file for file in files}.values())
-    return files, [f"passed over the files {listed(others)}"] * bool(others)
+        raise DataError(f"{', '.join(names)} holds no CSV, TSV or Parquet file")
+    distinct = {os.path.realpath(file.name): file for file in files}
+    notes = [f"passed over the files {listed(passed_over)}"] if passed_over else []
+    return FileListing(list(distinct.values()), notes)
 
 
-def _visible_files(folder: Path) -> list[str]:
-    return [str(path) for path in folder.rglob("*") if path.is_file() and _is_visible(path, folder)]
+def _expanded(name: str) -> tuple[Path, list[str]]:
+    """The folder above a glob's first wildcard, and the paths that match. Any other name stands for itself."""
+    wildcard = _WILDCARD.search(name)
+    if wildcard is None or os.path.lexists(name):
+        return Path(name), [name]
+    root = Path(name[: wildcard.end()]).parent
+    matches = glob.glob(name, recursive=True)  # noqa: PTH207
+    paths = [path for path in _in_order(matches) if _is_visible(Path(path), root)]
+    if not paths:
+        raise DataError(f"no file matches {name}")
+    return root, paths
+
+
+def _files_in(folder: Path) -> list[str]:
+    return _in_order(
+        [str(path) for path in folder.rglob("*") if path.is_file() and _is_visible(path, folder)]
+    )
 
 
 def _is_visible(path: Path, root: Path) -> bool:
-    """Writers of data sets mark their own records with a leading dot or underscore."""
+    """Whether a path lacks the leading dot or underscore with which writers of data sets mark their own records."""
     return not any(part.startswith((".", "_")) for part in path.relative_to(root).parts)
 
 
 def _is_table(name: str) -> bool:
-    """Some writers give Parquet files no suffix."""
-    if _TABLE.fullmatch(name):
+    """Whether a file is a table, by its suffix or, since some writers of Parquet give none, by its first bytes."""
+    if _TABLE_NAME.fullmatch(name):
         return True
     with Path(name).open("rb") as stream:
-        return stream.read(4) == b"PAR1"
+        return stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
 
 
 def _in_order(names: list[str]) -> list[str]:
-    """part2 comes before part10."""
-    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    """The names, sorted so that part2 comes before part10."""
+    return sorted(
+        names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(_LONGEST_NUMBER), name)
+    )
 
 
-def _keys(path: Path) -> dict[str, str]:
-    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
-    return {key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+def _folder_columns(path: Path) -> dict[str, str]:
+    pairs = (unquote(part).split("=", maxsplit=1) for part in path.parent.parts if "=" in part)
+    return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}

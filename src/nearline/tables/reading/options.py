@@ -1,34 +1,46 @@
 """What the user can say about how a table is written."""
 
 import codecs
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from nearline.runtime import arguments
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError, option, spells_flags
 from nearline.runtime.text import quoted
+
+DecimalMark: TypeAlias = Literal[".", ","]
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
 
 class Reading(NamedTuple):
-    """None leaves a matter to what the table itself shows."""
+    """The options for reading a table. One that is None is decided from what the table itself shows."""
 
     sep: str | None = None
-    decimal: str | None = None
+    decimal: DecimalMark | None = None
     encoding: str = "utf-8"
     sheet: str | int | None = None
     header: bool | None = None
-    dates: str | None = None
+    dates: DateOrder | None = None
     skip_bad_rows: bool = False
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Reading":
+    def of(cls, options: Mapping[str, Any]) -> "Reading":
+        """Check the options that a user has given by name."""
         for name in options:
             arguments.choice("a reading option", name, cls._fields)
         reading = cls(**options)
-        if reading.decimal not in (None, ".", ","):
-            raise NearlineError(f'--decimal must be "." or ","; got {quoted(reading.decimal)}')
-        arguments.choice("dates", reading.dates, [None, "dmy", "mdy", "ymd"])
+        if reading.decimal not in (None, *get_args(DecimalMark)):
+            raise ArgumentError(f'{option_name("decimal")} must be "." or ","; got {quoted(reading.decimal)}')
+        arguments.choice("dates", reading.dates, [None, *get_args(DateOrder)])
         try:
             codecs.lookup(reading.encoding)
         except LookupError:
-            raise NearlineError(f"--encoding {quoted(reading.encoding)} is not a known encoding") from None
+            raise ArgumentError(
+                f"{option_name('encoding')} {quoted(reading.encoding)} is not a known encoding"
+            ) from None
         return reading
+
+
+def option_name(name: str) -> str:
+    """An option as the subject of a sentence: `--memory` on the command line, and `memory` in Python."""
+    return option(name) if spells_flags() else name

@@ -5,56 +5,75 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from nearline.runtime.errors import ArgumentError, NearlineError
+from nearline.runtime.alerts import sparing_filters
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel.parts import Parts, is_dask
 from nearline.runtime.text import listed, quoted
 from nearline.tables.reading.budget import Budget
-from nearline.tables.reading.files import File, find_files
+from nearline.tables.reading.files import find_files
 from nearline.tables.reading.options import Reading
-from nearline.tables.reading.pieces import Piece, frame_as_arrow, piece_in_memory, pieces_of
+from nearline.tables.reading.pieces import NUMBER_BYTES, Piece, piece_in_memory, pieces_of
 from nearline.tables.reading.stacking import stacked
 from nearline.tables.reading.table import Table, from_arrow
 
+if TYPE_CHECKING:
+    import distributed
+    import pandas as pd
+
+_EXAMPLE_PREFIX = "example:"
 _EXAMPLES = ("breast-cancer", "diabetes", "digits", "iris", "wine")
+_STANDARD_INPUT = "-"
+_FRAME_NAME = "the table"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Source(NamedTuple):
+    """A table that is open, and can be read any number of times."""
+
     name: str
-    parts: Parts[Piece]  # visited here, or on a cluster
-    pieces: list[Piece]  # the same, unless only a cluster has them
+    parts: Parts[Piece]  # its pieces, to be visited here or on a cluster
+    pieces: list[Piece]  # the same, to be read here. There are none of a Dask frame
     notes: Sequence[str] = ()
 
     def whole(self, budget: Budget | None = None) -> Table | None:
-        """All of it, unless that would exceed the budget."""
-        known = sum(piece.cells for piece in self.pieces)
-        if not self.pieces or (budget and not budget.holds_cells(known, 8 * known)):
+        """All the rows as one table, or None if they would exceed the budget or only a cluster has them."""
+        if not self.pieces:
             return None
-        blocks, cells, size = [], 0, 0
+        known_cells = sum(piece.cells for piece in self.pieces)
+        if budget is not None and not budget.holds_cells(known_cells, NUMBER_BYTES * known_cells):
+            return None
+        block_size = (budget or Budget.of(None)).block
+        blocks = []
+        cells = 0
+        size = 0
         for piece in self.pieces:
-            for block in piece.blocks((budget or Budget.of(None)).block):
+            for block in piece.blocks(block_size):
                 blocks.append((piece.file, block))
-                cells, size = cells + len(block) * len(block.columns), size + block.size
-                if budget and not budget.holds_cells(cells, size):
+                cells += len(block) * len(block.columns)
+                size += block.size
+                if budget is not None and not budget.holds_cells(cells, size):
                     return None
         return stacked(self.name, blocks, self.notes)
 
 
 @contextmanager
-def opened(source: Any, wanted: Sequence[str], reading: Reading, cluster: Any = None) -> Iterator[Source]:
-    """A table in which the columns `wanted` are expected, to be read here or on a `cluster`."""
+def opened(
+    source: object, wanted: Sequence[str], reading: Reading, cluster: "str | distributed.Client | None" = None
+) -> Iterator[Source]:
+    """Open a table in which the columns `wanted` are expected, to be read here or on a `cluster`."""
     with ExitStack() as stack:
         if is_dask(source):
-            yield _of_dask(source, _client(cluster, stack))
+            yield _open_dask_frame(source, _client(cluster, stack))
             return
-        found = _found(source, wanted, reading, stack)
+        found = _open_here(source, wanted, reading, stack)
         if (client := _client(cluster, stack)) is not None:
             from nearline.cluster.partitions import spread
 
@@ -62,7 +81,15 @@ def opened(source: Any, wanted: Sequence[str], reading: Reading, cluster: Any = 
         yield found
 
 
-def _client(cluster: Any, stack: ExitStack) -> Any:
+def read_table(source: object, wanted: Sequence[str], reading: Reading) -> Table:
+    """All of a table, whatever its size. It may not be a Dask frame."""
+    with opened(source, wanted, reading) as found:
+        table = found.whole()
+    assert table is not None
+    return table
+
+
+def _client(cluster: "str | distributed.Client | None", stack: ExitStack) -> "distributed.Client | None":
     if cluster is None:
         return None
     from nearline.cluster.connection import connected
@@ -70,35 +97,34 @@ def _client(cluster: Any, stack: ExitStack) -> Any:
     return stack.enter_context(connected(cluster))
 
 
-def read_table(source: Any, wanted: Sequence[str], reading: Reading) -> Table:
-    """All of a table, whatever its size."""
-    with opened(source, wanted, reading) as found:
-        table = found.whole()
-    assert table is not None
-    return table
+def _open_here(source: object, wanted: Sequence[str], reading: Reading, stack: ExitStack) -> Source:
+    given: Sequence[Any] = source if isinstance(source, list | tuple) and source else [source]
+    if not all(isinstance(name, str | os.PathLike) for name in given):
+        return _open_in_memory(_table_of_frame(_FRAME_NAME, source))
+    names = list(map(os.fspath, given))
+    if len(names) == 1 and names[0].startswith(_EXAMPLE_PREFIX):
+        return _open_in_memory(_example(names[0]))
+    return _open_files(names, wanted, reading, stack)
 
 
-def _found(source: Any, wanted: Sequence[str], reading: Reading, stack: ExitStack) -> Source:
-    names = source if isinstance(source, list | tuple) and source else [source]
-    if not all(isinstance(name, str | os.PathLike) for name in names):
-        return _in_memory(_of_frame("the table", source))
-    names = list(map(os.fspath, names))
-    if len(names) == 1 and names[0].startswith("example:"):
-        return _in_memory(_example(names[0]))
-    files, notes = find_files(names)
+def _open_files(names: list[str], wanted: Sequence[str], reading: Reading, stack: ExitStack) -> Source:
+    listing = find_files(names)
     pieces = []
-    for number, file in enumerate(files):
-        path = file.name if file.name != "-" and Path(file.name).is_file() else _spooled(file.name, stack)
-        pieces += pieces_of(
-            number, File("standard input", {}) if file.name == "-" else file, path, wanted, reading
-        )
-    name = "standard input" if names == ["-"] else names[0] + " and others" * (len(names) > 1)
-    return Source(name, Parts(*pieces), pieces, notes)
+    for number, file in enumerate(listing.files):
+        is_pipe = file.name == _STANDARD_INPUT or not Path(file.name).is_file()
+        path = _temporary_copy(file.name, stack) if is_pipe else file.name
+        pieces += pieces_of(number, file._replace(name=_in_messages(file.name)), path, wanted, reading)
+    name = _in_messages(names[0]) if len(names) == 1 else f"{names[0]} and others"
+    return Source(name, Parts(*pieces), pieces, listing.notes)
 
 
-def _spooled(name: str, stack: ExitStack) -> str:
-    """A pipe can be read only once, so it is copied to a file."""
-    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as pipe:
+def _in_messages(name: str) -> str:
+    return "standard input" if name == _STANDARD_INPUT else name
+
+
+def _temporary_copy(name: str, stack: ExitStack) -> str:
+    """The path of a copy of a pipe, which itself can be read only once."""
+    with nullcontext(sys.stdin.buffer) if name == _STANDARD_INPUT else Path(name).open("rb") as pipe:
         try:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
             with path.open("wb") as copy:
@@ -108,45 +134,67 @@ def _spooled(name: str, stack: ExitStack) -> str:
                 raise
             raise OSError(
                 error.errno,
-                f"the temporary folder has no room for a copy of {'standard input' if name == '-' else name} "
+                f"the temporary folder has no room for a copy of {_in_messages(name)} "
                 f"({error.strerror}); set TMPDIR to a folder that has, or give the table as a file",
                 tempfile.gettempdir(),
             ) from error
     return str(path)
 
 
-def _in_memory(table: Table) -> Source:
+def _open_in_memory(table: Table) -> Source:
     piece = piece_in_memory(table)
     return Source(table.source, Parts(piece), [piece])
 
 
-def _of_frame(name: str, frame: Any) -> Table:
-    if (table := frame_as_arrow(frame)) is None:
+def _open_dask_frame(frame: object, client: "distributed.Client | None") -> Source:
+    from nearline.cluster.collections import Split
+    from nearline.cluster.partitions import Partitions
+
+    delayed = Split.of(frame, _FRAME_NAME).delayed
+    parts = Partitions(delayed, client=client).map(_piece_of_partition, range(len(delayed)))
+    return Source(_FRAME_NAME, parts, pieces=[])
+
+
+def _piece_of_partition(partition: object, number: int) -> Piece:
+    return piece_in_memory(_table_of_frame(f"partition {number}", partition), number)
+
+
+def _table_of_frame(name: str, frame: object) -> Table:
+    if (table := _as_arrow(frame)) is None:
+        got = "a dict with a single value for a column" if isinstance(frame, dict) else type(frame).__name__
         raise ArgumentError(
             "a table is a path, a dict of columns, or a pandas, Polars, Arrow or Dask table, even if it has only one "
-            f"row; got {'a dict with a single value for a column' if isinstance(frame, dict) else type(frame).__name__}"
+            f"row; got {got}"
         )
     return from_arrow(name, table)
 
 
-def _of_dask(frame: Any, client: Any) -> Source:
-    from nearline.cluster.collections import Split
-    from nearline.cluster.partitions import Partitions
+def _as_arrow(frame: Any) -> pa.Table | None:
+    """A pandas, Polars or Arrow table, or a dict of columns, as an Arrow table. None for anything else."""
+    if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas, whose index is no column
+        with sparing_filters():
+            columns = [_pandas_column(frame.iloc[:, column]) for column in range(frame.shape[1])]
+        return pa.table(columns, [str(name) for name in frame.columns])
+    if isinstance(frame, Mapping):
+        is_one_row = any(map(np.isscalar, frame.values()))  # Arrow would cut its texts into letters
+        return None if is_one_row else pa.table(frame)
+    is_series = hasattr(frame, "dtype")
+    return pa.table(frame) if hasattr(frame, "__arrow_c_stream__") and not is_series else None
 
-    delayed = Split.of(frame, "the table").delayed
-    parts = Partitions(delayed, client=client).map(
-        lambda part, n: piece_in_memory(_of_frame(f"partition {n}", part), n), range(len(delayed))
-    )
-    return Source("the table", parts, [])
+
+def _pandas_column(series: "pd.Series") -> pa.Array:
+    with suppress(pa.ArrowException, OverflowError):
+        return pa.array(series, from_pandas=True)
+    # Its types are mixed, as in a text file.
+    return pa.array(series.astype(str).to_numpy(object), mask=series.isna().to_numpy())
 
 
 def _example(source: str) -> Table:
     from sklearn import datasets
 
-    name = source.removeprefix("example:")
+    name = source.removeprefix(_EXAMPLE_PREFIX)
     if name not in _EXAMPLES:
-        raise NearlineError(f"there is no example {quoted(name)}; choose from {listed(_EXAMPLES)}")
+        raise ArgumentError(f"there is no example {quoted(name)}; choose from {listed(_EXAMPLES)}")
     bunch = getattr(datasets, f"load_{name.replace('-', '_')}")()
-    return from_arrow(
-        source, pa.table([*bunch.data.T, bunch.target], [*map(str, bunch.feature_names), "target"])
-    )
+    names = [*map(str, bunch.feature_names), "target"]
+    return from_arrow(source, pa.table([*bunch.data.T, bunch.target], names))

@@ -6,86 +6,91 @@ from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import DataError
 from nearline.runtime.text import quoted
-from nearline.tables.reading.table import Table
+from nearline.tables.reading.table import Table, has_text
 
-_MOST_NOTES = 10
+_MOST_NOTES = 10  # a thousand files may each have the same one
 
 
 def stacked(name: str, blocks: Sequence[tuple[int, Table]], notes: Sequence[str] = ()) -> Table:
-    """One table from all its blocks, each with the number of its file."""
-    counts, names = (
-        dict.fromkeys((file for file, _ in blocks), 0),
-        {file: block.source for file, block in blocks},
-    )
+    """One table from all its blocks, each of which comes with the number of its file."""
+    row_counts: dict[int, int] = {}
     for file, block in blocks:
-        counts[file] += len(block)
-    firsts = first_rows(counts)
-    table = concatenated([replace(block, rows=block.rows + firsts[file]) for file, block in blocks])
-    said = [(block.source, note) for _, block in blocks for note in block.notes]
-    return finished(table, name, {firsts[file]: names[file] for file in names}, said, notes)
+        row_counts[file] = row_counts.get(file, 0) + len(block)
+    rows_before = first_rows(row_counts)
+    table = concatenated([replace(block, rows=block.rows + rows_before[file]) for file, block in blocks])
+    files = {rows_before[file]: block.source for file, block in blocks}
+    file_notes = [(block.source, note) for _, block in blocks for note in block.notes]
+    return finished(table, name, files, file_notes, notes)
 
 
 def first_rows(counts: Mapping[int, int]) -> dict[int, int]:
-    """How many rows come before each file."""
+    """How many rows come before each file, given how many each has."""
     return dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
 
 
 def finished(
-    table: Table, name: str, files: dict[int, str], said: Sequence[tuple[str, str]], notes: Sequence[str]
+    table: Table,
+    name: str,
+    files: dict[int, str],
+    file_notes: Sequence[tuple[str, str]],
+    notes: Sequence[str],
 ) -> Table:
-    """Without its empty nameless columns, and with what was `said` in reading each of its files."""
+    """Concatenated blocks as a whole table: named, with all its notes, and without its empty nameless columns.
+
+    `files` is as `Table.files`. Each of `file_notes` is a file's name and a note on it, and `notes` are on the whole.
+    """
     columns = {
         column: cells
         for column, cells in table.columns.items()
-        if column not in table.nameless or pc.any(pc.not_equal(cells, "")).as_py()
+        if column not in table.nameless or has_text(cells)
     }
-    own = [f"{file}: {note}" if len(files) > 1 else note for file, note in said]
-    own[_MOST_NOTES:] = [f"and {len(own) - _MOST_NOTES:,} more such notes"] * (len(own) > _MOST_NOTES)
-    return replace(table, source=name, columns=columns, notes=(*notes, *own), files=files, nameless=())
+    shown = [f"{file}: {note}" if len(files) > 1 else note for file, note in file_notes[:_MOST_NOTES]]
+    if len(file_notes) > _MOST_NOTES:
+        shown.append(f"and {len(file_notes) - _MOST_NOTES:,} more such notes")
+    return replace(table, source=name, columns=columns, notes=(*notes, *shown), files=files, nameless=())
 
 
 def concatenated(blocks: Sequence[Table]) -> Table:
-    """Columns are matched by name. Their types may differ, as they do between CSV and Parquet."""
+    """The rows of all the blocks. Columns are matched by name, and their types may differ between blocks."""
+    first = blocks[0]
     if len(blocks) == 1:
-        return blocks[0]
-    owners = dict.fromkeys(blocks[0].columns, blocks[0])
+        return first
+    first_with = dict.fromkeys(first.columns, first)  # for each column, the first block that has it
     for block in blocks[1:]:
-        owners |= {
-            name: block for name in block.columns if name not in owners and blocks[0].find(name) is None
-        }
-    columns = {}
-    for name, owner in owners.items():
-        columns[name] = joined([_column(block, name, owner) for block in blocks])
-    rows, broken = (
-        np.concatenate([getattr(block, field) for block in blocks]) for field in ("rows", "broken")
-    )
+        for name in block.columns:
+            if name not in first_with and first.find(name) is None:
+                first_with[name] = block
+    columns = {
+        name: joined([_column(block, name, example) for block in blocks])
+        for name, example in first_with.items()
+    }
     lines = [block.lines for block in blocks if block.lines is not None]
     return replace(
-        blocks[0],
+        first,
         columns=columns,
-        rows=rows,
-        broken=broken,
+        rows=np.concatenate([block.rows for block in blocks]),
+        broken=np.concatenate([block.broken for block in blocks]),
         lines=np.concatenate(lines) if len(lines) == len(blocks) else None,
-        nameless=tuple(name for name, owner in owners.items() if name in owner.nameless),
+        nameless=tuple(name for name, example in first_with.items() if name in example.nameless),
     )
 
 
-def _column(block: Table, name: str, owner: Table) -> pa.Array:
-    if (own := block.find(name)) is not None:
-        return block.columns[own]
-    if name not in owner.nameless:
-        raise NearlineError(
-            f"{block.source} has no column {quoted(name)}, as {owner.source} has; the files must agree"
+def _column(block: Table, name: str, example: Table) -> pa.Array:
+    """A block's cells in a column that the `example` has. Only a column without a name may be lacking."""
+    if (own_name := block.find(name)) is not None:
+        return block.columns[own_name]
+    if name not in example.nameless:
+        raise DataError(
+            f"{block.source} has no column {quoted(name)}, as {example.source} has; the files must agree"
         )
     return pa.repeat("", len(block))
 
 
 def joined(parts: Sequence[pa.Array]) -> pa.Array:
-    """In a type that holds them all."""
+    """The arrays end to end, in a type that holds them all."""
     shared = _shared_type({cells.type for cells in parts if len(cells)} or {parts[0].type})
     return pa.concat_arrays([as_type(cells, shared) for cells in parts])
 
@@ -95,13 +100,13 @@ def _shared_type(types: set[pa.DataType]) -> pa.DataType:
         return types.pop()
     if all(map(pa.types.is_integer, types)):
         return pa.int64()
-    return (
-        pa.float64() if all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in types) else pa.string()
-    )
+    if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+        return pa.float64()
+    return pa.string()
 
 
 def as_type(cells: pa.Array, wanted: pa.DataType) -> pa.Array:
-    """By way of text, so that a float32 keeps the digits with which it is written."""
+    """The cells in another type. They go by way of text, so that a float32 keeps the digits it is written with."""
     if not len(cells):
         return pa.nulls(0, wanted)
     return cells if cells.type == wanted else cells.cast(pa.string()).cast(wanted)

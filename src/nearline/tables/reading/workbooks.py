@@ -1,82 +1,159 @@
-"""Reading a sheet of a workbook, by way of the reader for text, which finds the header."""
+"""Reading a sheet of a workbook.
 
-import csv
+Calamine hands over each cell with its type, and the cells go straight into a `Grid`. From there the header and the
+rows of data are found as in a text file. A type belongs to a cell and not to its column, which may mix numbers, dates
+and text, and a number may be a label. So each cell is spelt according to its type, so that it cannot be misread.
+"""
+
 import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, time, timedelta
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import python_calamine as calamine
 
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.arrays import Array
+from nearline.runtime.errors import DataError, option
 from nearline.runtime.text import listed, quoted
-from nearline.tables.reading.delimited import read_delimited
-from nearline.tables.reading.layout import HEAD_ROWS
-from nearline.tables.reading.options import Reading
-from nearline.tables.reading.records import TextSource
-from nearline.tables.reading.table import Table, fold
+from nearline.tables.reading.grid import Grid, data_blocks, trimmed
+from nearline.tables.reading.header import HEAD_ROWS, check_header, find_header
+from nearline.tables.reading.options import DecimalMark, Reading, option_name
+from nearline.tables.reading.table import Table, canonical
 
 WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LIKE_THOUSANDS = re.compile(r"-?\d{1,3}\.\d{3}")
+_HOUR = timedelta(hours=1)
+_LINE_END_CHARACTERS = 2
+
+SheetCell: TypeAlias = str | bool | int | float | date | time | timedelta  # an empty cell is ""
+
+
+class _Sheet(NamedTuple):
+    """A sheet's typed cells. The rows begin at line 1, and are all equally wide."""
+
+    source: str  # what messages call it
+    rows: Sequence[Sequence[SheetCell]]
+    notes: tuple[str, ...]
 
 
 def read_workbook(
     name: str, path: str, wanted: Sequence[str], reading: Reading, size: int
 ) -> Iterator[Table]:
-    """The sheet asked for, or else the first that has the columns `wanted`."""
+    """The rows of the sheet asked for, or else of the first that has the columns `wanted`.
+
+    They come in blocks of about `size` characters.
+    """
+    sheet = _load_sheet(name, path, wanted, reading)
+    mark = reading.decimal or "."
+    head = [[_spelt(cell, mark).strip() for cell in row] for row in sheet.rows[:HEAD_ROWS]]
+    header = find_header(sheet.source, head, wanted, reading)
+    if header is None:
+        raise DataError(f"{sheet.source} is empty")
+    check_header(sheet.source, header, reading)
+
+    columns = [
+        pa.array([_spelt(cell, mark) for cell in cells], pa.string())
+        for cells in zip(*sheet.rows, strict=True)
+    ]
+    _refuse_nul(sheet.source, columns)
+    blocks = data_blocks(sheet.source, header, partial(_grids, columns, size), reading)
+    first = next(blocks)
+    yield replace(first, notes=(*sheet.notes, *first.notes))
+    yield from blocks
+
+
+def _load_sheet(name: str, path: str, wanted: Sequence[str], reading: Reading) -> _Sheet:
     try:
+        # Given a path, Calamine would go by its suffix.
         with pa.input_stream(path, compression=None) as stream:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        if not book.sheet_names:
-            raise NearlineError(f"{name} has no sheets")
-        sheet = (
-            _first_with(book, wanted)
+        titles = book.sheet_names
+        if not titles:
+            raise DataError(f"{name} has no sheets")
+        title = (
+            _likeliest_sheet(book, wanted)
             if reading.sheet is None
-            else _named(name, book.sheet_names, reading.sheet)
+            else _named_sheet(name, titles, reading.sheet)
         )
-        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
-        raise NearlineError(f"{name} cannot be read as a workbook: {error}") from error
-    text, mark = io.StringIO(), reading.decimal or "."
-    csv.writer(text).writerows([_as_text(cell, mark) for cell in row] for row in rows)
-    source = TextSource(
-        f"{name}, sheet {quoted(sheet)}", pa.py_buffer(text.getvalue().encode()), None, "utf-8"
-    )
-    note = f"read the sheet {quoted(sheet)} of {len(book.sheet_names)}; choose another with --sheet"
-    notes = (note,) * (reading.sheet is None and len(book.sheet_names) > 1)
-    for table in read_delimited(source, wanted, reading._replace(sep=","), size):
-        yield replace(table, notes=(*notes, *table.notes))
-        notes = ()
+        raise DataError(f"{name} cannot be read as a workbook: {error}") from error
+    notes: tuple[str, ...] = ()
+    if reading.sheet is None and len(titles) > 1:
+        notes = (f"read the sheet {quoted(title)} of {len(titles)}; choose another with {option('sheet')}",)
+    return _Sheet(f"{name}, sheet {quoted(title)}", rows, notes)
 
 
-def _first_with(book: Any, wanted: Sequence[str]) -> str:
-    def merit(sheet: str) -> tuple[int, bool]:
-        head = book.get_sheet_by_name(sheet).to_python(nrows=HEAD_ROWS)
-        cells = {fold(_as_text(cell, ".")) for cell in chain(*head)}
-        return sum(fold(name) in cells for name in wanted), len(head) > 1
+def _likeliest_sheet(book: calamine.CalamineWorkbook, wanted: Sequence[str]) -> str:
+    """The title of the first sheet with the most wanted names. One with several rows beats one without."""
+
+    def merit(title: str) -> tuple[int, bool]:
+        head = book.get_sheet_by_name(title).to_python(nrows=HEAD_ROWS)
+        cells = {canonical(_spelt(cell, ".")) for cell in chain.from_iterable(head)}
+        return sum(canonical(name) in cells for name in wanted), len(head) > 1
 
     return max(book.sheet_names, key=merit)
 
 
-def _named(name: str, sheets: list[str], asked: str | int) -> str:
-    known = {str(number): sheet for number, sheet in enumerate(sheets, 1)} | {
-        fold(sheet): sheet for sheet in sheets
-    }
-    if fold(str(asked)) not in known:
-        raise NearlineError(
-            f"{name} has no sheet {quoted(asked)}; --sheet can be {listed(sheets)}, or a number from 1"
+def _named_sheet(name: str, titles: list[str], asked: str | int) -> str:
+    """The title of the sheet that the user has named or numbered. A title that is a number goes first."""
+    by_number = {str(number): title for number, title in enumerate(titles, 1)}
+    by_title = {canonical(title): title for title in titles}
+    title = (by_number | by_title).get(canonical(str(asked)))
+    if title is None:
+        raise DataError(
+            f"{name} has no sheet {quoted(asked)}; {option_name('sheet')} can be {listed(titles)}, or a number from 1"
         )
-    return known[fold(str(asked))]
+    return title
 
 
-def _as_text(cell: Any, mark: str) -> str:
+def _spelt(cell: SheetCell, mark: DecimalMark) -> str:
+    """A cell's text: a number with all its digits, a duration in hours, and a date or a time in ISO's order."""
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0")
+        if _LIKE_THOUSANDS.fullmatch(text):  # 1.234 could mean 1234, but 1.2340 cannot
+            text += "0"
+        return text.replace(".", mark)
     if isinstance(cell, timedelta):
-        cell = cell / timedelta(hours=1)
-    if not isinstance(cell, float):
-        return str(cell)
-    text = repr(cell).removesuffix(".0")
-    return (text + "0" * bool(_LIKE_THOUSANDS.fullmatch(text))).replace(".", mark)
+        return _spelt(cell / _HOUR, mark)
+    return str(cell).replace("\ufeff", "")  # a sheet imported from text may have kept the byte order mark
+
+
+def _refuse_nul(source: str, columns: list[pa.Array]) -> None:
+    """Refuse a sheet that holds a NUL, as a text file is refused."""
+    firsts = (pc.index(pc.match_substring(cells, "\0"), value=True).as_py() for cells in columns)
+    if positions := [position for position in firsts if position >= 0]:
+        raise DataError(
+            f"{source}, line {min(positions) + 1}: there is a NUL character (a zero byte); remove it"
+        )
+
+
+def _grids(columns: list[pa.Array], size: int) -> Iterator[Grid]:
+    """A sheet's lines in blocks of about `size` characters."""
+    line_ends = np.cumsum(_line_sizes(columns), dtype=np.int64)
+    start = 0
+    while start < len(line_ends):
+        characters_before = line_ends[start - 1] if start else 0
+        whole_lines = int(np.searchsorted(line_ends, characters_before + size, side="right"))
+        stop = min(whole_lines + 1, len(line_ends))
+        block = [trimmed(cells[start:stop]) for cells in columns]
+        yield Grid(block, np.arange(start + 1, stop + 1), ragged={}, is_last=stop == len(line_ends))
+        start = stop
+
+
+def _line_sizes(columns: list[pa.Array]) -> Array:
+    """The characters that each line would take in a text file, so that a block's size means the same for both."""
+    separators = len(columns) - 1
+    sizes = np.full(len(columns[0]), separators + _LINE_END_CHARACTERS)
+    for cells in columns:
+        sizes += pc.utf8_length(cells).to_numpy() + pc.count_substring(cells, '"').to_numpy()
+        needs_quotes = pc.match_substring_regex(cells, '[",\r\n]').to_numpy(zero_copy_only=False)
+        sizes[needs_quotes] += len('""')
+    return sizes
