@@ -19,22 +19,25 @@ TABLES = {
     "renamed": "a,c,y\n" + ROWS,
 }
 LEARNERS = ("fit {} --target y", "separable {} --target y")
-USERS = ("predict model {}", "evaluate model {}")
-SEARCHERS = ("neighbors {} -k 1", "neighbors good --query {}")
+EVALUATE = "evaluate model {}"
+USERS = ("predict model {}", EVALUATE)
+AS_DATA = "neighbors {} -k 1"
+AS_QUERY = "neighbors good --query {}"
+SEARCHERS = (AS_DATA, AS_QUERY)
 ALL = (*LEARNERS, *USERS, *SEARCHERS)
 REFUSALS = [
     ("nothing", ALL, "is empty"),
-    ("header", (*LEARNERS, USERS[1]), "has no values"),
+    ("header", (*LEARNERS, EVALUATE), "has no values"),
     ("header", SEARCHERS, "has no rows"),
     ("row", LEARNERS, "same value in every row"),
-    ("row", SEARCHERS[:1], "-k is 1, but there are only 0 rows"),
+    ("row", (AS_DATA,), "-k is 1, but there are only 0 rows"),
     ("class", LEARNERS, "same value in every row"),
     ("nan", SEARCHERS, 'column "a", row 13 (line 14) is empty'),
     ("infinity", ALL, 'column "a", row 13 (line 14): "inf" is not a number'),
     ("overflow", ALL, "not a finite number"),
     ("largest", USERS, "largest, row 13 is so far"),
     ("ragged", ALL, "line 14"),
-    ("renamed", (*USERS, SEARCHERS[1]), 'no column "b"'),
+    ("renamed", (*USERS, AS_QUERY), 'no column "b"'),
     ("good", ("fit {} --target y -k 99", "neighbors {} -k 99"), "-k is 99, but"),
     ("good", ("inspect {}",), "not a nearline model"),
     ("good", ("neighbors {} --degrees",), "goes with --metric haversine"),

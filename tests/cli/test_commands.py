@@ -18,10 +18,11 @@ import nearline
     ],
 )
 def test_the_examples_fit_and_predict(run, name, task, rows, least):
-    summary = json.loads(
-        run("fit", f"example:{name}", "--target", "target", "--model", "knn", "-o", "m", "--json")[0]
-    )
-    assert (summary["task"], summary["n_rows"], summary["best"]) == (task, rows, "knn")
+    out, _ = run("fit", f"example:{name}", "--target", "target", "--model", "knn", "-o", "m", "--json")
+    summary = json.loads(out)
+    assert summary["task"] == task
+    assert summary["n_rows"] == rows
+    assert summary["best"] == "knn"
     assert summary["score"] > least > summary["baseline"]
     assert len(run("predict", "m", f"example:{name}")[0].splitlines()) == rows + 1
 
@@ -30,18 +31,17 @@ def test_penguins(run, data):
     table = data / "tables/penguins.csv"
     assert "0.442" in run("fit", table, "--target", "species", "-o", "m")[0]  # 152 of 344 are Adelie
     assert "body_mass_g" in run("predict", "m", table, "-o", "out.csv")[1]
-    predicted, true = (
-        list(csv.DictReader(path.read_text().splitlines())) for path in (Path("out.csv"), table)
-    )
+    predicted = csv.DictReader(Path("out.csv").read_text().splitlines())
+    true = csv.DictReader(table.read_text().splitlines())
     assert sum(a["prediction"] == b["species"] for a, b in zip(predicted, true, strict=True)) >= 340
 
 
 def test_housing(run, data):
     table = data / "tables/housing.csv"
-    summary = json.loads(
-        run("fit", table, "--target", "median_house_value", "--model", "knn", "-o", "m", "--json")[0]
-    )
-    assert (summary["task"], len(summary["features"])) == ("regression", 9)
+    out, _ = run("fit", table, "--target", "median_house_value", "--model", "knn", "-o", "m", "--json")
+    summary = json.loads(out)
+    assert summary["task"] == "regression"
+    assert len(summary["features"]) == 9
     assert summary["score"] > 0.7
     rows = list(csv.DictReader(run("predict", "m", table)[0].splitlines()))
     assert len(rows) == 20_640
@@ -71,7 +71,8 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, line, status, message):
     Path("t.csv").write_text("x,kind\n1,a\n5,b\n")
     nearline.save(nearline.KDTree([[1.0]]), "tree")
     out, err = run(*line.split(), status=status)
-    assert (out, err.count("\n")) == ("", 1)
+    assert out == ""
+    assert err.count("\n") == 1
     assert message in err
     assert sorted(path.name for path in Path().iterdir()) == ["t.csv", "tree"]
 
@@ -83,9 +84,8 @@ def test_text_stays_text_in_the_terminal_and_in_a_spreadsheet(run):
     Path("t.csv").write_text("\x1b[2J[red]x,kind\n" + rows)
     assert "\\x1b[2J[red]x" in run("fit", "t.csv", "--target", "kind", "-o", "m")[0]
     for flags, expected in (([], {"'=1+1", "-4", "'@x"}), (["--raw"], {"=1+1", "-4", "@x"})):
-        assert {
-            row["prediction"] for row in csv.DictReader(run("predict", "m", "t.csv", *flags)[0].splitlines())
-        } == expected
+        out, _ = run("predict", "m", "t.csv", *flags)
+        assert {row["prediction"] for row in csv.DictReader(out.splitlines())} == expected
 
 
 @pytest.mark.parametrize(
@@ -117,22 +117,24 @@ def test_a_basis_lets_a_linear_classifier_learn_a_ring(run, model, basis):
     assert json.loads(run(*command)[0])["score"] < 0.7
     assert json.loads(run(*command, "--basis", basis, "-o", "m")[0])["score"] > 0.9
     Path("new.csv").write_text("x,y\n0,1\n9,9\n")
-    assert [line.split(",")[0] for line in run("predict", "m", "new.csv")[0].splitlines()] == [
-        "prediction",
-        "in",
-        "out",
-    ]
+    out, _ = run("predict", "m", "new.csv")
+    assert [line.split(",")[0] for line in out.splitlines()] == ["prediction", "in", "out"]
 
 
 def test_separable_gives_witnesses_in_the_tables_own_terms(run):
     Path("t.csv").write_text("a,b,and,xor\n0,100,no,no\n0,101,no,yes\n1,,no,no\n1,100,no,yes\n1,101,yes,no\n")
     found = json.loads(run("separable", "t.csv", "--target", "and", "--drop", "xor", "--json")[0])
-    (a, b), bias = found["coef"], found["intercept"]
-    assert (found["separable"], found["features"], found["positive_class"]) == (True, ["a", "b"], "yes")
+    assert found["separable"] is True
+    assert found["features"] == ["a", "b"]
+    assert found["positive_class"] == "yes"
+    a, b = found["coef"]
+    bias = found["intercept"]
     assert a + 101 * b + bias > 0 > max(a + 100 * b, 101 * b, 100 * b) + bias
     command = ("separable", "t.csv", "--target", "xor", "--drop", "and")
     found = json.loads(run(*command, "--json")[0])
-    assert (found["separable"], found["rows"], found["weights"]) == (False, [1, 2, 4, 5], [0.5] * 4)
+    assert found["separable"] is False
+    assert found["rows"] == [1, 2, 4, 5]
+    assert found["weights"] == [0.5] * 4
     assert "not separable" in run(*command)[0]
 
 

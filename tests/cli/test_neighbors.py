@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,8 @@ def test_a_table_lists_its_own_neighbours_or_a_querys(run):
     assert out.split() == ["row,rank,neighbor,distance", "1,1,2,5.0", "2,1,3,1.0", "3,1,2,1.0"]
     assert '"id", "name"' in err
     Path("q.csv").write_text("Y;X\n1,5;0\n")
-    assert run("neighbors", "t.csv", "--query", "q.csv", "-k", 2, "--metric", "manhattan")[0].split()[1:] == [
-        "1,1,1,1.5",
-        "1,2,2,5.5",
-    ]
+    out, _ = run("neighbors", "t.csv", "--query", "q.csv", "-k", 2, "--metric", "manhattan")
+    assert out.split()[1:] == ["1,1,1,1.5", "1,2,2,5.5"]
 
 
 def test_an_array_counts_rows_from_0(run):
@@ -25,8 +24,10 @@ def test_an_array_counts_rows_from_0(run):
 def test_haversine_takes_degrees_when_told(run):
     Path("t.csv").write_text("lat,lon\n0,179\n0,-179\n50,0\n")
     assert "--degrees" in run("neighbors", "t.csv", "-k", 1, "--metric", "haversine", status=1)[1]
-    first = run("neighbors", "t.csv", "-k", 1, "--metric", "haversine", "--degrees")[0].split()[1].split(",")
-    assert (first[2], float(first[3])) == ("2", pytest.approx(np.radians(2)))
+    out, _ = run("neighbors", "t.csv", "-k", 1, "--metric", "haversine", "--degrees")
+    first = next(csv.DictReader(out.splitlines()))
+    assert first["neighbor"] == "2"
+    assert float(first["distance"]) == pytest.approx(np.radians(2))
 
 
 def test_a_missing_cell_or_too_large_a_k_is_named(run):
@@ -42,9 +43,8 @@ def test_an_array_searched_block_by_block_gives_the_same_bits(run, options):
     points = np.random.default_rng(0).integers(0, 6, (700, 3)).astype(np.float32)
     np.save("points.npy", np.asfortranarray(points))
     np.save("queries.npy", points[:150] + 0.5)
-    assert run("neighbors", "points.npy", *options, "--memory", "10KB") == run(
-        "neighbors", "points.npy", *options
-    )
+    command = ("neighbors", "points.npy", *options)
+    assert run(*command, "--memory", "10KB") == run(*command)
 
 
 @pytest.mark.parametrize("names", ["lng,lat", "Longitude,Latitude", "pickupLon,pickupLat", "x,y"])

@@ -113,7 +113,7 @@ def test_a_descriptor_that_cannot_be_written_is_named_and_its_file_kept(run):
     assert added_to_log() == b""
 
 
-def test_a_model_on_standard_output_is_single_threaded_there_and_follows_what_was_printed():
+def test_a_model_on_standard_output_is_alone_there_and_follows_what_was_printed():
     process = start(f"""
         import os, sys
         os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)

@@ -30,41 +30,31 @@ def test_a_table_is_modelled_or_refused_with_the_flag_that_helps(run, data, name
     if flag:
         assert flag.split()[0] in run(*command, status=1)[1]
     summary = json.loads(run(*command, *(flag or "").split())[0])
-    assert (summary["n_rows"], summary["score"] > least) == (rows, True)
+    assert summary["n_rows"] == rows
+    assert summary["score"] > least
 
 
 def test_a_code_for_missing_is_pointed_out(run, data):
-    command = [
-        "fit",
-        data / "tables/AirQualityUCI_bom_cr.csv",
-        "--target",
-        "CO(GT)",
-        "--model",
-        "linear",
-        "--json",
-    ]
+    table = data / "tables/AirQualityUCI_bom_cr.csv"
+    command = ["fit", table, "--target", "CO(GT)", "--model", "linear", "--json"]
     assert "--na=-200" in run(*command)[1]
     out, err = run(*command, "--na=-200")
-    columns = json.loads(out)["columns"]
-    assert ("--na" in err, columns["Date"]["kind"], columns["Time"]["kind"]) == (False, "date", "time")
-    assert (json.loads(out)["n_rows"], columns["Date"]["min"]) == (7674, 12487)  # 10 March 2004
+    assert "--na" not in err
+    summary = json.loads(out)
+    assert summary["n_rows"] == 7674
+    assert summary["columns"]["Date"]["kind"] == "date"
+    assert summary["columns"]["Time"]["kind"] == "time"
+    assert summary["columns"]["Date"]["min"] == 12487  # 10 March 2004
 
 
 def test_the_interval_of_knn_covers_held_out_houses(run, data):
     frame = pd.read_csv(data / "tables/housing.csv").sample(frac=1, random_state=0)
     frame[:16_000].to_csv("train.csv", index=False)
     frame[16_000:].to_csv("test.csv", index=False)
-    assert (
-        json.loads(
-            run("fit", "train.csv", "--target", "median_house_value", "--model", "knn", "-o", "m", "--json")[
-                0
-            ]
-        )["score"]
-        > 0.72
-    )
-    found = pd.read_csv(
-        io.StringIO(run("predict", "m", "test.csv", "--interval", 0.95, "--keep", "median_house_value")[0])
-    )
+    out, _ = run("fit", "train.csv", "--target", "median_house_value", "--model", "knn", "-o", "m", "--json")
+    assert json.loads(out)["score"] > 0.72
+    out, _ = run("predict", "m", "test.csv", "--interval", 0.95, "--keep", "median_house_value")
+    found = pd.read_csv(io.StringIO(out))
     assert 0.93 < found["median_house_value"].between(found["lower"], found["upper"]).mean() < 0.97
     assert json.loads(run("evaluate", "m", "test.csv", "--json")[0])["score"] > 0.7
 
@@ -88,16 +78,8 @@ def test_every_form_of_one_table_gives_the_same_predictions(data, monkeypatch):
         return model.predict(frame if isinstance(table, str) and table == "-" else table)
 
     expected = predictions(frame)
-    for table in (
-        "a.csv.gz",
-        "b.csv",
-        "c.txt",
-        "d.parquet",
-        "e.xlsx",
-        "-",
-        pa.table(frame),
-        pl.from_pandas(frame),
-    ):
+    files = ["a.csv.gz", "b.csv", "c.txt", "d.parquet", "e.xlsx", "-"]
+    for table in (*files, pa.table(frame), pl.from_pandas(frame)):
         np.testing.assert_array_equal(predictions(table), expected)
 
 
@@ -116,4 +98,6 @@ def test_a_skipped_bad_row_keeps_its_place_in_the_predictions(run):
     Path("new.csv").write_text("name,x\na,1\nb,3.7.5\nc,1,2\n=d,-2\n")
     found = pd.read_csv(io.StringIO(run("predict", "m", "new.csv", "--skip-bad-rows", "--keep", "name,x")[0]))
     np.testing.assert_allclose(found["prediction"], [3, np.nan, np.nan, -3])
-    assert (found["flags"][1], found["name"][3], found["x"][3]) == ("skipped as bad", "'=d", "-2")
+    assert found["flags"][1] == "skipped as bad"
+    assert found["name"][3] == "'=d"
+    assert found["x"][3] == "-2"

@@ -1,4 +1,12 @@
-"""The command line: arguments in, text out. Nothing heavy is imported until a command runs."""
+"""The command line: arguments in, text out.
+
+`main`, here, runs a command and turns whatever ends it into a line and an exit status. `commands` has one function for
+each command, and `options` the options that they share. A command calls the library, and hands the result to
+`descriptions` (models and scores), `verdicts` (separability) or `csv_output` (predictions and neighbours). All printing
+goes through `output`, which keeps a user's text from acting on the terminal.
+
+`--help` must be quick, so NumPy, Arrow and scikit-learn are imported only inside the commands that need them.
+"""
 
 import gc
 import os
@@ -6,14 +14,17 @@ import sys
 import warnings
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import typer
 
 from nearline.cli.commands import app
 from nearline.cli.output import tell
 from nearline.runtime import alerts
+from nearline.runtime.errors import NearlineError, spelling_flags
 
+_FAILED = 1
+_BAD_USAGE = 2
 # As a shell reports a death by SIGINT and by SIGPIPE.
 _INTERRUPTED = 130
 _CLOSED_PIPE = 141
@@ -33,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _run_as_process() -> NoReturn:
+    """Run the command in `sys.argv`, in a process that is ours to set up and to end."""
     warnings.showwarning = _show_warning  # other libraries' warnings too
     status = _status_of(sys.argv[1:])
     if status == _CLOSED_PIPE:  # or Python's last flush would complain
@@ -44,20 +56,24 @@ def _run_as_process() -> NoReturn:
 
 
 def _status_of(arguments: Sequence[str]) -> int:
+    """Run a command, report what ended it if that was not success, and return its exit status."""
     try:
-        status = _invoke(list(arguments) or ["--help"])
+        with spelling_flags():
+            status = _invoke(list(arguments) or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:
         return _CLOSED_PIPE
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
     except typer.TyperException as error:
-        return _fail(getattr(error, "format_message", error.__str__)(), 2)
+        return _fail(getattr(error, "format_message", error.__str__)(), _BAD_USAGE)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
         return _fail("there is not enough memory for this table")
-    except (ValueError, ImportError) as error:
+    except (NearlineError, ImportError) as error:  # a refusal, or an extra that is not installed
+        return _fail(str(error))
+    except ValueError as error:  # another library's. Nothing below may take it for a refusal, so it ends here
         return _fail(str(error))
     return status
 
@@ -73,10 +89,11 @@ def _invoke(arguments: list[str]) -> int:
     return 0
 
 
-def _fail(message: str, status: int = 1) -> int:
+def _fail(message: str, status: int = _FAILED) -> int:
     tell(f"error: {message}")
     return status
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Print a warning on one line. It stands in for `warnings.showwarning`."""
     tell(f"warning: {message}")

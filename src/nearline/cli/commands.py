@@ -1,8 +1,9 @@
-"""The commands."""
+"""The commands. Each one's docstring is its line in `--help`, and its parameters are its options."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,16 +19,21 @@ from nearline.cli.options import (
     Memory,
     Missing,
     ModelArgument,
+    ModelName,
     Output,
     TableArgument,
     Target,
-    names,
+    columns_option,
     with_reading,
     with_settings,
 )
 from nearline.cli.output import check_outputs, keeping_clear_of, progress_line, say, tell, write_json
 from nearline.cli.verdicts import describe_verdicts
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ModelFileError
+from nearline.tables.models.catalogue import AUTO, BasisName, Task
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _CELLS_WRITTEN_AT_ONCE = 1 << 16  # as Python's objects and then as text, they take some 6 MB
 
@@ -56,17 +62,15 @@ def fit(
     table: TableArgument,
     target: Target,
     model: Annotated[
-        Literal["auto", "knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"],
+        ModelName,
         typer.Option(help="The kind of model; auto compares all that apply."),
-    ] = "auto",
+    ] = AUTO,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the best model here.")
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report here.")] = None,
     as_json: AsJson = False,
-    task: Annotated[
-        Literal["classification", "regression"] | None, typer.Option(help="Inferred by default.")
-    ] = None,
+    task: Annotated[Task | None, typer.Option(help="Inferred by default.")] = None,
     scoring: Annotated[
         str | None,
         typer.Option(
@@ -82,7 +86,7 @@ def fit(
     categorical: Categorical = None,
     na: Missing = None,
     basis: Annotated[
-        Literal["polynomial", "gaussian"] | None,
+        BasisName | None,
         typer.Option(help="A curved boundary for fisher and perceptron."),
     ] = None,
     memory: Memory = None,
@@ -93,15 +97,22 @@ def fit(
 ) -> None:
     """Compare models on a table by cross-validation, and save the best."""
     check_outputs([output, report], table)
-    roles: Any = {
-        "features": features,
-        "drop": drop or (),
-        "categorical": categorical or (),
-        "na": na or (),
-        "group": group,
-    }
-    fitted = nearline.TableModel(
-        target, model=model, basis=basis, settings=settings, task=task, scoring=scoring, seed=seed, **roles
+
+    from nearline.tables.model import TableModel, summary_without_equations
+
+    fitted = TableModel(
+        target,
+        model=model,
+        basis=basis,
+        settings=settings,
+        task=task,
+        scoring=scoring,
+        group=group,
+        features=features,
+        drop=drop or (),
+        categorical=categorical or (),
+        na=na or (),
+        seed=seed,
     )
     with progress_line() as progress:
         fitted.fit(table, progress=progress, memory=memory, cluster=cluster, **reading)
@@ -113,14 +124,15 @@ def fit(
         if as_json:
             write_json(fitted.summary())
         else:
-            descriptions.describe_fit(fitted._summary_without_equations())
+            descriptions.describe_fit(summary_without_equations(fitted))
             say(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
 
 
 def _load(path: Path) -> "nearline.TableModel":
+    """The table's model in a file. Any other kind of model is refused."""
     model = nearline.load(path)
     if not isinstance(model, nearline.TableModel):
-        raise NearlineError(
+        raise ModelFileError(
             f"{path} holds a bare {type(model).__name__}, which knows no columns; use a model from nearline fit"
         )
     return model
@@ -139,7 +151,7 @@ def predict(
         float | None,
         typer.Option(metavar="SHARE", help="Give no answer for about this share of rows, the least sure."),
     ] = None,
-    keep: Annotated[list[str] | None, names("Copy these columns to the output.")] = None,
+    keep: Annotated[list[str] | None, columns_option("Copy these columns to the output.")] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the neighbours, or each column's contribution.")
     ] = False,
@@ -153,17 +165,26 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from nearline.tables.prediction.predictor import OutputOptions
-
     check_csv_output(output, [model, *table])
-    output_options = OutputOptions(True, interval, reject, explain, keep or ())
-    blocks = _load(model)._predicted_blocks(
-        table, output_options, na=na, memory=memory, cluster=cluster, **reading
+
+    from nearline.tables.model import predicted_blocks
+
+    blocks = predicted_blocks(
+        _load(model),
+        table,
+        interval=interval,
+        reject=reject,
+        keep=keep or (),
+        explain=explain,
+        na=na,
+        memory=memory,
+        cluster=cluster,
+        **reading,
     )
-    write_csv(_as_lists(blocks), output, raw)
+    write_csv(_as_lists(blocks), output, raw=raw)
 
 
-def _as_lists(blocks: Iterable[Any]) -> Iterator[dict[str, list[Any]]]:
+def _as_lists(blocks: Iterable["pa.Table"]) -> Iterator[dict[str, list[object]]]:
     """The columns of Arrow tables, a few rows at a time. A table without rows still gives its names."""
     for block in blocks:
         rows = max(1, _CELLS_WRITTEN_AT_ONCE // block.num_columns)
@@ -185,13 +206,15 @@ def evaluate(
 ) -> None:
     """Score a saved model on a table that has the target."""
     found = _load(model).evaluate(table, na=na, memory=memory, cluster=cluster, **reading)
-    (write_json if as_json else descriptions.describe_evaluation)(found)
+    show = write_json if as_json else descriptions.describe_evaluation
+    show(found)
 
 
 @app.command()
 def inspect(model: ModelArgument, as_json: AsJson = False) -> None:
     """Show a saved model's settings, columns and equation."""
-    (write_json if as_json else descriptions.describe_model)(_load(model).summary())
+    show = write_json if as_json else descriptions.describe_model
+    show(_load(model).summary())
 
 
 @app.command()
@@ -227,19 +250,26 @@ def neighbors(
     """Write the nearest rows of each row, as CSV."""
     from nearline.tables.reading.budget import Budget
     from nearline.tables.reading.options import Reading
-    from nearline.tables.tasks.neighbour_lists import Measure, neighbour_list
-    from nearline.tables.tasks.points import latitude_first, read_points
+    from nearline.tables.tasks.neighbour_lists import DistanceOptions, neighbour_list
+    from nearline.tables.tasks.points import is_array_file, latitude_first, read_points
 
     check_csv_output(output, [table, query or table])
     budget = Budget.of(memory, wants_all_rows=True)
-    how = na or (), metric == "nan_euclidean", Reading.of(reading)
-    data = read_points(table, features or (), drop or (), *how)
-    data = latitude_first(data) if metric == "haversine" else data
-    names = () if query is None or query.lower().endswith(".npy") else data.names or ()
-    queries = read_points(query, names, (), *how) if query else None
-    for note in dict.fromkeys([*data.notes, *(queries.notes if queries else ())]):
+    read = partial(
+        read_points, reading=Reading.of(reading), na=na or (), allows_missing=metric == "nan_euclidean"
+    )
+    data = read(table, features=features or (), drop=drop or ())
+    if metric == "haversine":
+        data = latitude_first(data)
+    notes = data.notes
+    queries = None
+    if query:  # its columns are matched to the data's by name, where both have names
+        queries = read(query, features=() if is_array_file(query) else data.names or ())
+        notes = [*notes, *queries.notes]
+    for note in dict.fromkeys(notes):
         tell(f"note: {note}")
-    parts = neighbour_list(data, queries, k, Measure(metric, p, scale, degrees), budget, cluster)
+    options = DistanceOptions(metric=metric, p=p, scale=scale, degrees=degrees)
+    parts = neighbour_list(data, queries, k, options, budget, cluster)
     write_csv(({name: column.tolist() for name, column in part.items()} for part in parts), output, raw=True)
 
 
@@ -265,9 +295,15 @@ def separable(
     from nearline.tables.reading.sources import read_table
     from nearline.tables.tasks.separable import separability_of
 
-    roles, how = (
-        Roles(target, "classification", features, drop or (), categorical or (), na or ()),
-        Reading.of(reading),
+    roles = Roles(
+        target,
+        task="classification",
+        features=features,
+        drop=drop or (),
+        categorical=categorical or (),
+        na=na or (),
     )
-    found = separability_of(read_problem(read_table(table, [target], how), roles, how), max_margin)
-    (write_json if as_json else describe_verdicts)(found)
+    options = Reading.of(reading)
+    problem = read_problem(read_table(table, [target], options), roles, options)
+    show = write_json if as_json else describe_verdicts
+    show(separability_of(problem, max_margin=max_margin))

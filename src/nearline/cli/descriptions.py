@@ -1,5 +1,6 @@
-"""Models and their scores, in words."""
+"""Models and their scores, in words. Each public function prints the object that `--json` would have given."""
 
+import math
 from datetime import date
 from functools import partial
 from typing import Any
@@ -9,109 +10,124 @@ from nearline.runtime import text
 from nearline.runtime.text import counted, listed, quoted
 
 _MOST_SHOWN = 30  # names on a line, and classes in a matrix
+_KIND_TITLES = {"number": "numbers:", "date": "dates:", "time": "times:", "text": "text:"}
+_EPOCH = date(1970, 1, 1).toordinal()
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_SHOWN]) + (
-        f" and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
-    )
+def describe_fit(summary: dict[str, Any]) -> None:
+    """Print what `nearline fit` found: the columns used, and the comparison of the models."""
+    _say_heading(summary)
+    for kind, title in _KIND_TITLES.items():
+        if names := [name for name, column in summary["columns"].items() if column["kind"] == kind]:
+            say(f"  {title:<10}{_first_few(names)}")
+    _say_notes(summary)
+    _say_comparison(summary)
 
 
-def _heading(model: dict[str, Any]) -> None:
-    classes = f" into {len(model['classes']):,} classes" if model["classes"] else ""
-    say(
-        f"{model['task'].capitalize()} of {quoted(model['target'])}{classes}, from {counted(model['n_rows'], 'row')}"
-    )
+def describe_model(summary: dict[str, Any]) -> None:
+    """Print a saved model for `nearline inspect`: its columns, its comparison and its equations."""
+    _say_heading(summary)
+    columns = [(name, column["kind"], _range_of(column)) for name, column in summary["columns"].items()]
+    say_table(columns, align="<<<")
+    _say_notes(summary)
+    for warning in summary["warnings"]:
+        say(f"  warning:  {warning}")
+    _say_comparison(summary)
+    _say_equations(summary)
 
 
-def _comparison(model: dict[str, Any]) -> None:
+def describe_evaluation(evaluation: dict[str, Any]) -> None:
+    """Print the scores of `nearline evaluate`, and for a few classes the confusion matrix."""
     from nearline.tables.scoring.scores import TITLES, guess_in_words
 
-    figure = partial(text.figure, has_unit=model["scoring"].startswith("neg_"))
+    figure = partial(text.figure, has_unit=evaluation["task"] == "regression")
+    say(f"{quoted(evaluation['target'])} in {counted(evaluation['n_rows'], 'row')}")
+    lines = []
+    for name, value in evaluation["scores"].items():
+        sign = -1 if name.startswith("neg_") else 1  # nothing is ranked here, so an error is positive
+        remark = ""
+        if name == evaluation["scoring"]:
+            baseline = figure(sign * evaluation["baseline"])
+            remark = f"± {figure(evaluation['stderr'])}; always {guess_in_words(name)} scores {baseline}"
+        lines.append((TITLES[name].removeprefix("minus the "), figure(sign * value), remark))
+    say_table(lines, align="<><")
+
+    labels = [str(label) for label in evaluation.get("classes", ())]
+    if 0 < len(labels) <= _MOST_SHOWN:
+        say()
+        confusion = zip(labels, evaluation["confusion"], strict=True)
+        rows = [(label, *map(str, counts)) for label, counts in confusion]
+        say_table([("true \\ predicted", *labels), *rows])
+
+
+def _first_few(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
+    return ", ".join(names[:_MOST_SHOWN]) + more
+
+
+def _say_heading(summary: dict[str, Any]) -> None:
+    classes = f" into {len(summary['classes']):,} classes" if summary["classes"] else ""
+    rows = counted(summary["n_rows"], "row")
+    say(f"{summary['task'].capitalize()} of {quoted(summary['target'])}{classes}, from {rows}")
+
+
+def _say_notes(summary: dict[str, Any]) -> None:
+    if left_out := [f"{name} ({reason})" for name, reason in summary["left_out"].items()]:
+        say(f"  left out: {_first_few(left_out)}")
+    for note in summary["notes"]:
+        say(f"  note:     {note}")
+
+
+def _say_comparison(summary: dict[str, Any]) -> None:
+    from nearline.tables.scoring.scores import TITLES, guess_in_words
+
+    scoring = summary["scoring"]
+    figure = partial(text.figure, has_unit=scoring.startswith("neg_"))
     say()
-    say(f"{model['n_folds']}-fold cross-validation: {TITLES[model['scoring']]}")
+    say(f"{summary['n_folds']}-fold cross-validation: {TITLES[scoring]}")
     ranked = [
-        (m["name"], figure(m["score"]), figure(m["stderr"]), f"{m['seconds']:.1f}", "")
-        for m in model["models"]
+        (model["name"], figure(model["score"]), figure(model["stderr"]), f"{model['seconds']:.1f}", "")
+        for model in summary["models"]
     ]
-    baseline = ("baseline", figure(model["baseline"]), "", "", f"always {guess_in_words(model['scoring'])}")
-    say_table([("model", "score", "± s.e.", "seconds", ""), *ranked, baseline], "<>>><")
-    for name, reason in model["skipped"].items():
+    baseline = ("baseline", figure(summary["baseline"]), "", "", f"always {guess_in_words(scoring)}")
+    say_table([("model", "score", "± s.e.", "seconds", ""), *ranked, baseline], align="<>>><")
+    for name, reason in summary["skipped"].items():
         say(f"  {name} was left out: {reason}")
     say()
     settings = (
         f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
-        for name, value in model["settings"].items()
+        for name, value in summary["settings"].items()
     )
-    say(f"Best: {', '.join([model['best'], *settings])}")
+    say(f"Best: {', '.join([summary['best'], *settings])}")
 
 
-def _left_out(model: dict[str, Any]) -> None:
-    if model["left_out"]:
-        say(f"  left out: {_some([f'{name} ({reason})' for name, reason in model['left_out'].items()])}")
-    for note in model["notes"]:
-        say(f"  note:     {note}")
-
-
-def describe_fit(model: dict[str, Any]) -> None:
-    _heading(model)
-    for kind, title in (("number", "numbers:"), ("date", "dates:"), ("time", "times:"), ("text", "text:")):
-        if names := [name for name, column in model["columns"].items() if column["kind"] == kind]:
-            say(f"  {title:<10}{_some(names)}")
-    _left_out(model)
-    _comparison(model)
-
-
-def _values(column: dict[str, Any]) -> str:
+def _range_of(column: dict[str, Any]) -> str:
+    """The values that a column had in training."""
     if column["kind"] == "text":
         return listed(column["categories"])
     if column["kind"] == "date":
-        first, last = (date.fromordinal(max(1, int(column[end] // 1) + 719_163)) for end in ("min", "max"))
-        return f"{first} to {last}, as days since 1970"
-    unit = " hours" * (column["kind"] == "time")
+        return f"{_as_date(column['min'])} to {_as_date(column['max'])}, as days since 1970"
+    unit = " hours" if column["kind"] == "time" else ""
     return f"{column['min']:.6g} to {column['max']:.6g}{unit}, mean {column['mean']:.6g}"
 
 
-def describe_model(model: dict[str, Any]) -> None:
-    _heading(model)
-    say_table([(name, column["kind"], _values(column)) for name, column in model["columns"].items()], "<<<")
-    _left_out(model)
-    for warning in model["warnings"]:
-        say(f"  warning:  {warning}")
-    _comparison(model)
-    if model["equations"] and model["classes"]:
-        say(
-            f"The class is {quoted(model['classes'][1])} where its score is at least 0."
-            if len(model["classes"]) == 2
-            else "The class with the highest score wins."
-        )
-    if "n_centers" in model["settings"]:
+def _as_date(days: float) -> date:
+    """The date so many days after 1970. A time zone can put the calendar's first day just before its start."""
+    return date.fromordinal(max(1, math.floor(days) + _EPOCH))
+
+
+def _say_equations(summary: dict[str, Any]) -> None:
+    classes = summary["classes"]
+    if summary["equations"] and classes:
+        if len(classes) == 2:
+            say(f"The class is {quoted(classes[1])} where its score is at least 0.")
+        else:
+            say("The class with the highest score wins.")
+    if "n_centers" in summary["settings"]:
         say("A bump is exp(−d² / 2 width²), where d is the distance from its centre in standard deviations.")
-    for equation in model["equations"]:
+    for equation in summary["equations"]:
         say()
-        subject = f"score of {quoted(equation['of'])}" if model["classes"] else equation["of"]
+        subject = f"score of {quoted(equation['of'])}" if classes else equation["of"]
         say(f"{subject} = {equation['intercept']:.9g}")
         for term, weight in equation["terms"].items():
             say(f"  {'-' if weight < 0 else '+'} {abs(weight):.9g} * {term}")
-
-
-def describe_evaluation(found: dict[str, Any]) -> None:
-    from nearline.tables.scoring.scores import TITLES, guess_in_words
-
-    figure = partial(text.figure, has_unit=found["task"] == "regression")
-    say(f"{quoted(found['target'])} in {counted(found['n_rows'], 'row')}")
-    lines = []
-    for name, value in found["scores"].items():
-        sign, remark = (
-            -1 if name.startswith("neg_") else 1,
-            "",
-        )  # nothing is ranked here, so an error is positive
-        if name == found["scoring"]:
-            baseline = figure(sign * found["baseline"])
-            remark = f"± {figure(found['stderr'])}; always {guess_in_words(name)} scores {baseline}"
-        lines.append((TITLES[name].removeprefix("minus the "), figure(sign * value), remark))
-    say_table(lines, "<><")
-    if 0 < len(labels := [str(label) for label in found.get("classes", ())]) <= _MOST_SHOWN:
-        say()
-        rows = ((label, *map(str, counts)) for label, counts in zip(labels, found["confusion"], strict=True))
-        say_table([("true \\ predicted", *labels), *rows])

@@ -1,12 +1,21 @@
-"""The options that several commands share."""
+"""The options that several commands share, and those that are built from the registry of models."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
+
+from nearline.tables.models.catalogue import SETTINGS, Setting, model_choices
+
+_Command: TypeAlias = Callable[..., None]
+
+if TYPE_CHECKING:
+    ModelName: TypeAlias = str
+else:
+    ModelName = Literal[tuple(model_choices())]
 
 TableArgument = Annotated[
     list[str],
@@ -18,14 +27,15 @@ TableArgument = Annotated[
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by nearline fit.")]
 
 
-def names(help: str) -> Any:
+def columns_option(help: str) -> Any:
+    """An option that takes the names of columns."""
     return typer.Option(metavar="COLS", help=f"{help} Separate names by commas, or repeat the option.")
 
 
 Target = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
-Features = Annotated[list[str] | None, names("Use exactly these columns.")]
-Drop = Annotated[list[str] | None, names("Leave these columns out.")]
-Categorical = Annotated[list[str] | None, names("Read these columns as text.")]
+Features = Annotated[list[str] | None, columns_option("Use exactly these columns.")]
+Drop = Annotated[list[str] | None, columns_option("Leave these columns out.")]
+Categorical = Annotated[list[str] | None, columns_option("Read these columns as text.")]
 Missing = Annotated[
     list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
 ]
@@ -42,6 +52,7 @@ Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help='Work on Dask: "local", or the address of a scheduler.')
 ]
 
+# The fields of `Reading`, which cannot be imported without NumPy.
 _READING = {
     "sep": Annotated[
         str | None, typer.Option(help='The separator of a text file, such as ";", "tab" or "space".')
@@ -59,43 +70,42 @@ _READING = {
         bool | None, typer.Option("--skip-bad-rows", help="Pass over rows with a bad cell.")
     ],
 }
-_SETTINGS = {
-    "n_neighbors": Annotated[int | None, typer.Option("-k", "--n-neighbors", min=1, help="For knn.")],
-    "weights": Annotated[Literal["uniform", "distance", "gaussian"] | None, typer.Option(help="For knn.")],
-    "metric": Annotated[
-        Literal["euclidean", "manhattan", "chebyshev", "cosine"] | None, typer.Option(help="For knn.")
-    ],
-    "shrinkage": Annotated[float | None, typer.Option(min=0, max=1, help="For fisher.")],
-    "degree": Annotated[int | None, typer.Option(min=1, help="For a polynomial.")],
-    "n_centers": Annotated[int | None, typer.Option(min=1, help="For Gaussians.")],
-    "width": Annotated[float | None, typer.Option(help="For Gaussians, in standard deviations.")],
-    "alpha": Annotated[
-        float | None, typer.Option(min=0, help="The penalty of linear, polynomial or gaussian.")
-    ],
-    "max_iter": Annotated[int | None, typer.Option(min=1, help="The most epochs of perceptron or descent.")],
-    "learning_rate": Annotated[float | None, typer.Option(help="For descent.")],
-}
 
 
-def _bundle(name: str, options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """A decorator that shows `options` in place of the parameter `name`, which gets a dict of those given."""
+def _setting_option(name: str, setting: Setting) -> Any:
+    """The annotation from which Typer makes a setting's flag."""
+    value_type: Any = Literal[setting.choices] if setting.choices else setting.type
+    flags = [] if setting.short_flag is None else [setting.short_flag, f"--{name.replace('_', '-')}"]
+    return Annotated[
+        value_type | None, typer.Option(*flags, min=setting.least, max=setting.most, help=setting.help)
+    ]
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+
+def _bundled(bundle: str, options: dict[str, Any]) -> Callable[[_Command], _Command]:
+    """A decorator that shows `options` in place of the parameter `bundle`, which gets a dict of those given."""
+
+    def decorate(command: _Command) -> _Command:
         @functools.wraps(command)
-        def wrapped(**given: Any) -> None:
-            own = {option: value for option in options if (value := given.pop(option)) is not None}
-            command(**given, **{name: own})
+        def with_options(**arguments: object) -> None:
+            values = {name: arguments.pop(name) for name in options}
+            arguments[bundle] = {name: value for name, value in values.items() if value is not None}
+            command(**arguments)
 
-        parameters = [p for p in inspect.signature(command).parameters.values() if p.name != name]
-        parameters += [
-            inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=a)
-            for n, a in options.items()
+        parameters = [
+            parameter for name, parameter in inspect.signature(command).parameters.items() if name != bundle
         ]
-        wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
-        return wrapped
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_options
 
     return decorate
 
 
-with_reading, with_settings = _bundle("reading", _READING), _bundle("settings", _SETTINGS)
+with_reading = _bundled("reading", _READING)
+with_settings = _bundled(
+    "settings", {name: _setting_option(name, setting) for name, setting in SETTINGS.items()}
+)

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from nearline.runtime.atomic import descriptor_of
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.text import columns_of, printable
 from nearline.tables.reading.files import find_files
 
 STANDARD_OUTPUT = 1  # its descriptor
+_ERASE_LINE = "\x1b[K"
+_SECONDS_BEFORE_PROGRESS = 1  # quicker work would only flicker
 _is_standard_output_taken = ContextVar("is_standard_output_taken", default=False)
 
 
@@ -42,8 +44,9 @@ def say(line: str = "") -> None:
 
 
 def tell(line: str) -> None:
-    """A line about the result, in place of any progress that is showing."""
-    print("\x1b[K" * sys.stderr.isatty() + printable(line), file=sys.stderr)
+    """Print a line about the result on standard error, in place of any progress that is showing."""
+    erase = _ERASE_LINE if sys.stderr.isatty() else ""
+    print(erase + printable(line), file=sys.stderr)
 
 
 def write_json(fields: dict[str, Any]) -> None:
@@ -53,7 +56,7 @@ def write_json(fields: dict[str, Any]) -> None:
     print(file=stream)
 
 
-def _strict(value: Any) -> Any:
+def _strict(value: object) -> object:
     """`value` with None for each number that is not finite. Only what holds such a number is copied."""
     if _is_strict(value):
         return value
@@ -62,7 +65,7 @@ def _strict(value: Any) -> Any:
     return list(map(_strict, value)) if isinstance(value, list | tuple) else None
 
 
-def _is_strict(value: Any) -> bool:
+def _is_strict(value: object) -> bool:
     if isinstance(value, dict):
         return all(map(_is_strict, value.values()))
     if isinstance(value, list | tuple):
@@ -71,18 +74,20 @@ def _is_strict(value: Any) -> bool:
 
 
 def say_table(cells: Sequence[Sequence[str]], align: str = "<") -> None:
+    """Print rows of cells, indented and lined up. `align` has "<" or ">" for each of the first columns."""
     for line in columns_of(cells, align):
         say(f"  {line}")
 
 
 @contextmanager
 def progress_line() -> Iterator[Callable[[str], None]]:
-    """Yields a function that shows the present step, on a terminal only, once the work has lasted a second."""
-    start, is_terminal = time.monotonic(), sys.stderr.isatty()
+    """Yield a function that shows the present step, on a terminal only, once the work has lasted a second."""
+    start = time.monotonic()
+    is_terminal = sys.stderr.isatty()
 
     def show(step: str) -> None:
-        if is_terminal and (not step or time.monotonic() - start > 1):
-            print(f"\r\x1b[K{step}\r", end="", file=sys.stderr, flush=True)
+        if is_terminal and (not step or time.monotonic() - start > _SECONDS_BEFORE_PROGRESS):
+            print(f"\r{_ERASE_LINE}{step}\r", end="", file=sys.stderr, flush=True)
 
     try:
         yield show
@@ -94,15 +99,19 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | Path]) 
     """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
     paths = [output for output in outputs if output is not None]
     if len({path.resolve() for path in paths}) < len(paths):
-        raise NearlineError(f"{paths[0]} is named for two outputs")
+        raise ArgumentError(f"{paths[0]} is named for two outputs")
     for output in paths:
         if descriptor_of(output) is not None and not output.exists():
-            raise NearlineError(f"cannot write {output}: that descriptor is not open")
-        if output.is_dir() or not output.absolute().parent.is_dir():
-            raise NearlineError(
-                f"cannot write {output}: "
-                + ("it is a folder" if output.is_dir() else "its folder does not exist")
-            )
-        files = (Path(file.name) for file in find_files(list(map(str, inputs)))[0]) if output.exists() else ()
-        if any(file.exists() and output.samefile(file) for file in files):
-            raise NearlineError(f"{output} is also an input; choose another output")
+            raise ArgumentError(f"cannot write {output}: that descriptor is not open")
+        if output.is_dir():
+            raise ArgumentError(f"cannot write {output}: it is a folder")
+        if not output.absolute().parent.is_dir():
+            raise ArgumentError(f"cannot write {output}: its folder does not exist")
+        if output.exists() and _is_among(output, inputs):
+            raise ArgumentError(f"{output} is also an input; choose another output")
+
+
+def _is_among(output: Path, inputs: Sequence[str | Path]) -> bool:
+    """Whether a file is one of those that the paths, folders and globs in `inputs` stand for."""
+    files = (Path(file.name) for file in find_files(list(map(str, inputs))).files)
+    return any(file.exists() and output.samefile(file) for file in files)

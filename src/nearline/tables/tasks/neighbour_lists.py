@@ -1,9 +1,19 @@
-"""The list of each point's neighbours. Data that does not fit in memory is searched block by block."""
+"""The list of each point's neighbours, within a memory budget.
 
+Half of the budget goes to a block of the data, and half to a block of queries with their neighbours. Each block of
+queries is searched in every block of the data, here or on a cluster, and the nearest candidates are merged. Data that
+fits in one block is indexed only once. Where the data is its own query, one more neighbour is sought, and each point
+is then taken off its own list.
+
+What is learnt from the data (the columns' scales, or a metric's variances) is learnt in chunks of a fixed size, so
+the budget changes no bit of the answer.
+"""
+
+import math
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -13,115 +23,167 @@ from nearline.linear.design.design import Design
 from nearline.linear.summary.summarise import Sample, summarise
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ArgumentError, DataError, option
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.search import Candidates, Neighbourhoods
 from nearline.tables.columns.tallies import Numbers
 from nearline.tables.reading.budget import Budget
-from nearline.tables.tasks.points import Points, chunks
+from nearline.tables.reading.options import option_name
+from nearline.tables.tasks.points import Coordinates, PointBlock, PointSet
 
-# At the peak of a search, in bytes: for each value of the data or the queries, and for each neighbour found.
-_PER_VALUE, _PER_NEIGHBOUR = 32, 128
-_WRITTEN_AT_ONCE = 1 << 16
+# At the peak of a search: for each value of the data or the queries, and for each neighbour found.
+_BYTES_PER_VALUE = 32
+_BYTES_PER_NEIGHBOUR = 128
+_FEWEST_ROWS_IN_BLOCK = 64  # however small the budget, or the cost of each call would take over
+_NEIGHBOURS_WRITTEN_AT_ONCE = 1 << 16
+# With one index, a larger search at a time saves nothing, and only delays the first output.
+_NEIGHBOURS_SOUGHT_AT_ONCE = 1 << 20
+_POLE_TOLERANCE = 1e-6  # in radians, so that π/2 passes when it is rounded to float32
 
 
-class Measure(NamedTuple):
+class DistanceOptions(NamedTuple):
     """What the user has said of distances."""
 
     metric: str
-    p: float
-    scale: bool
-    degrees: bool
+    p: float  # the power of the Minkowski metric
+    scale: bool  # whether each column is brought to mean 0 and deviation 1
+    degrees: bool  # whether latitude and longitude are in degrees
 
 
-class _Space(NamedTuple):
-    """Brings values to the units in which they are measured."""
+class _Rescaling(NamedTuple):
+    """Brings values to the units in which their distances are measured."""
 
-    degrees: bool
+    is_in_degrees: bool = False
     center: Array | None = None
     spread: Array | None = None
 
-    def __call__(self, values: Array) -> Array:
-        if self.degrees:
+    def __call__(self, coordinates: Coordinates) -> Array:
+        values = coordinates[:]
+        if self.is_in_degrees:
             return np.radians(values, dtype=float)
         return values if self.center is None else (values - self.center) / self.spread
 
 
 def neighbour_list(
-    data: Points, queries: Points | None, k: int, measure: Measure, budget: Budget, cluster: Any = None
+    data: PointSet,
+    queries: PointSet | None,
+    k: int,
+    options: DistanceOptions,
+    budget: Budget,
+    cluster: str | None = None,
 ) -> Iterator[dict[str, Array]]:
-    """Columns with one entry for each query and rank, part by part. Without queries, of the data's own rows."""
-    own, queries, (count, width) = queries is None, queries or data, data.values.shape
-    if queries.values.shape[1] != width:
-        raise NearlineError(f"the queries have {queries.values.shape[1]} columns, and the data {width}")
-    if k > count - own:
-        raise NearlineError(f"-k is {k}, but there are only {count - own} rows to choose from")
-    space, model = _prepared(data, measure)
-    size = max(budget.size // 2 // (_PER_VALUE * width), 64)
-    at_once = max(budget.size // 2 // (_PER_VALUE * width + _PER_NEIGHBOUR * (k + own)), 64)
-    with ExitStack() as stack:
-        blocks: Parts[Any] = Parts(*data.blocks(size))
-        if cluster is not None:
-            from nearline.cluster.connection import connected
-            from nearline.cluster.partitions import spread, worker_threads
+    """The columns row, rank, neighbor and distance, with `k` entries for each query, a few queries at a time.
 
-            client = stack.enter_context(connected(cluster))
-            blocks = spread(data.blocks(min(size, -(-count // worker_threads(client)))), client)
-        elif count <= size:  # one index serves all queries
-            model.fit(space(data.values[:]))
-            at_once = min(at_once, max(1, 16 * _WRITTEN_AT_ONCE // k))
-        for first, asked in queries.blocks(at_once):
-            work = partial(_nearest, model, space, asked, k + own)
-            found = blocks.map_reduce(work, partial(Candidates.merge, k=k + own)).found
-            distances, rows = found.table_of_others(k, first) if own else found.table(k)
-            for span in spans(len(rows), _WRITTEN_AT_ONCE // k):
+    Without `queries`, each row of the data is a query, and is not its own neighbour.
+    """
+    is_own_query = queries is None
+    queries = data if queries is None else queries
+    count, width = data.values.shape
+    if queries.values.shape[1] != width:
+        raise DataError(f"the queries have {queries.values.shape[1]} columns, and the data {width}")
+    choices = count - 1 if is_own_query else count
+    if k > choices:
+        raise ArgumentError(f"-k is {k}, but there are only {choices} rows to choose from")
+    sought = k + 1 if is_own_query else k
+
+    rescaling = _rescaling_for(data, options)
+    parameters = _metric_parameters(data, rescaling, options.metric)
+    model = NearestNeighbors(metric=options.metric, p=options.p, metric_params=parameters)
+    data_at_once = _rows_in_half(budget, _BYTES_PER_VALUE * width)
+    queries_at_once = _rows_in_half(budget, _BYTES_PER_VALUE * width + _BYTES_PER_NEIGHBOUR * sought)
+    if cluster is None and count <= data_at_once:
+        model.fit(rescaling(data.values))
+        queries_at_once = min(queries_at_once, max(1, _NEIGHBOURS_SOUGHT_AT_ONCE // k))
+
+    with _data_blocks(data, data_at_once, cluster) as blocks:
+        for asked in queries.blocks(queries_at_once):
+            search = partial(_nearest_in_block, model, rescaling, asked.values, sought)
+            found = blocks.map_reduce(search, partial(Candidates.merge, k=sought)).found
+            distances, positions = found.table_of_others(k, asked.first) if is_own_query else found.table(k)
+            for span in spans(len(positions), _NEIGHBOURS_WRITTEN_AT_ONCE // k):
                 yield {
-                    "row": queries.numbers(first + np.arange(span.start, span.stop)).repeat(k),
+                    "row": queries.row_numbers(asked.first + np.arange(span.start, span.stop)).repeat(k),
                     "rank": np.tile(np.arange(1, k + 1), span.stop - span.start),
-                    "neighbor": data.numbers(rows[span].ravel()),
+                    "neighbor": data.row_numbers(positions[span].ravel()),
                     "distance": distances[span].ravel(),
                 }
 
 
-def _nearest(model: Any, space: _Space, queries: Any, k: int, block: tuple[int, Any]) -> Candidates:
-    first, values = block
+def _rows_in_half(budget: Budget, bytes_per_row: int) -> int:
+    return max(budget.size // 2 // bytes_per_row, _FEWEST_ROWS_IN_BLOCK)
+
+
+@contextmanager
+def _data_blocks(data: PointSet, most_rows: int, cluster: str | None) -> Iterator[Parts[PointBlock]]:
+    """The data in blocks, to be visited here or on a cluster, where every worker's thread gets at least one."""
+    if cluster is None:
+        yield Parts(*data.blocks(most_rows))
+        return
+    from nearline.cluster.connection import connected
+    from nearline.cluster.partitions import spread, worker_threads
+
+    with connected(cluster) as client:
+        rows_per_thread = math.ceil(data.values.shape[0] / worker_threads(client))
+        yield spread(data.blocks(min(most_rows, rows_per_thread)), client)
+
+
+def _nearest_in_block(
+    model: NearestNeighbors, rescaling: _Rescaling, queries: Coordinates, k: int, block: PointBlock
+) -> Candidates:
+    """Each query's nearest `k` in one block of the data. A model that is fitted already holds the only block."""
     if not model.__sklearn_is_fitted__():
-        model = clone(model).fit(space(values[:]))
-    distances, rows = model.kneighbors(space(queries[:]), min(k, model.n_samples_fit_))
-    return Candidates(Neighbourhoods.of_table(distances, first + rows))
+        model = clone(model).fit(rescaling(block.values))
+    distances, positions = model.kneighbors(rescaling(queries), min(k, model.n_samples_fit_))
+    return Candidates(Neighbourhoods.of_table(distances, block.first + positions))
 
 
-def _prepared(data: Points, measure: Measure) -> tuple[_Space, NearestNeighbors]:
-    """What is learnt from the data is learnt in chunks of a fixed size, so that the budget changes no bit."""
-    metric, space, count = measure.metric, _Space(measure.degrees), data.values.shape[0]
+def _rescaling_for(data: PointSet, options: DistanceOptions) -> _Rescaling:
+    if options.degrees and options.metric != "haversine":
+        raise ArgumentError(f"{option_name('degrees')} goes with {option('metric', 'haversine')}")
+    rescaling = _Rescaling(is_in_degrees=options.degrees)
+    if options.metric == "haversine":
+        _check_latitudes(data, rescaling)
+    if not options.scale or options.degrees:
+        return rescaling
+    columns = _column_statistics(data, rescaling)
+    return _Rescaling(
+        center=columns.mean, spread=np.where(columns.least < columns.most, columns.deviation, 1)
+    )
 
-    def tally() -> Numbers:
-        return reduce(
-            Numbers.merge, (Numbers.of(space(chunk).astype(float)) for _, chunk in chunks(data.values))
+
+def _check_latitudes(data: PointSet, rescaling: _Rescaling) -> None:
+    columns = _column_statistics(data, rescaling)
+    if max(-columns.least[0], columns.most[0]) > np.pi / 2 + _POLE_TOLERANCE:
+        pole = 90 if rescaling.is_in_degrees else np.pi / 2
+        remedy = f"put them in order with {option('features')}"
+        if not rescaling.is_in_degrees:
+            remedy = f"give {option('degrees', value=True)} if they are not radians, or {remedy}"
+        raise DataError(
+            f"{option('metric', 'haversine')} takes latitude and then longitude, but the first column goes beyond "
+            f"±{pole:.3g}; {remedy}"
         )
 
-    if measure.degrees and metric != "haversine":
-        raise NearlineError("--degrees goes with --metric haversine")
-    if metric == "haversine":
-        quarter_turn = 90 if measure.degrees else np.pi / 2
-        if max(-(found := tally()).least[0], found.most[0]) > np.pi / 2 + 1e-6:
-            raise NearlineError(
-                f"--metric haversine takes latitude and then longitude, but the first column goes beyond "
-                f"±{quarter_turn:.3g}; "
-                + "give --degrees if they are not radians, or " * (not measure.degrees)
-                + "put them in order with --features"
-            )
-    if measure.scale and not measure.degrees:
-        found = tally()
-        space = _Space(False, found.mean, np.where(found.least < found.most, found.deviation, 1))
-    parameters = None
+
+def _column_statistics(data: PointSet, rescaling: _Rescaling) -> Numbers:
+    return reduce(
+        Numbers.merge, (Numbers.of(rescaling(chunk.values).astype(float)) for chunk in data.chunks())
+    )
+
+
+def _metric_parameters(data: PointSet, rescaling: _Rescaling, metric: str) -> dict[str, Array] | None:
+    """The sample variances or covariance of the data, for a metric that needs them."""
+    count = data.values.shape[0]
+    degrees_of_freedom = max(count - 1, 1)
     if metric == "seuclidean":
-        parameters = {"V": tally().deviation ** 2 * count / max(count - 1, 1)}
-    elif metric == "mahalanobis":
-        samples = (
-            Sample(Design(space(chunk)), np.empty((len(chunk), 0))) for _, chunk in chunks(data.values)
-        )
-        factor = reduce(Summary.merge, map(summarise, samples)).factor
-        parameters = {"V": factor.T @ factor / max(count - 1, 1)}
-    return space, NearestNeighbors(metric=metric, p=measure.p, metric_params=parameters)
+        return {"V": _column_statistics(data, rescaling).deviation ** 2 * count / degrees_of_freedom}
+    if metric == "mahalanobis":
+        summaries = (_summary_of(rescaling(chunk.values)) for chunk in data.chunks())
+        factor = reduce(Summary.merge, summaries).factor
+        return {"V": factor.T @ factor / degrees_of_freedom}
+    return None
+
+
+def _summary_of(values: Array) -> Summary:
+    no_targets = np.empty((len(values), 0))
+    return summarise(Sample(Design(values), no_targets))
