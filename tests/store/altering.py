@@ -16,5 +16,11 @@ def rewrite(change):
     with zipfile.ZipFile("model", "w") as archive:
         archive.writestr("header.json", json.dumps(header))
         for name, array in arrays.items():
-            np.save(buffer := io.BytesIO(), array)
-            archive.writestr(name, array if isinstance(array, bytes) else buffer.getvalue())
+            archive.writestr(name, npy_bytes(array))
+
+
+def npy_bytes(array):
+    """The content of a member that holds `array`."""
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import nearline as nl
-from nearline.store.files import FORMAT_VERSION
+from nearline.store.migrations import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent / "released"
 STEPS = np.arange(30.0)
@@ -48,7 +48,9 @@ MAKERS = {
         metric="mahalanobis", metric_params={"VI": np.diag([1.0, 9])}
     ).fit(X),
     "sparse-neighbors": lambda: nl.NearestNeighbors(metric="cosine").fit(sparse.csr_array(X)),
-    "knn-classifier": lambda: nl.KNeighborsClassifier(class_weight="balanced").fit(X, LABELS, 1 + STEPS % 2),
+    "knn-classifier": lambda: nl.KNeighborsClassifier(class_weight="balanced").fit(
+        X, LABELS, sample_weight=1 + STEPS % 2
+    ),
     "knn-regressor": lambda: nl.KNeighborsRegressor(weights="distance", p=1).fit(X, np.column_stack([Y, -Y])),
     "knn-classifier-cv": lambda: nl.KNeighborsClassifierCV([1, 3, 5]).fit(X, LABELS),
     "knn-regressor-cv": lambda: nl.KNeighborsRegressorCV([1, 3, 5], cv=3).fit(X, Y),
@@ -78,7 +80,7 @@ MAKERS = {
 
 
 def answers(model):
-    """By name, as lists."""
+    """What the model says of the queries: a list of values for each method, or for each column of a table's answer."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         if isinstance(model, nl.TableModel):
             rows = {name: column[:4] for name, column in TABLE.items()} | {"a": QUERIES[:, 0]}
@@ -91,11 +93,13 @@ def answers(model):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    (folder := RELEASED / str(FORMAT_VERSION)).mkdir(parents=True, exist_ok=True)
+    folder = RELEASED / str(FORMAT_VERSION)
+    folder.mkdir(parents=True, exist_ok=True)
     record = folder / "answers.json"
     known = json.loads(record.read_text()) if record.exists() else {}
     for name in MAKERS.keys() - known.keys():
-        nl.save(model := MAKERS[name](), folder / f"{name}.nearline")
+        model = MAKERS[name]()
+        nl.save(model, folder / f"{name}.nearline")
         known[name] = answers(model)
     lines = (f"{json.dumps(name)}: {json.dumps(known[name])}" for name in sorted(known))
     record.write_text("{\n" + ",\n".join(lines) + "\n}\n")

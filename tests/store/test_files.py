@@ -1,4 +1,7 @@
+"""`save` and `load`: a copy is faithful, and what is not a whole model file is refused."""
+
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,7 @@ from sklearn import neighbors
 from sklearn.exceptions import NotFittedError
 
 from nearline import KDTree, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, load, save
+from nearline.runtime.errors import ArgumentError, ModelFileError
 from tests.store.altering import rewrite
 
 X = np.random.default_rng(0).random((40, 3))
@@ -51,9 +55,9 @@ def test_the_fitted_metric_is_saved_even_if_the_argument_has_changed_since():
 
 def test_what_cannot_be_saved_is_refused_and_the_old_file_stays():
     Path("model").write_text("before")
-    with pytest.raises(ValueError, match="cannot save weights: it holds a callable"):
+    with pytest.raises(ModelFileError, match="cannot save weights: it holds a callable"):
         save(KNeighborsRegressor(weights=np.exp).fit(X, X), "model")
-    with pytest.raises(ValueError, match="not one of nearline's models"):
+    with pytest.raises(ArgumentError, match="not one of nearline's models"):
         save(neighbors.NearestNeighbors().fit(X), "model")
     with pytest.raises(NotFittedError):
         save(NearestNeighbors(), "model")
@@ -64,6 +68,10 @@ def test_what_cannot_be_saved_is_refused_and_the_old_file_stays():
     ("change", "message"),
     [
         (lambda header, _: header.update(format_version=99), "newer.*upgrade"),
+        (lambda header, _: header.update(format_version=0), "another format"),
+        (lambda header, _: header.update(format_version=1.5), "another format"),
+        (lambda header, _: header.update(format_version="1"), "another format"),
+        (lambda header, _: header.update(format="other"), "another format"),
         (lambda header, _: header["model"].update({"class": "load"}), "not a model"),
         (lambda header, _: header["model"]["state"].update(columns=4), "shape"),
         (lambda header, _: header["model"]["state"].update(metric="minkowski"), "damaged"),
@@ -78,20 +86,47 @@ def test_what_cannot_be_saved_is_refused_and_the_old_file_stays():
 def test_an_altered_file_is_refused(change, message):
     save(KNeighborsClassifier().fit(X, X[:, 0] > 0.5), "model")
     rewrite(change)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ModelFileError, match=message):
         load("model")
+
+
+def write_zip(member, content):
+    with zipfile.ZipFile("model.npz", "w") as archive:
+        archive.writestr(member, content)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: Path("model.npz").touch(),
+        lambda: Path("model.npz").write_bytes(pickle.dumps(KDTree(X))),
+        lambda: np.savez("model.npz", X),
+        lambda: np.savez_compressed("model.npz", X),
+        lambda: write_zip("header.json", "not JSON"),
+        lambda: write_zip("header.json", "[1, 2]"),
+    ],
+    ids=["empty", "pickle", "arrays", "compressed", "text", "other-json"],
+)
+def test_a_foreign_file_is_refused_by_name(write):
+    write()
+    with pytest.raises(ModelFileError, match=r"model\.npz is not a nearline model file"):
+        load("model.npz")
 
 
 def test_a_flipped_bit_or_a_cut_never_gives_another_model():
     save(KDTree(X[:4]), "model")
-    whole, refused = Path("model").read_bytes(), 0
+    whole = Path("model").read_bytes()
+    refused = 0
     for place in range(len(whole)):
-        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]):
+        cut = whole[:place]
+        flipped = cut + bytes([whole[place] ^ 4]) + whole[place + 1 :]
+        for damaged in (cut, flipped):
             Path("model").write_bytes(damaged)
             try:
                 tree = load("model")
-            except ValueError:
+            except ModelFileError:
                 refused += 1
             else:
-                assert (tree.data.tolist(), tree.leafsize) == (X[:4].tolist(), 10)
-    assert refused > 1.5 * len(whole)
+                assert tree.data.tolist() == X[:4].tolist()
+                assert tree.leafsize == 10
+    assert refused > 1.5 * len(whole)  # every cut, and most flips: a zip also has fields that nobody reads

@@ -1,9 +1,11 @@
+"""The files of every earlier release still open, and answer as they did."""
+
 import json
 
 import pytest
 
 import nearline as nl
-from nearline.store.files import FORMAT_VERSION
+from nearline.store.migrations import FORMAT_VERSION
 from nearline.store.values import MODELS
 from tests.store.specimens import RELEASED, answers
 
@@ -12,7 +14,8 @@ from tests.store.specimens import RELEASED, answers
     "path", sorted(RELEASED.glob("*/*.nearline")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_a_released_file_opens_answers_as_it_did_and_can_be_saved_again(path):
-    expected, model = json.loads((path.parent / "answers.json").read_text())[path.stem], nl.load(path)
+    expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    model = nl.load(path)
     nl.save(model, "again")
     for found in (answers(model), answers(nl.load("again"))):
         for name, values in expected.items():
@@ -22,6 +25,5 @@ def test_a_released_file_opens_answers_as_it_did_and_can_be_saved_again(path):
 
 
 def test_every_class_has_a_released_file_in_the_present_format():
-    assert {
-        type(nl.load(path)).__name__ for path in (RELEASED / str(FORMAT_VERSION)).glob("*.nearline")
-    } == MODELS
+    paths = (RELEASED / str(FORMAT_VERSION)).glob("*.nearline")
+    assert {type(nl.load(path)).__name__ for path in paths} == MODELS

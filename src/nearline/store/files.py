@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""`save` and `load`: the zip of a model file, with its header and a member for each array."""
 
 import json
 import math
@@ -6,24 +6,40 @@ import os
 import zipfile
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.lib import format as npy
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.atomic import replacing
-from nearline.runtime.errors import NearlineError
-from nearline.store.values import ARRAY_KINDS, decode, encode, is_model
+from nearline.runtime.errors import ArgumentError, ModelFileError
+from nearline.store import migrations
+from nearline.store.values import ARRAY_KINDS, Savable, decode, encode, is_model
 
-FORMAT_VERSION = 1
 _HEADER = "header.json"
+_NPY_VERSION = (1, 0)
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+class LoadedModel(Savable, Protocol):
+    """A model of whichever class its file names. A type checker allows it any member, until `isinstance` narrows it."""
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+def save(model: Savable, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file, which holds only data and opens in every later release.
 
-    The file is replaced in one step, so a failure leaves the previous one whole. A model with a callable or a
-    foreign object among its arguments is refused.
+    Parameters
+    ----------
+    model : estimator, basis, KDTree or TableModel
+        A fitted model of one of nearline's own classes, and not of a subclass.
+    path : str or path-like
+        The file to write. It is replaced in one step, so a failure leaves the previous one whole.
+
+    Raises
+    ------
+    NearlineError
+        If the model is not one of nearline's, or has a callable or a foreign object among its arguments.
 
     Examples
     --------
@@ -34,7 +50,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if not is_model(model):
         kind = type(model)
-        raise NearlineError(
+        raise ArgumentError(
             f"cannot save model: {kind.__module__}.{kind.__name__} is not one of nearline's models"
         )
     arrays: dict[str, Array] = {}
@@ -46,21 +62,37 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     header = {
         "format": "nearline",
-        "format_version": FORMAT_VERSION,
+        "format_version": migrations.FORMAT_VERSION,
         "written_by": import_module("nearline").__version__,
     }
     text = json.dumps(header | encode(model, keep, "model"), allow_nan=False)
+    # A bare `ZipInfo` has a fixed date, so the same model always gives the same bytes.
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+                npy.write_array(member, array, version=_NPY_VERSION, allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> LoadedModel:
     """Read a model written by `save` or by `nearline fit`. No code in the file is ever run.
 
-    A file that is damaged, or in a newer format, raises `ValueError`.
+    Parameters
+    ----------
+    path : str or path-like
+        A model file from this release or any earlier one.
+
+    Returns
+    -------
+    estimator, basis, KDTree or TableModel
+        A model of the class that was saved, fitted as it was.
+
+    Raises
+    ------
+    NearlineError
+        If the file is damaged, is not a model file, or is in a newer format than this release reads.
+    OSError
+        If the file cannot be opened.
 
     Examples
     --------
@@ -74,44 +106,64 @@ def load(path: str | os.PathLike[str]) -> Any:
             with zipfile.ZipFile(stream) as archive:
                 members = _members(archive, os.fstat(stream.fileno()).st_size)
                 header = json.loads(archive.read(members.pop(_HEADER)))
-                if header["format"] != "nearline" or header["format_version"] < 1:
-                    raise NearlineError("its header names another format")
-                if header["format_version"] <= FORMAT_VERSION:
-                    return decode(
-                        {"model": header["model"]}, lambda name: _read_array(archive, members.pop(name))
-                    )
+                file_version = _format_version(header)
+
+                def fetch(name: str) -> Array:
+                    # A member is read only once, or a small file could fill the memory by naming it many times.
+                    return _read_array(archive, members.pop(name))
+
+                if file_version <= migrations.FORMAT_VERSION:
+                    return decode({"model": header["model"]}, fetch, file_version)
         except MemoryError:
             raise
-        except Exception as error:  # whatever a damaged file trips over, the cause is the file
-            cause = (
-                f"{error} is missing" if isinstance(error, KeyError) else str(error) or type(error).__name__
-            )
-            raise NearlineError(f"{path} is not a nearline model file, or is damaged: {cause}") from error
-    raise NearlineError(
-        f"{path} has format version {header['format_version']}, which is newer than this release reads "
-        f"({FORMAT_VERSION}); upgrade nearline"
+        except Exception as error:
+            # Here alone every error is caught. zipfile, json and NumPy raise many classes for bad bytes, and any
+            # field may be absent or of any type.
+            raise ModelFileError(
+                f"{path} is not a nearline model file, or is damaged: {_cause(error)}"
+            ) from error
+    raise ModelFileError(
+        f"{path} has format version {file_version}, which is newer than this release reads "
+        f"({migrations.FORMAT_VERSION}); upgrade nearline"
     )
 
 
+def _format_version(header: Any) -> int:
+    """The version of our format that a file's header names."""
+    if header["format"] == "nearline":
+        version = header["format_version"]
+        if isinstance(version, int) and version >= 1:
+            return version
+    raise ModelFileError("its header names another format")
+
+
+def _cause(error: Exception) -> str:
+    """What an error in reading says about the file."""
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    return str(error) or type(error).__name__
+
+
 def _members(archive: zipfile.ZipFile, file_size: int) -> dict[str, zipfile.ZipInfo]:
-    """The members by name. Together they are no larger than the file, and each is read only once."""
+    """The archive's members by name, once it is known that together they are no larger than the file."""
     members = archive.infolist()
     if any(member.compress_type != zipfile.ZIP_STORED for member in members):
-        raise NearlineError("it has compressed members")
+        raise ModelFileError("it has compressed members")
     if sum(member.file_size for member in members) > file_size:
-        raise NearlineError("its members claim more bytes than it has")
+        raise ModelFileError("its members claim more bytes than it has")
     return {member.filename: member for member in members}
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    """The array in a member. Its size is checked against the member's before any memory is taken."""
     with archive.open(member) as stream:
-        if npy.read_magic(stream) != (1, 0):
-            raise NearlineError(f"{member.filename} is not a version 1.0 array")
+        if npy.read_magic(stream) != _NPY_VERSION:
+            raise ModelFileError(f"{member.filename} is not a version 1.0 array")
         shape, _, dtype = npy.read_array_header_1_0(stream)
         if dtype.kind not in ARRAY_KINDS or dtype.itemsize == 0:
-            raise NearlineError(f"{member.filename} holds {dtype}, which is not plain data")
+            raise ModelFileError(f"{member.filename} holds {dtype}, which is not plain data")
         if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
-            raise NearlineError(f"{member.filename} is not of the size that its shape needs")
+            raise ModelFileError(f"{member.filename} is not of the size that its shape needs")
         stream.seek(0)
         array: Array = npy.read_array(stream, allow_pickle=False)  # reading to the end checks the CRC
     return array.astype(dtype.newbyteorder("="), copy=False)

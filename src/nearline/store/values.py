@@ -1,14 +1,20 @@
-"""Models as JSON values that point to arrays, and back. Only the types listed here can be expressed."""
+"""Models as JSON values that point to arrays, and back. Only the types listed here can be expressed.
+
+What JSON has itself is written as it is. Any other value is an object with one key, which names its kind:
+`{"tuple": [1, 2]}`, `{"array": "0.npy"}`. Decoding builds only those kinds, and the classes in `MODELS`.
+"""
 
 import math
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.errors import ModelFileError
+from nearline.runtime.saved import Fields
+from nearline.store.migrations import ModelRecord, migrate
 
 # The only classes that a file can name.
 MODELS = frozenset(
@@ -41,7 +47,17 @@ MODELS = frozenset(
 ARRAY_KINDS = "biufUSMm"
 
 
-def _model_class(name: str) -> Any:
+class Savable(Protocol):
+    """One of nearline's models. `runtime.saved` says what the two methods must do."""
+
+    def __nearline_save__(self) -> tuple[Fields, Fields]: ...
+
+    @classmethod
+    def __nearline_restore__(cls, arguments: Fields, state: Fields, /) -> Self: ...
+
+
+def _model_class(name: str) -> type[Savable]:
+    """The public class of this name. Only its own module is imported, so a `KDTree` needs no scikit-learn."""
     return getattr(import_module("nearline"), name)
 
 
@@ -51,7 +67,10 @@ def is_model(value: object) -> bool:
 
 
 def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
-    """`value` as JSON. `keep` stores an array and returns its name. `name` says what is being encoded."""
+    """Return `value` as JSON.
+
+    `keep` stores an array and returns the name of its member. `name` is the argument or field that holds `value`.
+    """
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = float(value) if value.dtype.kind == "f" else value.item()
     if value is None or isinstance(value, bool | int | str):
@@ -70,20 +89,26 @@ def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind == "O" and value.ndim == 1:
         return {"objects": encode(value.tolist(), keep, name)}
     if is_model(value):
-        arguments, state = (
-            {key: encode(item, keep, key) for key, item in part.items()} for part in value.__nearline_save__()
-        )
-        return {"model": {"class": type(value).__name__, "arguments": arguments, "state": state}}
+        return {"model": _encode_model(value, keep)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": encode(value.get_state(), keep, name)}
     if name == "cv" and not callable(value):
-        return _plain_splitter(value, keep)
+        return _encode_splitter(value, keep)
     what = "a callable" if callable(value) else f"a {type(value).__name__}"
-    raise NearlineError(f"cannot save {name}: it holds {what}, and a model file holds only data")
+    raise ModelFileError(f"cannot save {name}: it holds {what}, and a model file holds only data")
 
 
-def _plain_splitter(splitter: Any, keep: Callable[[Array], str]) -> Any:
-    """A splitter is needed only for fitting, so it is kept as a record: its name and its plain settings."""
+def _encode_model(model: Savable, keep: Callable[[Array], str]) -> Fields:
+    arguments, state = model.__nearline_save__()
+    return {
+        "class": type(model).__name__,
+        "arguments": {name: encode(value, keep, name) for name, value in arguments.items()},
+        "state": {name: encode(value, keep, name) for name, value in state.items()},
+    }
+
+
+def _encode_splitter(splitter: object, keep: Callable[[Array], str]) -> Any:
+    """Return a splitter's name and plain settings as JSON. That is enough, since only fitting needs it."""
     settings = {
         key: value
         for key, value in getattr(splitter, "__dict__", {}).items()
@@ -92,37 +117,55 @@ def _plain_splitter(splitter: Any, keep: Callable[[Array], str]) -> Any:
     return encode({"splitter": type(splitter).__name__} | settings, keep, "splitter")
 
 
-def decode(value: Any, fetch: Callable[[str], Array]) -> Any:
-    """The inverse of `encode`."""
+def decode(value: Any, fetch: Callable[[str], Array], file_version: int) -> Any:
+    """Return the value that `encode` turned into this JSON, with each model in it brought up to date.
+
+    `fetch` returns the array in the member of a given name. `file_version` is the format version in the file's header.
+    """
+
+    def decode_part(part: Any) -> Any:
+        return decode(part, fetch, file_version)
+
     if isinstance(value, list):
-        return [decode(item, fetch) for item in value]
+        return [decode_part(item) for item in value]
     if not isinstance(value, dict):
         return value
-    ((tag, content),) = value.items()
-    match tag:
+    ((kind, content),) = value.items()
+    match kind:
         case "float":
             return float(content)
         case "tuple":
-            return tuple(decode(content, fetch))
+            return tuple(decode_part(content))
         case "dict":
-            return {decode(key, fetch): decode(item, fetch) for key, item in content}
+            return {decode_part(key): decode_part(item) for key, item in content}
         case "random_state":
-            kind, words, position, *rest = decode(content, fetch)
-            if position not in range(len(words) + 1):
-                raise NearlineError("a random state is out of range")
-            generator = np.random.RandomState()
-            generator.set_state((kind, words, position, *rest))
-            return generator
+            return _restore_random_state(*decode_part(content))
         case "array":
             return fetch(content)
         case "objects":
-            return np.fromiter((decode(item, fetch) for item in content), object, len(content))
+            return np.fromiter((decode_part(item) for item in content), dtype=object, count=len(content))
         case "model":
-            if content["class"] not in MODELS:
-                raise NearlineError(f"{content['class']!r} is not a model that this release knows")
-            arguments, state = (
-                {key: decode(item, fetch) for key, item in content[part].items()}
-                for part in ("arguments", "state")
+            record = ModelRecord(
+                class_name=content["class"],
+                arguments={name: decode_part(item) for name, item in content["arguments"].items()},
+                state={name: decode_part(item) for name, item in content["state"].items()},
             )
-            return _model_class(content["class"]).__nearline_restore__(arguments, state)
-    raise NearlineError(f"{tag!r} is not a kind of value that this release knows")
+            return _restore_model(migrate(record, file_version))
+    raise ModelFileError(f"{kind!r} is not a kind of value that this release knows")
+
+
+def _restore_model(record: ModelRecord) -> Savable:
+    if record.class_name not in MODELS:
+        raise ModelFileError(f"{record.class_name!r} is not a model that this release knows")
+    return _model_class(record.class_name).__nearline_restore__(record.arguments, record.state)
+
+
+def _restore_random_state(
+    algorithm: str, words: Array, position: int, *cached_normal: Any
+) -> np.random.RandomState:
+    """The generator whose `get_state()` gave these values."""
+    if position not in range(len(words) + 1):  # NumPy would read beyond the words
+        raise ModelFileError("a random state is out of range")
+    generator = np.random.RandomState()
+    generator.set_state((algorithm, words, position, *cached_normal))
+    return generator

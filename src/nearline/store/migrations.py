@@ -1,0 +1,37 @@
+"""The version of the file format, and the steps that bring a model from an older file up to it.
+
+A model's class reads only the present format. To change what a class saves:
+
+1. Raise `FORMAT_VERSION` by one.
+2. Add to `MIGRATIONS`, under the previous version, a function from the old `ModelRecord` to the new one. It is given
+   every model in an older file, and returns those of other classes as they are.
+3. Run `python -m tests.store.specimens`, which adds files of the new version to the tests.
+
+A model inside another, such as a regression's basis, is migrated and restored first. So the outer model's record holds
+it as an object of the present release.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nearline.runtime.saved import Fields
+
+
+class ModelRecord(NamedTuple):
+    """One model as a file holds it, with its arrays read. Nothing in it has been checked yet."""
+
+    class_name: str
+    arguments: Fields  # of the constructor
+    state: Fields  # what was learnt
+
+
+FORMAT_VERSION = 1
+# The function under version n turns a record of version n into one of version n + 1.
+MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {}
+
+
+def migrate(record: ModelRecord, file_version: int) -> ModelRecord:
+    """Return a record from a file of `file_version` as the present release would have saved it."""
+    for version in range(file_version, FORMAT_VERSION):
+        record = MIGRATIONS[version](record)
+    return record
