@@ -12,7 +12,7 @@ def new_axes():
 
 
 def render(ax):
-    """Warnings are errors, so this also finds a missing glyph or a layout with no room."""
+    """Draw the figure. Warnings are errors, so this also finds a missing glyph or a layout with no room."""
     ax.figure.savefig(io.BytesIO(), format="raw", dpi=40)
 
 
@@ -20,8 +20,8 @@ def legend_of(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-def key(ax, words):
-    """The line that is drawn as the legend's entry `words` is."""
+def marked_as(ax, words):
+    """The points that have the same marker as the legend's entry `words`."""
     handle = ax.get_legend().legend_handles[legend_of(ax).index(words)]
     (line,) = [line for line in ax.lines if line.get_marker() == handle.get_marker()]
     return line.get_xydata()
@@ -47,6 +47,7 @@ def band_at(band, x):
 
 
 def blobs(classes=2, rows=60, columns=2, apart=3.0, seed=0):
+    """X and y of normal clouds, one for each class, whose centres are about `apart` deviations from 0."""
     rng = np.random.default_rng(seed)
     y = np.arange(rows) % classes
     return rng.normal(size=(rows, columns)) + apart * rng.normal(size=(classes, columns))[y], y

@@ -16,6 +16,7 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from sklearn.exceptions import NotFittedError
 
 import nearline as nl
 from nearline import LinearDiscriminantAnalysis as Fisher
@@ -27,8 +28,9 @@ X, y = blobs(apart=9)
 
 def drawn_texts(ax):
     """The texts of the picture as SVG. A formula would come out in pieces."""
+    svg = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(svg := io.StringIO(), format="svg")
+        ax.figure.savefig(svg, format="svg")
     return {element.text for element in ElementTree.fromstring(svg.getvalue()).findall(".//{*}text")}
 
 
@@ -42,10 +44,18 @@ def drawn_texts(ax):
     ],
 )
 def test_names_and_labels_stay_text(draw, model):
-    names, labels = ["$x$", "<script>"], ["_hidden", r"$\nosuch$ \$"]
-    frame, words = pd.DataFrame(X, columns=names), np.array(labels)[y]
-    ax = draw(*[model.fit(frame, words)] if model else [], frame, words, ax=new_axes())
-    assert drawn_texts(ax) >= {*labels, *([] if draw is plots.fisher_projection else names)}
+    names = ["$x$", "<script>"]
+    labels = ["_hidden", r"$\nosuch$ \$"]
+    frame = pd.DataFrame(X, columns=names)
+    words = np.array(labels)[y]
+    if model is None:
+        ax = draw(frame, words, ax=new_axes())
+    else:
+        ax = draw(model.fit(frame, words), frame, words, ax=new_axes())
+    texts = drawn_texts(ax)
+    assert texts >= set(labels)
+    if draw is not plots.fisher_projection:  # its axes are not the columns
+        assert texts >= set(names)
 
 
 def test_names_come_from_an_arrow_table_or_from_the_model():
@@ -62,7 +72,8 @@ def test_long_and_unprintable_labels_leave_room_for_the_picture():
 
 
 def test_an_installed_font_supplies_chinese_and_the_settings_are_untouched(tmp_path, monkeypatch):
-    builder, glyphs = FontBuilder(1000), [".notdef", "mass"]
+    builder = FontBuilder(unitsPerEm=1000)
+    glyphs = [".notdef", "mass"]
     builder.setupGlyphOrder(glyphs)
     builder.setupCharacterMap({ord("重"): "mass"})
     builder.setupGlyf({name: TTGlyphPen(None).glyph() for name in glyphs})
@@ -79,7 +90,8 @@ def test_an_installed_font_supplies_chinese_and_the_settings_are_untouched(tmp_p
         pd.DataFrame(X, columns=["重", "g"]), np.array(["重", "x"])[y], ax=new_axes()
     )
     render(ax)
-    assert "SimHei" in ax.xaxis.label.get_fontfamily() and dict.__eq__(matplotlib.rcParams, before)
+    assert "SimHei" in ax.xaxis.label.get_fontfamily()
+    assert dict.__eq__(matplotlib.rcParams, before)
 
 
 def test_26_classes_differ_in_style_and_are_named_in_the_picture():
@@ -87,24 +99,31 @@ def test_26_classes_differ_in_style_and_are_named_in_the_picture():
     letters = np.array(list(string.ascii_uppercase))
     ax = plots.fisher_projection(Fisher().fit(X, letters[y]), X, letters[y], ax=new_axes())
     render(ax)
-    assert legend_of(ax) == texts_of(ax) == letters.tolist()
+    assert legend_of(ax) == letters.tolist()
+    assert texts_of(ax) == letters.tolist()
     assert len({(key.get_color(), key.get_marker()) for key in ax.get_legend().legend_handles}) == 26
     box = ax.get_legend().get_window_extent()
-    assert ax.bbox.x1 < box.x0 and box.x1 <= ax.figure.bbox.x1 and box.y0 >= 0
+    assert ax.bbox.x1 < box.x0
+    assert box.x1 <= ax.figure.bbox.x1
+    assert box.y0 >= 0
 
 
 def test_many_long_names_are_numbered_and_too_many_are_counted():
     X, y = blobs(classes=40, rows=120)
     names = np.array([f"kind {number:02}" for number in range(40)])[y]
     ax = plots.fisher_projection(Fisher().fit(X[y < 9], names[y < 9]), X[y < 9], names[y < 9], ax=new_axes())
-    assert (legend_of(ax)[8], texts_of(ax)[8]) == ("9: kind 08", "9")
+    assert legend_of(ax)[8] == "9: kind 08"
+    assert texts_of(ax)[8] == "9"
     ax = plots.fisher_projection(Fisher().fit(X, names), X, names, ax=new_axes())
-    assert legend_of(ax)[30:] == ["kind 30", "and 9 more"] and len(dots_of(ax)) == 40
+    assert legend_of(ax)[30:] == ["kind 30", "and 9 more"]
+    assert len(dots_of(ax)) == 40
 
 
 def test_a_million_rows_are_sampled_but_a_rare_class_and_the_histograms_are_whole():
-    X, y = np.random.default_rng(0).normal(size=(1_000_000, 2)), np.zeros(1_000_000, int)
-    X[[5, 77]], y[[5, 77]] = [[8, 8], [9, 8]], 1
+    X = np.random.default_rng(0).normal(size=(1_000_000, 2))
+    y = np.zeros(1_000_000, int)
+    X[[5, 77]] = [[8, 8], [9, 8]]
+    y[[5, 77]] = 1
     ax = plots.fisher_projection(Fisher().fit(X, y), X, y, ax=new_axes())
     assert [len(dots) for dots in dots_of(ax)] == [3000, 2]
     assert [patch.get_data().values.sum() for patch in ax.patches] == [999_998, 2]
@@ -115,12 +134,13 @@ def test_a_sample_never_hides_the_worst_residual():
     truth = np.random.default_rng(0).normal(size=100_000)
     truth[12_345] = -50
     (dots,) = dots_of(plots.residuals(truth, np.zeros(len(truth)), ax=new_axes()))
-    assert len(dots) < 3100 and dots[:, 1].min() == -50
+    assert len(dots) < 3100
+    assert dots[:, 1].min() == -50
 
 
 @pytest.fixture
 def without_pyplot(monkeypatch):
-    """Any import of pyplot fails."""
+    """Make any import of pyplot fail."""
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     monkeypatch.delattr(matplotlib, "pyplot", raising=False)
 
@@ -131,11 +151,11 @@ def with_nan(values):
     return values
 
 
-def fitted(columns=2, classes=2):
+def fitted_fisher(columns=2, classes=2):
     return Fisher().fit(*blobs(classes, columns=columns))
 
 
-def line():
+def fitted_line():
     return nl.LinearRegression().fit(X[:, :1], y)
 
 
@@ -144,14 +164,20 @@ def line():
     [
         (lambda: plots.decision_regions(Fisher(), X, y), "not fitted"),
         (
-            lambda: plots.decision_regions(line(), X, y),
+            lambda: plots.decision_regions(fitted_line(), X, y),
             "must be a classifier of one target; got LinearRegression",
         ),
-        (lambda: plots.decision_regions(fitted(3), *blobs(columns=3)), "needs 2 columns, and X has 3"),
-        (lambda: plots.decision_regions(fitted(3), X, y), "fitted on 3 columns, and X has 2"),
-        (lambda: plots.decision_regions(fitted(), with_nan(X), y), "X contains NaN at row 3, column 0"),
-        (lambda: plots.decision_regions(fitted(), X, with_nan(y)), 'y holds "nan" at row 3'),
-        (lambda: plots.decision_regions(fitted(), X, y[1:]), "each of the 60 rows; it has 59"),
+        (
+            lambda: plots.decision_regions(fitted_fisher(columns=3), *blobs(columns=3)),
+            "needs 2 columns, and X has 3",
+        ),
+        (lambda: plots.decision_regions(fitted_fisher(columns=3), X, y), "fitted on 3 columns, and X has 2"),
+        (
+            lambda: plots.decision_regions(fitted_fisher(), with_nan(X), y),
+            "X contains NaN at row 3, column 0",
+        ),
+        (lambda: plots.decision_regions(fitted_fisher(), X, with_nan(y)), 'y holds "nan" at row 3'),
+        (lambda: plots.decision_regions(fitted_fisher(), X, y[1:]), "each of the 60 rows; it has 59"),
         (
             lambda: plots.decision_regions(
                 Fisher().fit(pd.DataFrame(X, columns=["a", "b"]), y), pd.DataFrame(X, columns=["b", "a"]), y
@@ -170,22 +196,25 @@ def line():
             lambda: plots.perceptron_updates(nl.Perceptron(trace=True).fit(np.eye(3, 2), [0, 1, 2]), X, y),
             "needs two classes, and the model has 3",
         ),
-        (lambda: plots.fisher_projection(line(), X, y), "LinearDiscriminantAnalysis; got LinearRegression"),
+        (
+            lambda: plots.fisher_projection(fitted_line(), X, y),
+            "LinearDiscriminantAnalysis; got LinearRegression",
+        ),
         (
             lambda: plots.fisher_projection(Fisher().fit([[0], [2], [0], [2]], [0, 0, 1, 1]), [[0]], [0]),
             "classes have the same mean",
         ),
         (lambda: plots.fisher_projection(Fisher(priors=[1, 0]).fit(X, y), X, y), "a prior of 0"),
-        (lambda: plots.fitted_curve(fitted(1), X[:, :1], y), "must be a regressor"),
-        (lambda: plots.fitted_curve(line(), X, y), "needs 1 column, and X has 2"),
-        (lambda: plots.fitted_curve(line(), X[:, 0], y, level=95), "level must be a number in (0, 1)"),
+        (lambda: plots.fitted_curve(fitted_fisher(columns=1), X[:, :1], y), "must be a regressor"),
+        (lambda: plots.fitted_curve(fitted_line(), X, y), "needs 1 column, and X has 2"),
+        (lambda: plots.fitted_curve(fitted_line(), X[:, 0], y, level=95), "level must be a number in (0, 1)"),
         (lambda: plots.fitted_curve(nl.LinearRegression().fit(X[:, :1], X), X[:, 0], y), "predicts 2"),
         (lambda: plots.residuals(y, with_nan(y)), "y_pred contains NaN at row 3"),
         (lambda: plots.residuals(X, X), "y_true must be one column"),
-        (lambda: plots.loss_curve(line()), "must be a Perceptron"),
+        (lambda: plots.loss_curve(fitted_line()), "must be a Perceptron"),
         (lambda: plots.loss_curve(nl.Perceptron()), "not fitted"),
-        (lambda: plots.separability_witness(*blobs(3)), "needs two classes, and y has 3"),
-        (lambda: plots.separability_witness(X, y, True), "verdict must be check_separability's"),
+        (lambda: plots.separability_witness(*blobs(classes=3)), "needs two classes, and y has 3"),
+        (lambda: plots.separability_witness(X, y, verdict=True), "verdict must be check_separability's"),
         (lambda: plots.separability_witness(X, 1 - y, nl.check_separability(X, y)), "not about these rows"),
         (
             lambda: plots.separability_witness(X, y, nl.check_separability(*blobs(apart=0))),
@@ -194,7 +223,8 @@ def line():
     ],
 )
 def test_bad_input_is_refused_with_its_cause_before_a_figure_is_opened(call, message, without_pyplot):
-    with pytest.raises(ValueError, match=re.escape(message)):
+    expected = NotFittedError if message == "not fitted" else nl.NearlineError
+    with pytest.raises(expected, match=re.escape(message)):
         call()
 
 
@@ -213,6 +243,7 @@ def test_without_axes_a_new_figure_is_opened():
 
     pyplot.switch_backend("agg")
     figures = [plots.residuals([1], [2]).figure for _ in range(2)]
-    assert figures[0] is not figures[1] is pyplot.gcf()
+    assert figures[0] is not figures[1]
+    assert figures[1] is pyplot.gcf()
     for figure in figures:
         pyplot.close(figure)

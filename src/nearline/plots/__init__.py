@@ -2,6 +2,9 @@
 
 Each function draws on the matplotlib axes `ax` and returns them. Without `ax` it opens a new figure, and only then
 is pyplot loaded. None changes matplotlib's settings.
+
+Each picture has a module, in which the function checks its input, asks the model, and only then draws. `drawing` has
+what they share, `textbook_tree` the tree that `kd_tree` shows, and `entries` the common parts of the docstrings.
 """
 
 from nearline.plots.choosing_k import error_against_k

@@ -1,33 +1,54 @@
-"""`fisher_projection`."""
-
-from typing import Any
+"""`fisher_projection`: the rows along the directions that best separate their classes."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
-from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from nearline.estimators.linear.classification.fisher import LinearDiscriminantAnalysis
-from nearline.plots.drawing import inputs, marks
-from nearline.plots.drawing.canvas import axes, padded
-from nearline.plots.drawing.lettering import Entry, caption, legend, short, three_digits
+from nearline.plots.drawing import inputs, marks, probing
+from nearline.plots.drawing.canvas import axes_or_new, padded, whole_ticks
+from nearline.plots.drawing.lettering import LegendEntry, caption, legend, short, three_digits
+from nearline.plots.entries import ENTRIES
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import DataError
+from nearline.runtime.hints import Matrix
+
+# A histogram of n rows has a multiple of √n bins: enough to show a shape, and none too thin to see.
+_BINS_PER_ROOT = 1.5
+_FEWEST_BINS = 12
+_MOST_BINS = 80
+_LEAST_RANGE = 1e-9  # of the distances' size, so that the edges of the bins differ in float64
+# A threshold far from all rows, as a prior near 0 gives, would squeeze them into one bar. So it is in view only within
+# this many times their range.
+_FURTHEST_THRESHOLD = 2
+# Heights, as shares of the tallest bar.
+_RUG_SPACING = 0.05  # beneath the bars, each class has a line of marks
+_ROOM_FOR_RUGS = 0.15
+_ROOM_FOR_RUGS_AND_NOTE = 0.22
+_TOP = 1.08
 
 
-def fisher_projection(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """The rows as Fisher's discriminant sees them.
+@documented(ENTRIES)
+def fisher_projection(
+    model: LinearDiscriminantAnalysis, X: Matrix, y: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the rows as Fisher's discriminant sees them.
 
     For two classes: a histogram of each along `directions_[0]`, and `threshold_`. For more: the first two
     coordinates of `transform`, or the only one, which are in deviations within a class.
 
     Parameters
     ----------
-    model : a fitted LinearDiscriminantAnalysis, with or without a basis
-    X : array or data frame of shape (n_samples, n_features)
-    y : labels, of shape (n_samples,)
-    ax : matplotlib Axes, optional
-        By default, those of a new figure. They are returned.
+    model : LinearDiscriminantAnalysis
+        A fitted model, with or without a basis.
+    X : array-like of shape (n_samples, n_features)
+        The rows to project.
+    $y_classes
+    $ax
+
+    $returns_ax
 
     Examples
     --------
@@ -39,68 +60,90 @@ def fisher_projection(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
     ['a', 'b', 'threshold, 4']
     """
     is_fisher = isinstance(model, LinearDiscriminantAnalysis)
-    inputs.check_model(model, is_fisher, "nearline's LinearDiscriminantAnalysis")
+    inputs.check_model(model, "nearline's LinearDiscriminantAnalysis", is_right_kind=is_fisher)
     rows = inputs.read_rows(X, model=model)
     codes = inputs.read_codes(y, model.classes_, len(rows.values))
     if not model.coef_.any():
-        raise NearlineError(
-            "the model found no direction to project on, because its classes have the same mean"
-        )
+        raise DataError("the model found no direction to project on, because its classes have the same mean")
+
     if len(model.classes_) == 2:
         if model.threshold == "priors" and not model.priors_.all():
-            raise NearlineError(
+            raise DataError(
                 "one of the model's two classes has a prior of 0, so there is no threshold to draw"
             )
-        distances = inputs.ask(model, "signed_distance", rows.values, rows)
-        return _two_classes(axes(ax), distances, model.threshold_, codes, model.classes_)
-
-    ax = axes(ax)
-    shown = marks.sample(ax, len(codes), codes)
-    points, codes = inputs.ask(model, "transform", rows.values[shown], rows)[:, :2], codes[shown]
-    names = [
-        f"direction {number} ({share:.1%} of the separation)"
-        for number, share in enumerate(model.explained_variance_ratio_[:2], 1)
-    ]
-    if points.shape[1] == 1:
-        points = marks.in_strips(points[:, 0], codes)
-        marks.show_strips(ax, len(model.classes_))
-    legend(ax, marks.class_dots(ax, points, codes, model.classes_))
-    caption(ax, *names)
+        distances = probing.ask(model, "signed_distance", rows.values, rows)
+        ax = axes_or_new(ax)
+        _draw_histograms(ax, distances, model.threshold_, codes, model.classes_)
+    else:
+        ax = axes_or_new(ax)
+        _draw_first_directions(ax, model, rows, codes)
     return ax
 
 
-def _two_classes(ax: Axes, distances: Array, threshold: float, codes: Array, classes: Array) -> Axes:
-    """The histograms count every row. Beneath them the rows are marked, so that a rare class shows too."""
-    edges, tallest = _edges(distances), 0
-    entries: list[Entry] = []
+def _draw_first_directions(
+    ax: Axes, model: LinearDiscriminantAnalysis, rows: inputs.PlottedRows, codes: Array
+) -> None:
+    """Scatter the rows on the first two directions, or in strips along the only one."""
+    shown = marks.rows_to_show(ax, len(codes), codes)
+    points = probing.ask(model, "transform", rows.values[shown], rows)[:, :2]
+    if points.shape[1] == 1:
+        points = marks.in_strips(points[:, 0], codes[shown])
+        marks.show_strips(ax, len(model.classes_))
+    legend(ax, marks.class_dots(ax, points, codes[shown], model.classes_))
+    axis_labels = [
+        f"direction {number} ({share:.1%} of the separation)"
+        for number, share in enumerate(model.explained_variance_ratio_[:2], start=1)
+    ]
+    caption(ax, *axis_labels)
+
+
+def _draw_histograms(ax: Axes, distances: Array, threshold: float, codes: Array, classes: Array) -> None:
+    """Draw a histogram of each of two classes, from every row's signed distance from the threshold.
+
+    Beneath them the rows are marked, so that a rare class shows too.
+    """
+    edges = _bin_edges(distances)
+    tallest = 0
     for code in range(2):
-        counts, color = np.histogram(distances[codes == code], edges)[0], marks.color(code)
-        ax.stairs(
-            counts, edges + threshold, fill=True, facecolor=to_rgba(color, 0.3), edgecolor=color, lw=1.2
-        )
+        counts, _ = np.histogram(distances[codes == code], edges)
+        color = marks.color(code)
+        tint = to_rgba(color, alpha=0.3)
+        ax.stairs(counts, edges + threshold, fill=True, facecolor=tint, edgecolor=color, linewidth=1.2)
         tallest = max(tallest, counts.max())
-    shown = marks.sample(ax, len(codes), codes)
+
+    shown = marks.rows_to_show(ax, len(codes), codes)
+    entries = []
     for code, label in enumerate(classes):
-        own = distances[shown[codes[shown] == code]] + threshold
-        points = np.column_stack([own, np.full(len(own), -0.05 * (code + 1) * tallest)])
-        entries.append((marks.dots(ax, points, code, len(shown))[0], short(label)))
+        positions = distances[shown[codes[shown] == code]] + threshold
+        heights = np.full(len(positions), -_RUG_SPACING * (code + 1) * tallest)
+        artist = marks.dots(ax, np.column_stack([positions, heights]), code, among=len(shown))
+        entries.append(LegendEntry(artist, short(label)))
+
     line = ax.axvline(threshold, color="black", linestyle="--", gid="threshold")
-    # A threshold far from all rows, as a prior near 0 gives, would squeeze them into one bar.
-    is_near = min(abs(edges[0]), abs(edges[-1])) <= 2 * (edges[-1] - edges[0])
-    words = f"threshold, {three_digits(threshold)}" + ("" if is_near else "\n(out of view)")
-    legend(ax, [*entries, (line, words)])
-    ax.set_xlim(padded(threshold + (np.append(edges, 0) if is_near else edges)))
-    ticks = np.asarray(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(0, tallest))
+    line_label = f"threshold, {three_digits(threshold)}"
+    if min(abs(edges[0]), abs(edges[-1])) <= _FURTHEST_THRESHOLD * (edges[-1] - edges[0]):
+        in_view = np.append(edges, 0)
+    else:
+        in_view = edges
+        line_label += "\n(out of view)"
+    legend(ax, [*entries, LegendEntry(line, line_label)])
+
+    ax.set_xlim(padded(threshold + in_view))
+    ticks = np.asarray(whole_ticks(most_intervals=5, least_ticks=2).tick_values(0, tallest))
     ax.set_yticks(ticks[ticks >= 0])
-    ax.set_ylim(-(0.22 if len(shown) < len(codes) else 0.15) * tallest, 1.08 * tallest)
+    room_below = _ROOM_FOR_RUGS_AND_NOTE if len(shown) < len(codes) else _ROOM_FOR_RUGS
+    ax.set_ylim(-room_below * tallest, _TOP * tallest)
     wrong = np.count_nonzero((distances >= 0) != codes)
     title = f"Rows on the wrong side of the threshold: {wrong:,} of {len(codes):,}"
     caption(ax, "position along Fisher's direction", "rows", title)
-    return ax
 
 
-def _edges(distances: Array) -> Array:
-    """Equal bins with an edge at 0, so that no bar straddles the threshold."""
-    low, high = distances.min(), distances.max()
-    width = max(high - low, 1e-9 * abs(high)) / np.clip(1.5 * np.sqrt(len(distances)), 12, 80) or 1.0
+def _bin_edges(distances: Array) -> Array:
+    """The edges of equal bins, with an empty one at each end. They are multiples of the width, so none straddles 0."""
+    low = distances.min()
+    high = distances.max()
+    bins = np.clip(_BINS_PER_ROOT * np.sqrt(len(distances)), _FEWEST_BINS, _MOST_BINS)
+    width = max(high - low, _LEAST_RANGE * abs(high)) / bins
+    if width == 0:
+        width = 1.0
     return width * np.arange(np.floor(low / width) - 1, np.floor(high / width) + 3)

@@ -1,33 +1,40 @@
-"""`loss_curve`."""
-
-from typing import Any
+"""`loss_curve`: the course of an iterative fit."""
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
-from nearline.estimators.linear.classification.mistake_driven import MistakeDriven
+from nearline.estimators.linear.classification.kernel_perceptron import KernelPerceptron
+from nearline.estimators.linear.classification.perceptron import Perceptron
 from nearline.estimators.linear.regression.gradient_descent import GradientDescentRegressor
 from nearline.plots.drawing import inputs, marks
-from nearline.plots.drawing.canvas import axes
+from nearline.plots.drawing.canvas import axes_or_new, whole_ticks
 from nearline.plots.drawing.lettering import caption, note
+from nearline.plots.entries import ENTRIES
 from nearline.runtime.arrays import Array
+from nearline.runtime.docstrings import documented
 from nearline.runtime.text import counted
 
 _STRETCHES = 1000  # more than the axes have pixels across
-_MOST_MARKERS = 50
+_MOST_EPOCHS_IN_FULL = 4 * _STRETCHES  # beyond this, two epochs of each stretch are at most half of all
+_MOST_MARKERS = 50  # more would touch
+_LOG_SCALE_RATIO = 100  # of the largest loss to the least; beyond it, the end of a linear curve looks flat
 
 
-def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The loss of each epoch, and whether the fit converged.
+@documented(ENTRIES)
+def loss_curve(
+    model: Perceptron | KernelPerceptron | GradientDescentRegressor, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the loss of each epoch, and say whether the fit converged.
 
     Parameters
     ----------
-    model : a fitted Perceptron, KernelPerceptron or GradientDescentRegressor
-        Its `loss_curve_`, of shape (n_epochs,), is drawn: on a logarithmic scale if it is positive and spans a
-        factor of more than 100.
-    ax : matplotlib Axes, optional
-        By default, those of a new figure. They are returned.
+    model : Perceptron, KernelPerceptron or GradientDescentRegressor
+        A fitted model. Its `loss_curve_` is drawn, on a logarithmic scale if it is positive and spans a factor of
+        more than 100.
+    $ax
+
+    $returns_ax
 
     Examples
     --------
@@ -37,30 +44,36 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> plots.loss_curve(model, ax=Figure().subplots()).get_title()
     'Converged after 6 epochs'
     """
-    is_iterative = isinstance(model, MistakeDriven | GradientDescentRegressor)
-    inputs.check_model(model, is_iterative, "a Perceptron, a KernelPerceptron or a GradientDescentRegressor")
+    is_perceptron = isinstance(model, Perceptron | KernelPerceptron)
+    inputs.check_model(
+        model,
+        "a Perceptron, a KernelPerceptron or a GradientDescentRegressor",
+        is_right_kind=is_perceptron or isinstance(model, GradientDescentRegressor),
+    )
     losses = np.asarray(model.loss_curve_, np.float64)
+    shown = _epochs_to_show(losses)
 
-    ax, shown = axes(ax), _outline(losses)
+    ax = axes_or_new(ax)
     marker = "o" if len(losses) <= _MOST_MARKERS else ""
     ax.plot(shown + 1, losses[shown], color=marks.BLUE, marker=marker, markersize=4)
     if len(shown) < len(losses):
-        note(ax, f"the highs and lows of {len(losses):,} epochs", top=True)
-    if len(losses) and 0 < 100 * losses.min() < losses.max():
+        note(ax, f"the highs and lows of {len(losses):,} epochs", corner="top")
+    if len(losses) and 0 < _LOG_SCALE_RATIO * losses.min() < losses.max():
         ax.set_yscale("log")
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(whole_ticks(most_intervals=6))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    formula = "−Σ y g(x) over the mistakes" if isinstance(model, MistakeDriven) else "½ Σ (f(x) − y)²"
+    formula = "−Σ y g(x) over the mistakes" if is_perceptron else "½ Σ (f(x) − y)²"
     outcome = "Converged" if model.converged_ else "Not converged"
     caption(ax, "epoch", f"loss, {formula}", f"{outcome} after {counted(len(losses), 'epoch')}")
     return ax
 
 
-def _outline(losses: Array) -> Array:
+def _epochs_to_show(losses: Array) -> Array:
     """The epochs to draw. Of very many, the ends and each stretch's highest and lowest give the same picture."""
     epochs = np.arange(len(losses))
-    if len(losses) <= 4 * _STRETCHES:
+    if len(losses) <= _MOST_EPOCHS_IN_FULL:
         return epochs
-    stretches = np.array_split(epochs, _STRETCHES)
-    peaks = [stretch[pick(losses[stretch])] for stretch in stretches for pick in (np.argmin, np.argmax)]
-    return np.unique([0, *peaks, epochs[-1]])
+    shown = [epochs[0], epochs[-1]]
+    for stretch in np.array_split(epochs, _STRETCHES):
+        shown += [stretch[losses[stretch].argmin()], stretch[losses[stretch].argmax()]]
+    return np.unique(shown)

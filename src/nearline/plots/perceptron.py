@@ -1,39 +1,67 @@
-"""`perceptron_updates`."""
+"""`perceptron_updates`: the boundary after each step of the perceptron's training.
+
+A plane is held here as one row, [w, b]. Its boundary is where w·x + b = 0: a straight line, or with a basis a curve,
+which is found as a contour of the scores on a grid.
+"""
 
 from copy import copy
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from nearline.estimators.linear.classification.perceptron import Perceptron
-from nearline.plots.drawing import inputs, marks
-from nearline.plots.drawing.canvas import View, axes
-from nearline.plots.drawing.lettering import Entry, caption, legend, tag
+from nearline.plots.drawing import inputs, marks, probing
+from nearline.plots.drawing.canvas import View, axes_or_new
+from nearline.plots.drawing.lettering import LegendEntry, caption, legend, legend_remark, tag
+from nearline.plots.entries import ENTRIES
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import ArgumentError, DataError
+from nearline.runtime.hints import Matrix
 from nearline.runtime.text import counted
 
 _MOST_UPDATES = 10  # lines that the eye can still follow
-_FURTHEST = 3  # the view grows to meet lines within this many of its half-widths
+_FURTHEST_LINE = 3  # the view grows to meet lines within this many of its half-widths
 _FEW_ROWS = 50  # among so few, a number must hide none
 _GRID_SIDE = 150  # for a curved boundary, which is interpolated
+# The grey of the updates, where 1 is white: the first is still visible, and the last still paler than the fitted line.
+_PALEST_GREY = 0.78
+_DARKENING = 0.5
+# A number may go at evenly spaced spots along a straight line, except at those next to the frame.
+_SPOTS = 21
+_SPOTS_BY_THE_FRAME = 2
 
 
-def perceptron_updates(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """The perceptron's boundary after each update, numbered, and darker as it learns.
+class _Boundary(NamedTuple):
+    """A plane, and what is in view of its boundary."""
+
+    plane: Array
+    points: Array | None  # (n, 2), with a row of NaN between pieces; None if nothing is in view
+
+    @property
+    def why_unseen(self) -> str:
+        return "out of view" if self.plane[:-1].any() else "w = 0, no line"
+
+
+@documented(ENTRIES)
+def perceptron_updates(model: Perceptron, X: Matrix, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Draw the perceptron's boundary after each update, numbered, and darker as it learns.
 
     Of more than 10 updates, 10 evenly spaced ones are drawn. The legend lists any that have no boundary in view.
 
     Parameters
     ----------
-    model : a Perceptron with `trace=True`, fitted on two columns and two classes
-        It may have a basis. With `average` or `pocket`, the boundary that it answers with is drawn as well.
-    X : array or data frame of shape (n_samples, 2)
-    y : labels, of shape (n_samples,)
-    ax : matplotlib Axes, optional
-        By default, those of a new figure. They are returned.
+    model : Perceptron
+        A model with `trace=True`, fitted on two columns and two classes. It may have a basis. With `average` or
+        `pocket`, the boundary that it answers with is drawn as well.
+    $X_plane
+    $y_classes
+    $ax
+
+    $returns_ax
 
     Examples
     --------
@@ -44,96 +72,113 @@ def perceptron_updates(model: Any, X: Any, y: Any, *, ax: Axes | None = None) ->
     >>> plots.perceptron_updates(model, X, y, ax=Figure().subplots()).get_title()
     'Converged after 7 updates'
     """
-    inputs.check_model(model, isinstance(model, Perceptron), "a Perceptron")
+    inputs.check_model(model, "a Perceptron", is_right_kind=isinstance(model, Perceptron))
     if not hasattr(model, "trace_"):
-        raise NearlineError("the model kept no trace of its updates; fit Perceptron(trace=True)")
+        raise ArgumentError("the model kept no trace of its updates; fit Perceptron(trace=True)")
     if len(model.classes_) != 2:
-        raise NearlineError(f"this picture needs two classes, and the model has {len(model.classes_)}")
-    rows = inputs.read_rows(X, 2, model)
+        raise DataError(f"this picture needs two classes, and the model has {len(model.classes_)}")
+    rows = inputs.read_rows(X, columns=2, model=model)
     codes = inputs.read_codes(y, model.classes_, len(rows.values))
-    count = len(model.trace_["intercept"])
-    chosen = np.linspace(0, count - 1, min(count, _MOST_UPDATES)).round().astype(np.intp)
-    numbers = chosen + 1 + model.n_updates_ - count  # after `partial_fit`, the trace is that of the last call
-    planes = np.column_stack([model.trace_["coef"][chosen], model.trace_["intercept"][chosen]])
-    planes = np.vstack([planes, np.append(copy(model).densify().coef_, model.intercept_)])
 
-    ax = axes(ax)
+    traced = len(model.trace_["intercept"])
+    chosen = np.linspace(0, traced - 1, min(traced, _MOST_UPDATES)).round().astype(np.intp)
+    untraced = model.n_updates_ - traced  # after `partial_fit`, the trace is that of the last call
+    numbers = untraced + chosen + 1
+    update_planes = np.column_stack([model.trace_["coef"][chosen], model.trace_["intercept"][chosen]])
+    fitted_plane = np.append(copy(model).densify().coef_, model.intercept_)
+    planes = np.vstack([update_planes, fitted_plane])
+
+    ax = axes_or_new(ax)
     if model.basis_ is None:
-        view = _meeting(rows.values, planes)
-        boundaries = [view.crossing(plane[:-1], plane[-1]) for plane in planes]
+        view = _view_with_lines(rows.values, planes)
+        boundaries = [_Boundary(plane, view.crossing(plane[:-1], plane[-1])) for plane in planes]
     else:
         view = View.around(rows.values)
-        boundaries = _curves(ax, view, model.basis_, planes, rows)
-    shown = marks.sample(ax, len(codes), codes)
+        boundaries = _curved_boundaries(ax, view, model.basis_, planes, rows)
+    *updates, fitted = boundaries
+    shown = marks.rows_to_show(ax, len(codes), codes)
     entries = marks.class_dots(ax, rows.values[shown], codes[shown], model.classes_)
-    entries += _draw_updates(ax, view, numbers, planes, boundaries, rows.values[shown])
+    entries.append(LegendEntry(Line2D([], [], color="0.55", linewidth=1), "after the update\nof that number"))
+    entries.append(_draw_fitted(ax, fitted))
+    entries += _draw_updates(ax, view, numbers, updates, rows.values[shown])
     legend(ax, entries)
-    title = (
-        f"{'Converged' if model.converged_ else 'Not converged'} after {counted(model.n_updates_, 'update')}"
-    )
-    thinned = f"; {len(chosen)} are shown" if len(chosen) < model.n_updates_ else ""
-    caption(ax, rows.names[0], rows.names[1], title + thinned)
+    outcome = "Converged" if model.converged_ else "Not converged"
+    title = f"{outcome} after {counted(model.n_updates_, 'update')}"
+    if len(chosen) < model.n_updates_:
+        title += f"; {len(chosen)} are shown"
+    caption(ax, rows.names[0], rows.names[1], title)
     view.show(ax)
     return ax
 
 
-def _meeting(points: Array, planes: Array) -> View:
+def _view_with_lines(points: Array, planes: Array) -> View:
     """A view of the points, and of the lines that pass near them: the first often miss the rows altogether."""
     view = View.around(points)
-    feet = [view.foot(plane[:-1], plane[-1])[0] for plane in planes if plane[:-1].any()]
-    near = [view.center + foot * view.half for foot in feet if np.abs(foot).max() <= _FURTHEST]
-    return View.around(np.vstack([points.min(axis=0), points.max(axis=0), *near]))
+    wanted = [points.min(axis=0), points.max(axis=0)]
+    for plane in planes:
+        if plane[:-1].any():
+            foot, _ = view.foot_and_direction(plane[:-1], plane[-1])
+            if np.abs(foot).max() <= _FURTHEST_LINE:
+                wanted.append(view.from_own_units(foot))
+    return View.around(np.vstack(wanted))
 
 
-def _curves(ax: Axes, view: View, basis: Any, planes: Array, rows: inputs.Rows) -> list[Array | None]:
-    """Each plane's boundary in the columns, as points, with NaN between its pieces."""
+def _curved_boundaries(
+    ax: Axes, view: View, basis: object, planes: Array, rows: inputs.PlottedRows
+) -> list[_Boundary]:
+    """The boundaries of planes in the features of a basis. `ax` finds the contours, and is left without them."""
     grid = view.grid(_GRID_SIDE)
-    scores = np.array(
-        [inputs.ask(basis, "transform", line, rows) @ planes[:, :-1].T + planes[:, -1] for line in grid]
-    )
-    curves: list[Array | None] = [None] * len(planes)
-    for number, score in enumerate(np.moveaxis(scores, 2, 0)):
-        if score.min() < 0 < score.max():
-            contour = ax.contour(grid[0, :, 0], grid[:, 0, 1], score, [0])
-            curves[number] = np.vstack([np.vstack([piece, [np.nan] * 2]) for piece in contour.allsegs[0]])[
-                :-1
-            ]
-            contour.remove()
-    return curves
+    scores = np.empty((_GRID_SIDE, _GRID_SIDE, len(planes)))
+    for height, line in enumerate(grid):  # a line at a time, because a basis may have many features
+        scores[height] = probing.ask(basis, "transform", line, rows) @ planes[:, :-1].T + planes[:, -1]
+    return [_Boundary(plane, _zero_contour(ax, grid, scores[..., j])) for j, plane in enumerate(planes)]
+
+
+def _zero_contour(ax: Axes, grid: Array, scores: Array) -> Array | None:
+    """The points where the scores on a grid cross 0, with a row of NaN between pieces, or None if they do not."""
+    if not scores.min() < 0 < scores.max():
+        return None
+    contour = ax.contour(grid[0, :, 0], grid[:, 0, 1], scores, levels=[0])
+    (pieces,) = contour.allsegs
+    contour.remove()
+    gap = np.full((1, 2), np.nan)
+    return np.vstack([part for piece in pieces for part in (piece, gap)][:-1])
+
+
+def _draw_fitted(ax: Axes, fitted: _Boundary) -> LegendEntry:
+    """Draw the boundary that the model answers with, and return its entry in the legend."""
+    if fitted.points is None:
+        return legend_remark(f"fitted: {fitted.why_unseen}")
+    (line,) = ax.plot(*fitted.points.T, color="black", linewidth=2.2, zorder=4, gid="fitted")
+    return LegendEntry(line, "fitted boundary")
 
 
 def _draw_updates(
-    ax: Axes, view: View, numbers: Array, planes: Array, boundaries: list[Array | None], points: Array
-) -> list[Entry]:
-    """The last of the `planes` and `boundaries` is the fitted one, which has no number."""
-    entries: list[Entry] = [(Line2D([], [], color="0.55", linewidth=1), "after the update\nof that number")]
-    if (fitted := boundaries[-1]) is not None:
-        entries.append(
-            (ax.plot(*fitted.T, color="black", lw=2.2, zorder=4, gid="fitted")[0], "fitted boundary")
-        )
-    else:
-        entries.append(marks.remark(f"fitted: {_why_unseen(planes[-1])}"))
-    taken: list[Array] = list(points) if len(points) <= _FEW_ROWS else []
-    for place, (number, plane, boundary) in enumerate(zip(numbers, planes, boundaries, strict=False)):
-        if boundary is None:
-            entries.append(marks.remark(f"{number:,}: {_why_unseen(plane)}"))
+    ax: Axes, view: View, numbers: Array, updates: list[_Boundary], marked: Array
+) -> list[LegendEntry]:
+    """Draw and number the updates, clear of the `marked` rows. Return a remark for each that is not in view."""
+    remarks = []
+    obstacles = list(marked) if len(marked) <= _FEW_ROWS else []
+    for place, (number, update) in enumerate(zip(numbers, updates, strict=True)):
+        if update.points is None:
+            remarks.append(legend_remark(f"{number:,}: {update.why_unseen}"))
             continue
-        progress = (place + 0.5) / len(numbers)
-        ax.plot(*boundary.T, color=str(0.78 - 0.5 * progress), linewidth=1, zorder=2, gid=f"update-{number}")
-        taken.append(_free_spot(boundary, view, taken))
-        tag(ax, taken[-1], f"{number:,}")
-    return entries
+        progress = (place + 0.5) / len(updates)
+        grey = str(_PALEST_GREY - _DARKENING * progress)
+        ax.plot(*update.points.T, color=grey, linewidth=1, zorder=2, gid=f"update-{number}")
+        spot = _free_spot(update.points, view, obstacles)
+        tag(ax, spot, f"{number:,}")
+        obstacles.append(spot)
+    return remarks
 
 
-def _why_unseen(plane: Array) -> str:
-    return "out of view" if plane[:-1].any() else "w = 0, no line"
-
-
-def _free_spot(line: Array, view: View, taken: list[Array]) -> Array:
-    """The place along a boundary that is furthest from those `taken` by numbers or rows."""
-    is_straight = len(line) == 2
-    spots = np.linspace(line[0], line[1], 21)[2:-2] if is_straight else line[np.isfinite(line[:, 0])]
-    if not taken:
+def _free_spot(boundary: Array, view: View, obstacles: list[Array]) -> Array:
+    """The place along a boundary that is furthest from the obstacles, which are rows and earlier numbers."""
+    is_straight = len(boundary) == 2
+    if is_straight:
+        spots = np.linspace(boundary[0], boundary[1], _SPOTS)[_SPOTS_BY_THE_FRAME:-_SPOTS_BY_THE_FRAME]
+    else:
+        spots = boundary[np.isfinite(boundary[:, 0])]
+    if not obstacles:
         return spots[len(spots) // 2]
-    gaps = (spots[:, None] - np.array(taken)) / view.half
-    return spots[np.hypot(gaps[..., 0], gaps[..., 1]).min(axis=1).argmax()]
+    return spots[marks.clearances(spots, np.array(obstacles), units=view.half_sides).argmax()]

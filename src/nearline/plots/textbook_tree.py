@@ -1,7 +1,11 @@
 """The k-d tree of the textbooks, in the plane, and its search.
 
 `nearline.search` keeps many points in a leaf and none above, which is faster but makes no picture to learn from.
-Here every node holds one point: the median of its cell, along x and y in turn.
+Here every node holds one point: the median of its cell, along x and y in turn. The line through that point splits the
+cell in two, and the other points go to the two children.
+
+The search descends to the leaf that holds the query, and then backs up. At each split it measures the splitting point,
+and enters the far side only if that cell comes within the least distance so far.
 """
 
 import math
@@ -14,62 +18,77 @@ from nearline.plots.drawing.canvas import View
 from nearline.runtime.arrays import Array
 
 
-class Node(NamedTuple):
+class TextbookNode(NamedTuple):
+    """A cell of the plane, and the point that splits it or, in a leaf, lies in it."""
+
     cell: View
     depth: int
     row: int | None  # None in the empty cell that a split of two points leaves
-    children: tuple["Node", ...] = ()  # below and above the split; none in a leaf
+    children: tuple["TextbookNode", ...] = ()  # below and above the split; none in a leaf
 
     @property
     def axis(self) -> int:
         return self.depth % 2
 
-    def splits(self) -> Iterator["Node"]:
+    def splits(self) -> Iterator["TextbookNode"]:
+        """Yield the nodes from this one down that are not leaves, each before its children."""
         if self.children:
             yield self
             for child in self.children:
                 yield from child.splits()
 
 
-def build(points: Array, rows: list[int], cell: View, depth: int = 0) -> Node:
-    """Of an even number of points, the upper of the two in the middle is the median."""
+def build_tree(points: Array, rows: list[int], cell: View, depth: int = 0) -> TextbookNode:
+    """Return the tree of those `rows` of `points`, which lie in `cell`.
+
+    Of an even number of points, the upper of the two in the middle is the median.
+    """
     if len(rows) <= 1:
-        return Node(cell, depth, rows[0] if rows else None)
-    axis, middle = depth % 2, len(rows) // 2
+        return TextbookNode(cell, depth, rows[0] if rows else None)
+    axis = depth % 2
     rows = sorted(rows, key=lambda row: (points[row, axis], row))
-    below, above = View(cell.low, cell.high.copy()), View(cell.low.copy(), cell.high)
+    middle = len(rows) // 2
+    below = View(cell.low, cell.high.copy())
+    above = View(cell.low.copy(), cell.high)
     below.high[axis] = above.low[axis] = points[rows[middle], axis]
     children = (
-        build(points, rows[:middle], below, depth + 1),
-        build(points, rows[middle + 1 :], above, depth + 1),
+        build_tree(points, rows[:middle], below, depth + 1),
+        build_tree(points, rows[middle + 1 :], above, depth + 1),
     )
-    return Node(cell, depth, rows[middle], children)
+    return TextbookNode(cell, depth, rows[middle], children)
 
 
-class Search:
+class TextbookSearch:
     """The search for the point nearest to `query`, which lies in the root's cell. Of equals, the first row wins."""
 
-    def __init__(self, points: Array, root: Node, query: Array) -> None:
-        self._points, self._query = points, query
-        self.leaves: list[Node] = []  # in the order visited
-        self.measured: list[int] = []
-        self.distance, self.nearest = math.inf, len(points)
+    def __init__(self, points: Array, root: TextbookNode, query: Array) -> None:
+        self._points = points
+        self._query = query
+        self.leaves: list[TextbookNode] = []  # in the order visited
+        self.measured: list[int] = []  # rows, in the order measured
+        self.nearest = len(points)  # no row yet
+        self.distance = math.inf
         self._visit(root)
 
-    def _visit(self, node: Node) -> None:
+    def _visit(self, node: TextbookNode) -> None:
         if not node.children:
             self.leaves.append(node)
             self._measure(node.row)
             return
         below, above = node.children
-        close, far = (below, above) if self._query[node.axis] < above.cell.low[node.axis] else (above, below)
+        is_below = self._query[node.axis] < above.cell.low[node.axis]
+        close, far = (below, above) if is_below else (above, below)
         self._visit(close)
         self._measure(node.row)
-        if math.dist(self._query, np.clip(self._query, *far.cell)) <= self.distance:
+        nearest_in_far_cell = np.clip(self._query, far.cell.low, far.cell.high)
+        if math.dist(self._query, nearest_in_far_cell) <= self.distance:
             self._visit(far)
 
     def _measure(self, row: int | None) -> None:
-        if row is not None:
-            self.measured.append(row)
-            candidate = math.dist(self._query, self._points[row]), row
-            self.distance, self.nearest = min((self.distance, self.nearest), candidate)
+        if row is None:
+            return
+        self.measured.append(row)
+        distance = math.dist(self._query, self._points[row])
+        if (distance, row) < (self.distance, self.nearest):
+            self.nearest = row
+            self.distance = distance

@@ -1,26 +1,47 @@
-"""`kd_tree`."""
+"""`kd_tree`: the cells of a k-d tree, and the way of one search through them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
+from numpy.typing import ArrayLike
 
 from nearline.plots.drawing import inputs, marks
-from nearline.plots.drawing.canvas import View, axes
-from nearline.plots.drawing.lettering import Entry, caption, legend, tag, three_digits
-from nearline.plots.textbook_tree import Node, Search, build
+from nearline.plots.drawing.canvas import View, axes_or_new
+from nearline.plots.drawing.lettering import LegendEntry, caption, legend, tag, three_digits
+from nearline.plots.entries import ENTRIES
+from nearline.plots.textbook_tree import TextbookSearch, build_tree
 from nearline.runtime.arrays import Array, real_array
-from nearline.runtime.errors import NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import DataError, LimitError
+from nearline.runtime.hints import Matrix
 from nearline.runtime.text import counted
 
 _MOST_POINTS = 100  # beyond this, a cell is too small for its number
 _FEW_POINTS = 30  # up to here, there is room for large marks and numbers
-_VISITED = "#FBE8C0"
+_VISITED_COLOR = "#FBE8C0"
+# The line of a split thins with its depth, so that the order of the splits shows. Widths are in points.
+_ROOT_WIDTH = 2.2
+_THINNING = 0.7
+_LEAST_WIDTH = 0.6
+_LEAST_ASPECT = 0.6  # the view's shorter side over its longer, lest the picture be a sliver
+_CENTER_PREFERENCE = 0.7  # a number stays in the centre of its cell if that has this share of the most room
 
 
-def kd_tree(points: Any, query: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The textbook k-d tree, and the cells that the search for a nearest neighbour visits, numbered in order.
+class _MarkSizes(NamedTuple):
+    dot_area: float
+    ring_diameter: float
+    font: str
+
+
+_LARGE = _MarkSizes(dot_area=55, ring_diameter=11, font="x-large")
+_SMALL = _MarkSizes(dot_area=18, ring_diameter=8, font="small")
+
+
+@documented(ENTRIES)
+def kd_tree(points: Matrix, query: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the textbook k-d tree, and number the cells that the search for a nearest neighbour visits.
 
     Each split passes through the median point of its cell, along x and y in turn, until a cell holds at most one
     point. The search descends to the query's cell and backs up. It measures each splitting point on the way, and
@@ -28,12 +49,13 @@ def kd_tree(points: Any, query: Any = None, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    points : array or data frame of shape (n_points, 2)
-        At most 100.
-    query : array of shape (2,), optional
-        Without it, only the tree is drawn.
-    ax : matplotlib Axes, optional
-        By default, those of a new figure. They are returned.
+    points : array-like of shape (n_points, 2)
+        The points of the tree, at most 100. A data frame's column names label the axes.
+    query : array-like of shape (2,), optional
+        The point to search from. Without it, only the tree is drawn.
+    $ax
+
+    $returns_ax
 
     Examples
     --------
@@ -43,69 +65,92 @@ def kd_tree(points: Any, query: Any = None, *, ax: Axes | None = None) -> Axes:
     >>> plots.kd_tree(points, (3, 4.5), ax=Figure().subplots()).get_title()
     'The nearest is (2, 3), at 1.8; 4 of 6 points measured'
     """
-    points, names, _ = inputs.read_rows(points, 2, name="points")
-    if len(points) > _MOST_POINTS:
-        raise NearlineError(
-            f"this picture takes at most {_MOST_POINTS} points; got {len(points):,}, so pass a sample"
-        )
-    if query is not None:
-        if np.shape(query) not in ((2,), (1, 2)):
-            raise NearlineError(f"query must be one point of 2 coordinates; its shape is {np.shape(query)}")
-        query = inputs.read_rows(real_array(query, "query").reshape(1, 2), name="query").values[0]
-    view = _frame(points, query)
-    root = build(points, list(range(len(points))), view)
+    rows = inputs.read_rows(points, columns=2, name="points")
+    count = len(rows.values)
+    if count > _MOST_POINTS:
+        raise LimitError(f"this picture takes at most {_MOST_POINTS} points; got {count:,}, so pass a sample")
+    query_point = None if query is None else _read_query(query)
+    view = _view_to_scale(rows.values, query_point)
+    root = build_tree(rows.values, list(range(count)), view)
+    sizes = _LARGE if count <= _FEW_POINTS else _SMALL
 
-    ax, title = axes(ax), ""
+    ax = axes_or_new(ax)
     for node in root.splits():
         below, above = node.children
-        width = max(0.6, 2.2 * 0.7**node.depth)
-        ax.plot(*np.transpose([above.cell.low, below.cell.high]), color="0.3", linewidth=width, gid="split")
-    marks.dots(ax, points, s=55 if len(points) <= _FEW_POINTS else 18)
-    if query is not None:
-        search = Search(points, root, query)
-        legend(ax, _draw_search(ax, search, points, query))
-        x, y = points[search.nearest]
+        ends = np.array([above.cell.low, below.cell.high])
+        width = max(_LEAST_WIDTH, _ROOT_WIDTH * _THINNING**node.depth)
+        ax.plot(*ends.T, color="0.3", linewidth=width, gid="split")
+    marks.dots(ax, rows.values, s=sizes.dot_area)
+    title = ""
+    if query_point is not None:
+        search = TextbookSearch(rows.values, root, query_point)
+        legend(ax, _draw_search(ax, search, rows.values, query_point, sizes))
+        x, y = rows.values[search.nearest]
         title = (
             f"The nearest is ({three_digits(x)}, {three_digits(y)}), at {three_digits(search.distance)}; "
-            f"{len(search.measured)} of {counted(len(points), 'point')} measured"
+            f"{len(search.measured)} of {counted(count, 'point')} measured"
         )
-    caption(ax, names[0], names[1], title)
+    caption(ax, rows.names[0], rows.names[1], title)
     view.show(ax)
     ax.set_aspect("equal")
     return ax
 
 
-def _frame(points: Array, query: Array | None) -> View:
-    """Both axes have one scale, so that a circle is round. The shorter is widened, lest the picture be a sliver."""
+def _read_query(query: ArrayLike) -> Array:
+    """The query as two finite coordinates."""
+    if np.shape(query) not in ((2,), (1, 2)):
+        raise DataError(f"query must be one point of 2 coordinates; its shape is {np.shape(query)}")
+    return inputs.read_rows(real_array(query, "query").reshape(1, 2), name="query").values[0]
+
+
+def _view_to_scale(points: Array, query: Array | None) -> View:
+    """A view of the points and of the circle from the query to the nearest, for axes that have one scale."""
     if query is not None:
         radius = np.hypot(*(points - query).T).min()
         points = np.vstack([points, query - radius, query + radius])
     view = View.around(points)
-    half = np.maximum(view.half, 0.6 * view.half.max())
-    return View(view.center - half, view.center + half)
+    half_sides = np.maximum(view.half_sides, _LEAST_ASPECT * view.half_sides.max())
+    return View(view.center - half_sides, view.center + half_sides)
 
 
-def _draw_search(ax: Axes, search: Search, points: Array, query: Array) -> list[Entry]:
-    for number, leaf in enumerate(search.leaves, 1):
-        (x, y), (width, height) = leaf.cell.low, 2 * leaf.cell.half
-        cell = ax.add_patch(Rectangle((x, y), width, height, color=_VISITED, linewidth=0, zorder=0))
-        lettering = "x-large" if len(points) <= _FEW_POINTS else "small"
-        tag(
-            ax, _free_spot(leaf, points, query), str(number), fontsize=lettering, fontweight="bold", bbox=None
+def _draw_search(
+    ax: Axes, search: TextbookSearch, points: Array, query: Array, sizes: _MarkSizes
+) -> list[LegendEntry]:
+    """Shade and number the leaves visited, ring the points measured, and return the legend's entries."""
+    obstacles = np.vstack([points, query])
+    for number, leaf in enumerate(search.leaves, start=1):
+        left, bottom = leaf.cell.low
+        width, height = 2 * leaf.cell.half_sides
+        shade = ax.add_patch(
+            Rectangle((left, bottom), width, height, color=_VISITED_COLOR, linewidth=0, zorder=0)
         )
+        spot = _free_spot(leaf.cell, obstacles)
+        tag(ax, spot, str(number), fontsize=sizes.font, fontweight="bold", bbox=None)
     ax.add_patch(Circle(tuple(query), search.distance, fill=False, color=marks.RED, linestyle="--"))
-    ring: dict[str, Any] = {"linestyle": "none", "fillstyle": "none", "zorder": 4}
-    size = 11 if len(points) <= _FEW_POINTS else 8
-    (measured,) = ax.plot(*points[search.measured].T, marker="o", color="black", markersize=size, **ring)
-    (nearest,) = ax.plot(*points[search.nearest], marker="s", color=marks.RED, ms=size + 3, mew=1.8, **ring)
+    outline: dict[str, Any] = {"linestyle": "none", "fillstyle": "none", "zorder": 4}
+    size = sizes.ring_diameter
+    (rings,) = ax.plot(*points[search.measured].T, marker="o", color="black", markersize=size, **outline)
+    (square,) = ax.plot(
+        *points[search.nearest],
+        marker="s",
+        color=marks.RED,
+        markersize=size + 3,
+        markeredgewidth=1.8,
+        **outline,
+    )
     (star,) = ax.plot(*query, "*", color=marks.RED, markersize=size + 2, zorder=5)
-    return [(star, "query"), (nearest, "nearest"), (measured, "measured"), (cell, "cells visited,\nin order")]
+    return [
+        LegendEntry(star, "query"),
+        LegendEntry(square, "nearest"),
+        LegendEntry(rings, "measured"),
+        LegendEntry(shade, "cells visited,\nin order"),
+    ]
 
 
-def _free_spot(leaf: Node, points: Array, query: Array) -> Array:
-    """A place well inside the cell, away from the marks."""
-    spots = leaf.cell.center + 0.5 * leaf.cell.half * np.mgrid[-1:2, -1:2].reshape(2, -1).T
-    gaps = spots[:, None] - np.vstack([points, query])
-    room = np.hypot(gaps[..., 0], gaps[..., 1]).min(axis=1)
-    is_center_free = room[len(spots) // 2] >= 0.7 * room.max()
-    return leaf.cell.center if is_center_free else spots[room.argmax()]
+def _free_spot(cell: View, obstacles: Array) -> Array:
+    """A place well inside the cell and away from the obstacles: its centre, or one of eight spots around that."""
+    three_by_three = np.mgrid[-1:2, -1:2].reshape(2, -1).T
+    spots = cell.from_own_units(three_by_three / 2)
+    room = marks.clearances(spots, obstacles)
+    is_center_free = room[len(spots) // 2] >= _CENTER_PREFERENCE * room.max()
+    return cell.center if is_center_free else spots[room.argmax()]

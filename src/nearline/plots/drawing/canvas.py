@@ -4,20 +4,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError
 
-_FIGURE_INCHES = (7.2, 4.2)
+_FIGURE_INCHES = (7.2, 4.2)  # wide enough for a legend beside the axes
 _PADDING = 0.08  # of the data's range, on each side
+_PADDING_OF_ZERO = 0.5  # where all values are 0, and so give no scale
+_LEAST_PADDING = 1e-13  # of the values' size: matplotlib cannot draw an axis only a few ulps long
 
 
-def axes(ax: Axes | None) -> Axes:
-    """`ax`, or those of a new figure. Call it after checking the input, so that an error leaves no figure open."""
+def axes_or_new(ax: Axes | None) -> Axes:
+    """Return `ax`, or the axes of a new figure. Call it after the checks, so that an error leaves no figure open."""
     if ax is None:
         from matplotlib import pyplot
 
-        return pyplot.subplots(figsize=_FIGURE_INCHES, layout="constrained")[1]
+        _, new = pyplot.subplots(figsize=_FIGURE_INCHES, layout="constrained")
+        return new
     if not isinstance(ax, Axes):
         raise ArgumentError(f"ax must be one matplotlib Axes, or None; got {type(ax).__name__}")
     return ax
@@ -25,31 +29,43 @@ def axes(ax: Axes | None) -> Axes:
 
 def padded(values: Array) -> tuple[float, float]:
     """An interval that holds `values` with room to spare, even if they are all equal."""
-    low, high = float(values.min()), float(values.max())
-    room = _PADDING * (high - low) or _PADDING * abs(high) or 0.5
-    room = max(room, 1e-13 * abs(high))  # matplotlib cannot draw an axis only a few ulps long
+    low = float(values.min())
+    high = float(values.max())
+    room = _PADDING * (high - low) or _PADDING * abs(high) or _PADDING_OF_ZERO
+    room = max(room, _LEAST_PADDING * abs(high))
     return low - room, high + room
 
 
+def whole_ticks(most_intervals: int | None = None, least_ticks: int = 1) -> MaxNLocator:
+    """A locator of ticks at round whole numbers, for an axis that counts."""
+    return MaxNLocator(most_intervals, integer=True, min_n_ticks=least_ticks, steps=[1, 2, 5, 10])
+
+
 class View(NamedTuple):
-    """A rectangle, by its lower left and upper right corners."""
+    """A rectangle of the plane, by its lower left and upper right corners.
+
+    In its *own units* the rectangle is [−1, 1]², so that the scales of the columns do not matter.
+    """
 
     low: Array
     high: Array
 
     @classmethod
     def around(cls, points: Array) -> Self:
-        return cls(*np.array([padded(column) for column in points.T]).T)
+        """The view that holds `points`, (n, 2), with room to spare."""
+        low, high = np.array([padded(column) for column in points.T]).T
+        return cls(low, high)
 
     @property
     def center(self) -> Array:
         return (self.low + self.high) / 2
 
     @property
-    def half(self) -> Array:
+    def half_sides(self) -> Array:
         return (self.high - self.low) / 2
 
     def show(self, ax: Axes) -> None:
+        """Set the limits of the axes to this view."""
         ax.set(xlim=(self.low[0], self.high[0]), ylim=(self.low[1], self.high[1]))
 
     def grid(self, side: int) -> Array:
@@ -57,23 +73,31 @@ class View(NamedTuple):
         steps = (np.arange(side) + 0.5) / side
         return self.low + np.stack(np.meshgrid(steps, steps), axis=-1) * (self.high - self.low)
 
-    def foot(self, w: Array, b: float) -> tuple[Array, Array]:
-        """The point of the line w·x + b = 0 nearest to the centre, and its direction. w must not be 0.
+    def from_own_units(self, points: Array) -> Array:
+        """The coordinates in the plane of points that are given in the view's own units."""
+        return self.center + points * self.half_sides
 
-        Both are in units in which the view is [−1, 1]², so the scales of the columns do not matter.
+    def foot_and_direction(self, w: Array, b: float) -> tuple[Array, Array]:
+        """The point of the line w·x + b = 0 nearest to the centre, and a unit vector along it, in the view's own units.
+
+        w must not be 0.
         """
-        length = np.hypot(*(w * self.half))
-        normal = w * self.half / length
-        return -(w @ self.center + b) / length * normal, np.array([-normal[1], normal[0]])
+        length = np.hypot(*(w * self.half_sides))
+        normal = w * self.half_sides / length
+        foot = -(w @ self.center + b) / length * normal
+        return foot, np.array([-normal[1], normal[0]])
 
     def crossing(self, w: Array, b: float) -> Array | None:
-        """Where the line w·x + b = 0 enters and leaves the view, as two rows, if it does."""
+        """The points where the line w·x + b = 0 enters and leaves the view, as two rows, or None if it misses it."""
         if not w.any():
             return None
-        foot, along = self.foot(w, b)
-        moves = along != 0
-        steps = np.sort((np.array([[-1], [1]]) - foot[moves]) / along[moves], axis=0)
-        enters, leaves = steps[0].max(), steps[1].min()
-        if enters >= leaves or (np.abs(foot[~moves]) > 1).any():
+        foot, direction = self.foot_and_direction(w, b)
+        # The line is foot + t·direction. Each coordinate that varies is in [−1, 1] for an interval of t, and the line
+        # is in view where those intervals overlap.
+        varies = direction != 0
+        starts, ends = np.sort((np.array([[-1], [1]]) - foot[varies]) / direction[varies], axis=0)
+        enters = starts.max()
+        leaves = ends.min()
+        if enters >= leaves or (np.abs(foot[~varies]) > 1).any():
             return None
-        return self.center + (foot + np.outer([enters, leaves], along)) * self.half
+        return self.from_own_units(foot + np.outer([enters, leaves], direction))

@@ -1,12 +1,16 @@
 """Text in a picture. It may be the user's, so it is never read as a formula, and may be in any script."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
+from nearline.runtime.arrays import Array
 from nearline.runtime.text import printable
 
 # The usual families of Linux, macOS and Windows. matplotlib takes each glyph from the first font that has it.
@@ -29,27 +33,46 @@ _CJK_FAMILIES = (
     "Malgun Gothic",
 )
 # A legend of these sizes still leaves most of a new figure to the axes.
-_LONGEST_NAME = 28
 LEGEND_ROWS = 16
 LONGEST_LEGEND = 2 * LEGEND_ROWS
-_LONGEST_AXIS_LABEL = 50
+LONGEST_NAME = 28  # characters
+LONGEST_NAME_IN_TWO_COLUMNS = 17
+_LONGEST_AXIS_LABEL = 50  # characters that fit along the height of a new figure
+_NOTE_PLACES = {
+    "top": (0.99, 0.985),
+    "bottom": (0.99, 0.015),
+}  # just inside the axes, as shares of their sides
 
-Entry = tuple[Any, str]  # of a legend: an artist, and what it stands for
+
+class LegendEntry(NamedTuple):
+    """One line of a legend: an artist to copy the style of, and what it stands for."""
+
+    artist: Artist
+    label: str
+
+
+def legend_remark(words: str) -> LegendEntry:
+    """A line of a legend with nothing beside it."""
+    return LegendEntry(Line2D([], [], linestyle="none"), words)
 
 
 def literal(text: Text) -> Text:
-    """Have `text` drawn as it is typed."""
+    """Have `text` drawn as it is typed, and return it."""
     text.set(parse_math=False, usetex=False)
     if not text.get_text().isascii():
         installed = {font.name for font in font_manager.fontManager.ttflist}
-        text.set_fontfamily([*text.get_fontfamily(), *filter(installed.__contains__, _CJK_FAMILIES)])
+        fallbacks = [family for family in _CJK_FAMILIES if family in installed]
+        text.set_fontfamily([*text.get_fontfamily(), *fallbacks])
     return text
 
 
-def short(name: object, longest: int = _LONGEST_NAME) -> str:
+def short(name: object, longest: int = LONGEST_NAME) -> str:
     """A user's name on one line. A long one loses its middle, since names tend to differ at their ends."""
-    name, end = printable(str(name)), (longest - 1) // 2
-    return name if len(name) <= longest else f"{name[:end]}…{name[-end:]}"
+    text = printable(str(name))
+    if len(text) <= longest:
+        return text
+    kept = (longest - 1) // 2
+    return f"{text[:kept]}…{text[-kept:]}"
 
 
 def caption(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
@@ -60,47 +83,53 @@ def caption(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
         literal(ax.set_title(title, fontsize="medium"))
 
 
-def tag(ax: Axes, place: Any, words: str, offset: tuple[float, float] = (0, 0), **style: Any) -> Text:
-    """Small text on a pale ground, centred `offset` points from `place`."""
-    ground = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+def tag(
+    ax: Axes,
+    place: Array | tuple[float, float],
+    words: str,
+    offset: tuple[float, float] = (0, 0),
+    **style: Any,
+) -> None:
+    """Write small text on a pale ground, centred `offset` points from `place`."""
     usual: dict[str, Any] = {
         "ha": "center",
         "va": "center",
         "fontsize": "small",
         "color": "black",
-        "bbox": ground,
+        "bbox": {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85},
     }
-    text = ax.annotate(words, tuple(place), offset, textcoords="offset points", zorder=6, **(usual | style))
+    x, y = place
+    text = ax.annotate(words, (x, y), offset, textcoords="offset points", zorder=6, **(usual | style))
     text.set_in_layout(False)
-    return literal(text)
+    literal(text)
 
 
-def note(ax: Axes, words: str, top: bool = False) -> None:
-    """A remark in a right-hand corner."""
-    place, side = ((0.99, 0.985), "top") if top else ((0.99, 0.015), "bottom")
-    tag(ax, place, words, xycoords="axes fraction", ha="right", va=side)
+def note(ax: Axes, words: str, corner: Literal["top", "bottom"]) -> None:
+    """Write a remark in a right-hand corner."""
+    tag(ax, _NOTE_PLACES[corner], words, xycoords="axes fraction", ha="right", va=corner)
 
 
-def legend(ax: Axes, entries: Sequence[Entry]) -> None:
-    """Beside the axes if the figure's layout will make room there, and otherwise inside them."""
+def legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
+    """Draw a legend: beside the axes if the figure's layout will make room there, and otherwise inside them."""
     has_room = ax.figure.figure.get_layout_engine() is not None
     beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "frameon": False}
     place: dict[str, Any] = beside if has_room else {"loc": "best"}
-    # The names go in afterwards, because some versions of matplotlib drop those that begin with "_".
+    # The labels go in afterwards, because some versions of matplotlib drop those that begin with "_".
     box = ax.legend(
-        [artist for artist, _ in entries],
+        [entry.artist for entry in entries],
         ["?"] * len(entries),
-        ncols=-(-len(entries) // LEGEND_ROWS),
+        ncols=math.ceil(len(entries) / LEGEND_ROWS),
         fontsize="small",
         handlelength=1.6,
         columnspacing=1,
         **place,
     )
-    for text, (_, words) in zip(box.get_texts(), entries, strict=True):
-        text.set_text(words)
+    for text, entry in zip(box.get_texts(), entries, strict=True):
+        text.set_text(entry.label)
         literal(text)
 
 
 def three_digits(value: float) -> str:
     """A number to three digits, or to the unit where that is no longer than an exponent."""
-    return (f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}").replace("-", "−", int(value < 0))
+    text = f"{value:,.0f}" if 100 <= abs(value) < 1e10 else f"{value:.3g}"
+    return "−" + text.removeprefix("-") if value < 0 else text
