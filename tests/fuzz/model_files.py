@@ -9,53 +9,42 @@ import random
 import tracemalloc
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 import nearline as nl
+from nearline.runtime.errors import ModelFileError, NearlineError
 from tests.fuzz.running import run
+from tests.store.altering import npy_bytes
 from tests.store.specimens import RELEASED, answers
 
 FILES = sorted(RELEASED.glob("*/*.nearline"))
+# What may replace a value of the header.
 VALUES = [
-    None,
-    True,
-    0,
-    -1,
-    1,
-    2,
-    49,
-    10**4,
-    10**9,
-    10**30,
-    0.5,
-    -1e308,
-    "",
-    "x",
-    "__init__",
-    [],
-    [[]],
-    [0, 1],
+    *(None, True, 0, -1, 1, 2, 49, 10**4, 10**9, 10**30, 0.5, -1e308),
+    *("", "x", "__init__", [], [[]], [0, 1]),
+    *({"float": "nan"}, {"float": "inf"}, {"dict": []}, {"tuple": [1]}, {"objects": []}),
+    {"model": {"class": "KDTree", "arguments": {}, "state": {}}},
 ]
-VALUES += [
-    {"float": "nan"},
-    {"float": "inf"},
-    {"dict": []},
-    {"tuple": [1]},
-    {"objects": []},
-]
-VALUES += [{"model": {"class": "KDTree", "arguments": {}, "state": {}}}]
-MOST_BYTES = 30e6
+MOST_BYTES = (
+    30e6  # the files have some kilobytes, and a byte for each of an altered 10⁸ rows would be over this
+)
 
 
 def _slots(node):
-    for key in range(len(node)) if isinstance(node, list) else node if isinstance(node, dict) else ():
+    """Yield the container and the key of every value in some JSON, at any depth."""
+    if not isinstance(node, list | dict):
+        return
+    keys = range(len(node)) if isinstance(node, list) else node.keys()
+    for key in keys:
         yield node, key
         yield from _slots(node[key])
 
 
 def _altered_array(array, rng):
+    """The array with another shape, type or content, or as it is if the chosen change does not apply to it."""
     changes = [
         lambda: array[:0],
         lambda: array[1:],
@@ -80,49 +69,64 @@ def _altered_array(array, rng):
 
 
 def altered(seed):
-    """A file's bytes, and what was done to it."""
+    """The bytes of a released file after one or two changes, and a list that describes them."""
     rng = random.Random(seed)
-    with zipfile.ZipFile(path := rng.choice(FILES)) as archive:
+    path = rng.choice(FILES)
+    with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    header, done = json.loads(members["header.json"]), [path.stem]
+    header = json.loads(members["header.json"])
+    changes = [path.stem]
     for _ in range(rng.choice([1, 1, 2])):
         if rng.random() < 0.5:
-            name, stream = rng.choice([name for name in members if name.endswith(".npy")]), io.BytesIO()
-            np.save(stream, array := _altered_array(np.load(io.BytesIO(members[name])), rng))
-            members[name] = stream.getvalue()
-            done.append(f"{name}: {array.dtype} {array.shape}")
+            name = rng.choice([name for name in members if name.endswith(".npy")])
+            array = _altered_array(np.load(io.BytesIO(members[name])), rng)
+            members[name] = npy_bytes(array)
+            changes.append(f"{name}: {array.dtype} {array.shape}")
         else:
             node, key = rng.choice(list(_slots(header["model"])))
-            done.append(f"{key} in {json.dumps(node)[:50]}")
-            node[key] = json.loads(json.dumps(rng.choice(VALUES)))
-            done.append(node[key])
+            value = json.dumps(rng.choice(VALUES))
+            changes.append(f"{key} in {json.dumps(node)[:50]}: {value}")
+            node[key] = json.loads(value)  # a copy, since the next change may be inside it
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, member in (members | {"header.json": json.dumps(header)}).items():
             archive.writestr(name, member)
-    return content.getvalue(), done
+    return content.getvalue(), changes
+
+
+def load_and_use(path):
+    """Load a model and ask it questions. Any error escapes, except a refusal of nearline's own."""
+    try:
+        model = nl.load(path)
+    except ModelFileError:
+        return
+    with suppress(NearlineError):
+        answers(model)
 
 
 def check(seed):
-    """The file is refused, or else the model answers or refuses clearly, and in little memory."""
+    """Check that an altered file is refused, or else that its model answers or refuses, and in little memory."""
     with warnings.catch_warnings(action="ignore"):
-        content, done = altered(seed)
+        content, changes = altered(seed)
         Path("altered.nearline").write_bytes(content)
         tracemalloc.start()
         try:
-            answers(nl.load("altered.nearline"))
-        except ValueError:
-            pass
+            load_and_use("altered.nearline")
         except Exception as error:
-            error.add_note(str(done))
+            error.add_note(str(changes))
             raise
         finally:
-            peak = tracemalloc.get_traced_memory()[1]
+            _, peak = tracemalloc.get_traced_memory()
             tracemalloc.stop()
-    assert peak < MOST_BYTES, done
+    assert peak < MOST_BYTES, changes
+
+
+def compile_kernels():
+    """Use every released model once, so that the memory which compiling takes is not counted against a file."""
+    for path in FILES:
+        answers(nl.load(path))
 
 
 if __name__ == "__main__":
-    for each in FILES:  # compiling takes memory too
-        answers(nl.load(each))
+    compile_kernels()
     run(check)
