@@ -1,10 +1,15 @@
+"""Running Python code in a process of its own."""
+
 import os
 import subprocess
 import sys
 import textwrap
 
+_MOST_SECONDS = 240  # enough to compile kernels on a busy machine
+
 
 def start(code, **environment):
+    """Start a process that runs `code`, with these additions to its environment."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
     environment = os.environ | {name: str(value) for name, value in environment.items()}
     return subprocess.Popen(
@@ -13,9 +18,9 @@ def start(code, **environment):
 
 
 def finish(process):
-    """What the process printed. It must succeed."""
+    """Wait for a process, which must succeed, and return what it printed."""
     try:
-        out, err = process.communicate(timeout=240)
+        out, err = process.communicate(timeout=_MOST_SECONDS)
     finally:
         process.kill()
     assert process.returncode == 0, err
@@ -23,4 +28,5 @@ def finish(process):
 
 
 def python(code, **environment):
+    """Run `code` in a new process, which must succeed, and return what it printed."""
     return finish(start(code, **environment))

@@ -17,14 +17,15 @@ WRITERS = {
 
 
 def writer(name, on_limit):
-    """A process that may write only 50 KB to a file."""
+    """Start one of `WRITERS` in a process that may write only 50 KB to a file, and handles the signal by `on_limit`."""
     np.save("points.npy", np.random.default_rng(0).random((9000, 3)))
     Path("out").write_text("the previous file")
     return start(f"""
         import resource, signal, numpy, nearline
         from nearline.cli import main
         points = numpy.load("points.npy")  # kernels are compiled and cached before the limit
-        nearline.KDTree(points), nearline.NearestNeighbors().fit(points).kneighbors()
+        nearline.KDTree(points)
+        nearline.NearestNeighbors().fit(points).kneighbors()
         signal.signal(signal.SIGXFSZ, {on_limit})
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -35,7 +36,8 @@ def writer(name, on_limit):
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_full_disk_leaves_the_previous_file_and_no_other(name, tmp_path):
     process = writer(name, "signal.SIG_IGN")
-    last_line = process.communicate()[1].splitlines()[-1]
+    _, errors = process.communicate()
+    last_line = errors.splitlines()[-1]
     assert "File too large" in last_line
     assert "out" in last_line
     assert Path("out").read_text() == "the previous file"
@@ -72,12 +74,13 @@ def test_four_processes_can_start_on_an_empty_kernel_cache(tmp_path):
     code = """
         import numpy
         from nearline.search.results.candidates import Candidates, Neighbourhoods
-        a, b = (Candidates(Neighbourhoods.of_table(numpy.array([d]), numpy.array([r]))) for d, r in
-                (([1.0, 4.0], [0, 1]), ([2.0, 3.0], [2, 3])))
+        a = Candidates(Neighbourhoods.of_table(numpy.array([[1.0, 4.0]]), numpy.array([[0, 1]])))
+        b = Candidates(Neighbourhoods.of_table(numpy.array([[2.0, 3.0]]), numpy.array([[2, 3]])))
         print(a.merge(b, 3).found.rows)
     """
     processes = [start(code, NEARLINE_CACHE_DIR=tmp_path / "cache") for _ in range(4)]
-    assert [*map(finish, processes), python(code, NEARLINE_CACHE_DIR=tmp_path / "cache")] == ["[0 2 3]"] * 5
+    assert [finish(process) for process in processes] == ["[0 2 3]"] * 4
+    assert python(code, NEARLINE_CACHE_DIR=tmp_path / "cache") == "[0 2 3]"  # from the cache that they left
     assert len(list((tmp_path / "cache").glob("*/*"))) == 1
 
 
@@ -95,7 +98,7 @@ def test_a_full_temporary_folder_is_named_with_the_remedy(name, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         main(["neighbors", "{name}"])
     """
-    error = start(code, TMPDIR=tmp_path / "scratch", PYTHONDONTWRITEBYTECODE=1).communicate()[1]
+    _, error = start(code, TMPDIR=tmp_path / "scratch", PYTHONDONTWRITEBYTECODE=1).communicate()
     assert error.startswith(f"error: {tmp_path / 'scratch'}: the temporary folder has no room")
     assert "set TMPDIR" in error
     assert not any(Path("scratch").iterdir())

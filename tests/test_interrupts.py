@@ -18,10 +18,10 @@ FOR_EVER = {"max_iter": 10**9, "tol": None}
 
 @contextmanager
 def interrupted():
+    """Send Ctrl-C to the block once it is well under way, and expect it to end by that."""
     timer = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    before = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job starts with it ignored
+    # A background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             timer.start()
