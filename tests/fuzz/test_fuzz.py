@@ -18,7 +18,6 @@ from tests.store.specimens import RELEASED
 
 
 def test_altered_model_files():
-    model_files.compile_kernels()
     for seed in range(200):
         model_files.check(seed)
 

@@ -161,11 +161,11 @@ def _restore_model(record: ModelRecord) -> Savable:
 
 
 def _restore_random_state(
-    algorithm: str, words: Array, position: int, *cached_normal: Any
+    algorithm: str, words: Array, position: int, has_gauss: int, cached_gaussian: float
 ) -> np.random.RandomState:
     """The generator whose `get_state()` gave these values."""
     if position not in range(len(words) + 1):  # NumPy would read beyond the words
         raise ModelFileError("a random state is out of range")
     generator = np.random.RandomState()
-    generator.set_state((algorithm, words, position, *cached_normal))
+    generator.set_state((algorithm, words, position, has_gauss, cached_gaussian))
     return generator
