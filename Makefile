@@ -43,12 +43,10 @@ fuzz: $(VENV)/with-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz.model_files 0 15000
 	$(BIN)/python -m tests.fuzz.tables 0 20000
 
-# scikit-learn's and SciPy's own tests, on our classes. docs/differences.md accounts for the failures.
+# scikit-learn's and SciPy's own tests, on our classes. Exactly those in tests/upstream/expected_failures.toml must fail.
 upstream: $(VENV)/with-dev
-	-$(BIN)/python -m pytest -q -c /dev/null -p no:cacheprovider -p tests.upstream.swap -n auto --tb=line \
-		--pyargs sklearn.neighbors.tests.test_neighbors
-	-$(BIN)/python -m pytest -q -c /dev/null -p no:cacheprovider -p tests.upstream.swap -n auto --tb=line \
-		--pyargs scipy.spatial.tests.test_kdtree
+	$(BIN)/python -m tests.upstream sklearn
+	$(BIN)/python -m tests.upstream scipy
 
 lint: $(VENV)/with-dev
 	$(BIN)/ruff check .
