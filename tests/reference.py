@@ -6,11 +6,12 @@ import numpy as np
 
 
 def _sum(terms):
+    """The sum from the first term to the last, where `numpy.sum` would add in pairs."""
     return np.cumsum(terms, axis=-1)[..., -1]
 
 
 def _pow(base, power):
-    """The C library's, where NumPy may use a vector routine that rounds differently."""
+    """The C library's power, where NumPy may use a vector routine that rounds differently."""
     try:
         return math.pow(base, power)
     except OverflowError:
@@ -30,7 +31,8 @@ def _lp(data, query, p):
         total = _sum(gaps * gaps)
         scale = np.where(total < 2.0**-900, 2.0**600, np.where(total == math.inf, 2.0**-600, 1.0))
         return np.sqrt(_sum((gaps * scale[:, None]) ** 2)) / scale
-    total, largest = _sum(_power(gaps, p)), gaps.max(axis=1)
+    total = _sum(_power(gaps, p))
+    largest = gaps.max(axis=1)
     distances = _power(total, 1 / p)
     for row in np.flatnonzero((total < 2.0**-900) | (total == math.inf)):
         unit = largest[row]
@@ -46,7 +48,8 @@ def _unit(vectors):
 
 
 def _cosine(data, query):
-    squares, square = _sum(data * data), _sum(query * query)
+    squares = _sum(data * data)
+    square = _sum(query * query)
     plain = 1 - _sum(data * query) / np.sqrt(squares * square)
     ordinary = (np.minimum(squares, square) > 2.0**-500) & (np.maximum(squares, square) < 2.0**500)
     distances = np.where(ordinary & (plain >= 2.0**-16), plain, _sum((_unit(data) - _unit(query)) ** 2) / 2)
@@ -54,19 +57,23 @@ def _cosine(data, query):
 
 
 def distances(data, queries, p):
-    """(queries, rows). `p` is a power or "cosine"."""
-    data, queries = np.asarray(data, float), np.asarray(queries, float)
+    """The table of distances, of shape (queries, rows). `p` is a power or "cosine"."""
+    data = np.asarray(data, float)
+    queries = np.asarray(queries, float)
     with np.errstate(all="ignore"):
         return np.array([_cosine(data, q) if p == "cosine" else _lp(data, q, p) for q in queries])
 
 
 def nearest(data, queries, k, p=2):
+    """The distances and numbers of each query's k nearest rows, ordered by (distance, row)."""
     table = distances(data, queries, p)
     rows = np.argsort(table, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(table, rows, 1), rows
 
 
 def assert_same(answer, expected, note=""):
-    """The same rows, and the same bits."""
-    np.testing.assert_array_equal(answer[1], expected[1], err_msg=note)
-    np.testing.assert_array_equal(answer[0], expected[0], err_msg=note, strict=True)
+    """Check that two answers (distances, rows) have the same rows, and the same bits."""
+    found_distances, found_rows = answer
+    expected_distances, expected_rows = expected
+    np.testing.assert_array_equal(found_rows, expected_rows, err_msg=note)
+    np.testing.assert_array_equal(found_distances, expected_distances, err_msg=note, strict=True)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nearline.search import make_metric
+
 
 def _ulps_apart(rng, shape):
     base = rng.normal(size=(3, shape[1]))[rng.integers(3, size=shape[0])]
@@ -9,7 +11,7 @@ def _ulps_apart(rng, shape):
 
 
 def _shell(rng, shape):
-    """Nearly every row is as far from the origin as any other, to within float32's rounding."""
+    """Rows of which nearly every one is as far from the origin as any other, to within float32's rounding."""
     points = rng.normal(size=shape)
     points /= np.linalg.norm(points, rng.choice([1, 2, np.inf]), axis=1, keepdims=True)
     return points * (rng.random((shape[0], 1)) > 0.1)
@@ -44,7 +46,9 @@ def draw(rng, kind, dtype, rows, queries, columns):
     """Data of this dtype, and queries that are in part its own rows."""
     if np.dtype(dtype).kind in "iu":
         limits = np.iinfo(dtype)
-        low, high = (0, 3) if rng.random() < 0.5 else (max(limits.min, -(2**53)), min(limits.max, 2**53))
+        has_few_values = rng.random() < 0.5
+        low = 0 if has_few_values else max(limits.min, -(2**53))
+        high = 3 if has_few_values else min(limits.max, 2**53)
         points = rng.integers(low, high, (rows + queries, columns), dtype, endpoint=True)
     else:
         largest = np.finfo(dtype).max
@@ -53,3 +57,8 @@ def draw(rng, kind, dtype, rows, queries, columns):
     data = np.delete(points, asked, axis=0)
     own = data[rng.integers(rows, size=queries)]
     return data, np.where(rng.random((queries, 1)) < 0.3, own, points[asked])
+
+
+def metric_of(p, columns):
+    """The metric for a power, or for "cosine"."""
+    return make_metric("cosine", columns) if p == "cosine" else make_metric("minkowski", columns, {"p": p})

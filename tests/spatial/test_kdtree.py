@@ -1,3 +1,5 @@
+"""`KDTree` answers in the shapes and containers of SciPy's, and exactly."""
+
 import pickle
 
 import numpy as np
@@ -34,10 +36,12 @@ def test_an_empty_tree_finds_nothing():
 
 def test_the_data_is_a_read_only_copy():
     points = np.float32(POINTS)
-    tree, expected = KDTree(points), points.astype(float)
+    tree = KDTree(points)
+    expected = points.astype(float)
     points[:] = 0
     np.testing.assert_array_equal(tree.data, expected, strict=True)
-    np.testing.assert_array_equal([tree.mins, tree.maxes], [expected.min(axis=0), expected.max(axis=0)])
+    np.testing.assert_array_equal(tree.mins, expected.min(axis=0))
+    np.testing.assert_array_equal(tree.maxes, expected.max(axis=0))
     assert not tree.data.flags.writeable
 
 
@@ -71,14 +75,19 @@ def test_bad_input_is_named(call, message):
 @pytest.mark.parametrize("boxsize", [None, [16, 0]])
 def test_radius_methods_agree_with_the_table_of_distances(p, boxsize):
     rng = np.random.default_rng(0)
-    a, b, weights = rng.integers(0, 16, (70, 2)), rng.integers(0, 16, (900, 2)), rng.integers(0, 5, 900)
+    a = rng.integers(0, 16, (70, 2))
+    b = rng.integers(0, 16, (900, 2))
+    weights = rng.integers(0, 5, 900)
     gaps = np.abs(a[:, None] - b)
-    gaps[:, :, 0] = np.minimum(gaps[:, :, 0], 16 - gaps[:, :, 0]) if boxsize else gaps[:, :, 0]
+    if boxsize:
+        gaps[:, :, 0] = np.minimum(gaps[:, :, 0], 16 - gaps[:, :, 0])
     table = reference.distances(gaps.reshape(-1, 2), [[0, 0]], p).reshape(70, 900)
-    ours, theirs = KDTree(a, boxsize=boxsize), pickle.loads(pickle.dumps(KDTree(b, boxsize=boxsize)))
+    ours = KDTree(a, boxsize=boxsize)
+    theirs = pickle.loads(pickle.dumps(KDTree(b, boxsize=boxsize)))
     for r in (-1, 0, 5, 13, np.inf):
         lists = [np.flatnonzero(row <= r).tolist() for row in table]
-        assert theirs.query_ball_point(a, r, p).tolist() == ours.query_ball_tree(theirs, r, p) == lists
+        assert theirs.query_ball_point(a, r, p).tolist() == lists
+        assert ours.query_ball_tree(theirs, r, p) == lists
         assert theirs.query_ball_point(a, r, p, return_length=True).tolist() == list(map(len, lists))
         assert ours.sparse_distance_matrix(theirs, r, p, "dict") == {
             (i, j): table[i, j] for i, row in enumerate(lists) for j in row
@@ -95,3 +104,23 @@ def test_pairs_are_listed_once():
     assert tree.query_pairs(0, output_type="ndarray").tolist() == [[1, 2]]
     with pytest.raises(ValueError, match="row 1, column 0"):
         KDTree([[0], [10]], boxsize=10)
+
+
+@pytest.mark.parametrize("output_type", ["dok_matrix", "coo_matrix", "dok_array", "coo_array"])
+def test_a_distance_matrix_comes_in_the_format_that_is_asked_for(output_type):
+    matrix = KDTree([[0], [3]]).sparse_distance_matrix(KDTree([[1], [5], [9]]), 2, output_type=output_type)
+    assert type(matrix).__name__ == output_type
+    assert matrix.toarray().tolist() == [[1, 0, 0], [2, 2, 0]]
+
+
+def test_pairs_count_as_the_product_of_their_weights():
+    tree = KDTree([[0], [1], [5]])
+    assert tree.count_neighbors(tree, [-1, 0, 1], weights=[2, 3, 5]).tolist() == [0, 38, 50]
+    assert tree.count_neighbors(KDTree(np.empty((0, 1))), 9) == 0
+
+
+def test_the_indices_keep_near_points_together():
+    points = np.random.default_rng(0).permutation(1000)[:, None]
+    in_order = points[KDTree(points).indices, 0]
+    assert sorted(in_order) == list(range(1000))
+    assert np.abs(in_order - np.arange(1000)).max() < 32

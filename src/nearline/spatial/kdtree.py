@@ -2,46 +2,29 @@
 
 import math
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen, real_array
-from nearline.runtime.errors import ArgumentError, NearlineError
+from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import ArgumentError, DataError
+from nearline.runtime.hints import Floats, Integers, SparseMatrix
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
-from nearline.search.indexes.embedded import EmbeddedIndex
-from nearline.search.indexes.index import Index
-from nearline.search.metrics.embedded import periodic
-from nearline.search.metrics.reference import minkowski
-from nearline.search.results.neighbourhoods import Neighbourhoods, check_size
-from nearline.search.tree.partition import partition
-from nearline.spatial.pairs import OUTPUT_TYPES, count_pairs, distance_matrix, pair_set, row_lists
+from nearline.search import Index, Metric, Neighbourhoods
+from nearline.spatial import inputs, outputs
+from nearline.spatial.counting import PairCounter
+from nearline.spatial.entries import ENTRIES
+from nearline.spatial.inputs import PairWeights, PointTree
+from nearline.spatial.outputs import DistanceDict, DistanceRecords, RowLists, SparseFormat
 
 _SMALL_WORK = 1 << 20  # pairs of coordinates, for which even counting the cores would show
 
 
-def _ranks(k: Any) -> Array:
-    ranks = np.asarray(k)
-    if ranks.dtype.kind == "f" and (np.abs(ranks) < 2**53).all() and (ranks % 1 == 0).all():
-        ranks = ranks.astype(np.int64)
-    if ranks.dtype.kind not in "iu" or ranks.ndim > 1 or ranks.size == 0 or ranks.min() < 1:
-        raise ArgumentError(f"k must be an integer of at least 1, or a list of them; got {k!r}")
-    return ranks
-
-
-def _radii(r: ArrayLike, shape: tuple[int, ...]) -> Array:
-    radii = real_array(r, "r")
-    try:
-        return np.broadcast_to(radii, shape).ravel()
-    except ValueError:
-        raise NearlineError(
-            f"r must be one radius, or one for each point, {shape}; got {radii.shape}"
-        ) from None
-
-
+@documented(ENTRIES)
 class KDTree:
     """Exact nearest neighbours among fixed points, in place of `scipy.spatial.KDTree`.
 
@@ -49,22 +32,36 @@ class KDTree:
 
     Parameters
     ----------
-    data : array of shape (n, m)
-        The points. They are always copied.
-    leafsize, compact_nodes, copy_data, balanced_tree
-        Accepted as in SciPy. They change nothing.
-    boxsize : float or array of shape (m,), optional
-        Makes each column of positive size periodic. The points must lie in [0, boxsize).
+    data : array-like of shape (n, m)
+        The points, which must be finite. They are always copied.
+    leafsize : int, default=10
+        SciPy's limit on the points in a leaf. It must be at least 1, and changes nothing.
+    compact_nodes : bool, default=True
+        SciPy's choice to shrink each box to its points. It changes nothing, as the boxes are always tight.
+    copy_data : bool, default=False
+        SciPy's choice to copy the points. It changes nothing, as they are always copied.
+    balanced_tree : bool, default=True
+        SciPy's choice to split at medians. It changes nothing.
+    boxsize : float or array-like of shape (m,), optional
+        The period of each column, or 0 for one that does not wrap round. The points must lie in [0, boxsize).
 
     Attributes
     ----------
-    data : read-only float64 array of shape (n, m)
-    n, m : int
-        The numbers of points and of columns.
-    mins, maxes : arrays of shape (m,)
-        The corners of the box around the points.
-    boxsize : array of shape (m,), or None
-    indices : array of shape (n,)
+    data : ndarray of shape (n, m)
+        The points, as read-only float64.
+    n : int
+        The number of points.
+    m : int
+        The number of columns.
+    leafsize : int
+        The argument of that name.
+    boxsize : ndarray of shape (m,), or None
+        The period of each column, if any was given.
+    mins : ndarray of shape (m,)
+        The least value in each column.
+    maxes : ndarray of shape (m,)
+        The greatest value in each column.
+    indices : ndarray of shape (n,)
         The row numbers, in an order that keeps near points together.
 
     Examples
@@ -86,41 +83,40 @@ class KDTree:
     ) -> None:
         points = real_array(data, "data")
         if points.ndim != 2 or points.shape[1] == 0:
-            raise NearlineError(
-                f"data must be of shape (n, m), for n points of m columns; got {points.shape}"
-            )
-        self.n, self.m = points.shape
+            raise DataError(f"data must be of shape (n, m), for n points of m columns; got {points.shape}")
+        self.n: int = points.shape[0]
+        self.m: int = points.shape[1]
         self.leafsize = int(arguments.number("leafsize", leafsize, 1))
-        self.boxsize = None if boxsize is None else periodic(2, boxsize, self.m).sizes
-        if (
-            self.boxsize is not None
-            and (outside := ((points < 0) | (points >= self.boxsize)) & (self.boxsize > 0)).any()
-        ):
-            row, column = np.argwhere(outside)[0]
-            raise NearlineError(
-                f"data must lie in [0, boxsize), but row {row}, column {column} is {points[row, column]}"
+        self.boxsize: Floats | None = None if boxsize is None else inputs.box_around(points, boxsize)
+        self._index: Index | None = None  # an index cannot be empty
+        if self.n:
+            threads = thread_count(None)
+            self._index = Index(
+                points, self._metric(2), "eager", threads=threads, rows_name="data", queries_name="x"
             )
-        kind: Any = Index if boxsize is None else EmbeddedIndex
-        self._index = kind(points, self._metric(2), "eager", thread_count(None), "data") if self.n else None
 
     def __getstate__(self) -> Fields:
         return {name: value for name, value in vars(self).items() if name not in ("data", "indices")}
 
     @cached_property
-    def data(self) -> Array:
+    def data(self) -> Floats:
+        """The points, as read-only float64."""
         return frozen(self._rows(), np.float64)
 
     @cached_property
-    def mins(self) -> Array:
+    def mins(self) -> Floats:
+        """The least value in each column."""
         return self._rows().min(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
 
     @cached_property
-    def maxes(self) -> Array:
+    def maxes(self) -> Floats:
+        """The greatest value in each column."""
         return self._rows().max(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
 
     @cached_property
-    def indices(self) -> Array:
-        return partition(self._rows(), 32, 1)[0].astype(np.intp) if self.n else np.empty(0, np.intp)
+    def indices(self) -> Integers:
+        """The row numbers, in an order that keeps near points together."""
+        return self._index.locality_order() if self._index else np.empty(0, np.intp)
 
     def query(
         self,
@@ -130,53 +126,46 @@ class KDTree:
         p: float = 2.0,
         distance_upper_bound: float = math.inf,
         workers: int | None = -1,
-    ) -> tuple[Any, Any]:
+    ) -> tuple[Floats, Integers] | tuple[float, np.intp]:
         """Find the nearest points, ordered by distance and then by row number.
 
         Parameters
         ----------
-        x : array of shape (..., m)
-        k : int, or a list of ranks counted from 1
-        eps : float
-            Accepted as in SciPy. The answer is always exact.
-        p : float
-            The power of the Lp distance, from 1 to infinity.
-        distance_upper_bound : float
+        $x
+        k : int or list of int, default=1
+            How many neighbours to find, or which ones, counted from 1 for the nearest.
+        $eps
+        $p
+        distance_upper_bound : float, default=inf
             Only points strictly nearer than this are returned.
-        workers : int
-            The most threads to use; −1 is all cores.
+        $workers
 
         Returns
         -------
-        distances, rows : arrays of shape (..., k), or (...) where `k` is the number 1
-            A missing neighbour has an infinite distance and the row number `n`.
+        distances : ndarray of shape (..., k), or float
+            The distance to each neighbour, or infinity for one that is missing. Where `k` is the number 1 the last
+            axis is left out, so that one point `x` gives one number.
+        rows : ndarray of shape (..., k), or int
+            The row number of each neighbour, or `n` for one that is missing, in the shape of `distances`.
         """
-        points, metric, ranks = (
-            self._points(x),
-            self._metric(p, eps),
-            None if type(k) is int and k > 0 else _ranks(k),
-        )
-        within, most = math.inf, cast(int, k) if ranks is None else int(ranks.max())
-        if distance_upper_bound != math.inf:
-            bound = arguments.number(
-                "distance_upper_bound", np.asarray(distance_upper_bound)[()], -math.inf, ends="[]"
-            )
-            within = math.nextafter(bound, -math.inf)
+        points = inputs.query_points(x, self.m)
+        metric = inputs.metric_of(p, eps, self.m, self.boxsize)
+        most, ranks = inputs.wanted_ranks(k)
+        limit = math.inf if distance_upper_bound == math.inf else inputs.largest_below(distance_upper_bound)
         queries = points.reshape(-1, self.m)
         is_small = workers == -1 and queries.size * self.n < _SMALL_WORK
         threads = 1 if is_small else thread_count(workers, "workers")
-        if self._index is None or within < 0:
+        if self._index is None or limit < 0:
             check_finite(queries, "x")
-            distances, rows = np.empty((len(queries), 0)), np.empty((len(queries), 0), np.intp)
+            distances = np.empty((len(queries), 0))
+            rows = np.empty((len(queries), 0), np.intp)
         else:
-            distances, rows = self._index.nearest(queries, min(most, self.n), metric, threads, within, "x")
-        is_list = ranks is not None and ranks.ndim == 1
-        if is_list or most > rows.shape[1]:
-            check_size(len(queries) * (1 if is_list else most))
-            places = np.minimum(np.asarray(ranks, np.intp) - 1 if is_list else np.arange(most), rows.shape[1])
-            distances = np.pad(distances, ((0, 0), (0, 1)), constant_values=math.inf).take(places, axis=1)
-            rows = np.pad(rows, ((0, 0), (0, 1)), constant_values=self.n).take(places, axis=1)
-        shape = points.shape[:-1] + (() if most == 1 and not is_list else rows.shape[1:])
+            distances, rows = self._index.nearest(
+                queries, min(most, self.n), threads=threads, max_distance=limit, metric=metric
+            )
+        if ranks is not None or most > rows.shape[1]:
+            distances, rows = outputs.at_ranks(distances, rows, most, ranks, self.n)
+        shape = points.shape[:-1] if most == 1 and ranks is None else (*points.shape[:-1], rows.shape[1])
         return (distances.reshape(shape), rows.reshape(shape)) if shape else (distances.item(), rows[0, 0])
 
     def query_ball_point(
@@ -188,121 +177,220 @@ class KDTree:
         workers: int | None = -1,
         return_sorted: bool | None = None,
         return_length: bool = False,
-    ) -> Any:
-        """Find the points at a distance of up to `r`, which is one number or broadcasts to `x.shape[:-1]`.
+    ) -> RowLists | Integers | np.intp:
+        """Find the points at a distance of up to `r`.
 
-        For one point `x` the result is a list of row numbers, and for an array of shape (..., m) an object array
-        of such lists. They are always sorted. With `return_length`, only their lengths are found.
+        Parameters
+        ----------
+        $x
+        r : float or array-like
+            The largest distance, which is itself included: one number, or an array that broadcasts to `x.shape[:-1]`.
+        $p
+        $eps
+        $workers
+        return_sorted : bool, optional
+            SciPy's choice to sort each list. It changes nothing, as the lists are always sorted.
+        return_length : bool, default=False
+            Whether to find only the length of each list, which is quicker.
+
+        Returns
+        -------
+        list of int, or ndarray of shape (...)
+            For one point `x`, the sorted row numbers of its neighbours. For several, an object array of such lists.
+            With `return_length`, each list's length is in its place.
         """
-        points, metric, threads = self._points(x), self._metric(p, eps), thread_count(workers, "workers")
-        queries, radii = points.reshape(-1, self.m), _radii(r, points.shape[:-1])
-        if not return_length:
-            found = self._within(queries, radii, metric, threads)
-            return row_lists(found, self.n).reshape(points.shape[:-1])[()]
-        check_finite(queries, "x")
-        counts = np.zeros(len(queries), np.intp)
-        if self._index:
-            counts = self._index.count_within(queries, np.maximum(radii, 0), metric, threads, "x") * (
-                radii >= 0
-            )
-        return counts.reshape(points.shape[:-1])[()]
+        points = inputs.query_points(x, self.m)
+        metric = self._metric(p, eps)
+        threads = thread_count(workers, "workers")
+        queries = points.reshape(-1, self.m)
+        radii = inputs.radius_of_each(r, points.shape[:-1])
+        if return_length:
+            answers = self._count_within(queries, radii, metric, threads)
+        else:
+            answers = outputs.row_lists(self._within(queries, radii, metric, threads), self.n)
+        return answers.reshape(points.shape[:-1])[()]
 
-    def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
-        """For each of our points, the sorted list of `other`'s points at a distance of up to `r`."""
-        found = self._partner(other)._within(self._rows(), r, self._metric(p, eps), thread_count(None))
-        return row_lists(found, other.n).tolist()
+    def query_ball_tree(
+        self, other: PointTree, r: float, p: float = 2.0, eps: float = 0.0
+    ) -> list[list[int]]:
+        """Find, for each of our points, the points of another tree at a distance of up to `r`.
 
-    def query_pairs(self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set") -> Any:
-        """The pairs (i, j), i < j, at a distance of up to `r`: a "set", or a sorted "ndarray" of shape (pairs, 2)."""
+        Parameters
+        ----------
+        $other
+        $r
+        $p
+        $eps
+
+        Returns
+        -------
+        list of list of int
+            For each of our points, the sorted row numbers of its neighbours in `other`.
+        """
+        partner = self._partner(other)
+        found = partner._within(self._rows(), r, self._metric(p, eps), thread_count(None))
+        return outputs.row_lists(found, partner.n).tolist()
+
+    @overload
+    def query_pairs(
+        self, r: float, p: float = ..., eps: float = ..., output_type: Literal["set"] = ...
+    ) -> set[tuple[int, int]]: ...
+
+    @overload
+    def query_pairs(
+        self, r: float, p: float = ..., eps: float = ..., *, output_type: Literal["ndarray"]
+    ) -> Integers: ...
+
+    @overload
+    def query_pairs(self, r: float, p: float, eps: float, output_type: Literal["ndarray"]) -> Integers: ...
+
+    def query_pairs(
+        self, r: float, p: float = 2.0, eps: float = 0.0, output_type: Literal["set", "ndarray"] = "set"
+    ) -> set[tuple[int, int]] | Integers:
+        """Find the pairs of our points at a distance of up to `r`.
+
+        Parameters
+        ----------
+        $r
+        $p
+        $eps
+        output_type : {"set", "ndarray"}, default="set"
+            The container of the result.
+
+        Returns
+        -------
+        set of tuple, or ndarray of shape (pairs, 2)
+            The row numbers (i, j) of each pair, with i < j. The array is sorted.
+        """
         arguments.choice("output_type", output_type, ["set", "ndarray"])
         found = self._within(self._rows(), r, self._metric(p, eps), thread_count(None))
         found = found.keeping(found.rows > found.owners())
         if output_type == "set":
-            return pair_set(found)
+            return outputs.pair_set(found)
         return np.column_stack([found.owners(), found.rows])
 
     def count_neighbors(
-        self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
-    ) -> Any:
-        """Count the pairs of one of our points and one of `other`'s at a distance of up to `r`, a number or a list.
+        self,
+        other: PointTree,
+        r: ArrayLike,
+        p: float = 2.0,
+        weights: PairWeights = None,
+        cumulative: bool = True,
+    ) -> float | Integers | Floats:
+        """Count the pairs of one of our points and one of another tree's at a distance of up to `r`.
 
-        `weights` is a pair (ours, theirs), either of which may be None, or one array if `other` is this tree.
-        Unless `cumulative`, the counts are of the distances in (r[i − 1], r[i]], and `r` must not decrease.
+        Parameters
+        ----------
+        $other
+        r : float or array-like of shape (radii,)
+            The largest distance, which is itself included, or several.
+        $p
+        weights : tuple or array-like, optional
+            A weight for each point, as a pair (ours, theirs), either of which may be None. One array serves for both
+            if `other` is this tree. A pair of points then counts as the product of its weights.
+        cumulative : bool, default=True
+            If False, count i is of the distances in (r[i - 1], r[i]], and `r` must not decrease.
+
+        Returns
+        -------
+        int, float or ndarray of shape (radii,)
+            The count for each radius: an integer, or a float if there are weights.
         """
-        radii, partner = real_array(r, "r").astype(np.float64), self._partner(other)
-        if radii.ndim > 1 or np.isnan(radii).any():
-            raise NearlineError("r must be a number, or a one-dimensional array of numbers")
-        if not cumulative and (radii.ravel()[1:] < radii.ravel()[:-1]).any():
-            raise NearlineError("r must be non-decreasing for non-cumulative counting.")
+        radii = inputs.counting_radii(r, cumulative=cumulative)
+        partner = self._partner(other)
         if not (weights is None or isinstance(weights, tuple) or other is self):
-            raise NearlineError("Two different trees are used. Specify weights for both in a tuple.")
+            raise ArgumentError("Two different trees are used. Specify weights for both in a tuple.")
         ours, theirs = weights if isinstance(weights, tuple) else (weights, weights)
-        sides = self._weights(ours), partner._weights(theirs)
-        edges, firsts, places = np.unique(radii.ravel(), return_index=True, return_inverse=True)
-        bins, metric = (
-            np.zeros(len(edges), np.intp if ours is theirs is None else np.float64),
-            self._metric(p),
+        counter = PairCounter(
+            points=self._rows(),
+            point_weights=inputs.point_weights(ours, self.n),
+            index=partner._index,
+            row_weights=inputs.point_weights(theirs, partner.n),
+            metric=self._metric(p),
         )
-        if partner._index and len(edges):
-            bins = count_pairs(partner._index, self._rows(), edges, metric, thread_count(None), sides)
-        counts = (
-            bins.cumsum()[places] if cumulative else bins[places] * (firsts[places] == np.arange(len(places)))
-        )
+        counts = counter.counts(radii.ravel(), cumulative=cumulative)
         return counts if radii.ndim else counts.item()
 
+    @overload
     def sparse_distance_matrix(
-        self, other: Any, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
-    ) -> Any:
-        """The distances of up to `max_distance`, from our points to `other`'s, as a matrix of shape (n, other.n).
+        self, other: PointTree, max_distance: float, p: float = ..., output_type: SparseFormat = ...
+    ) -> SparseMatrix: ...
 
-        `output_type` is "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict" or "ndarray".
+    @overload
+    def sparse_distance_matrix(
+        self, other: PointTree, max_distance: float, p: float = ..., *, output_type: Literal["dict"]
+    ) -> DistanceDict: ...
+
+    @overload
+    def sparse_distance_matrix(
+        self, other: PointTree, max_distance: float, p: float = ..., *, output_type: Literal["ndarray"]
+    ) -> DistanceRecords: ...
+
+    @overload
+    def sparse_distance_matrix(
+        self, other: PointTree, max_distance: float, p: float, output_type: Literal["dict", "ndarray"]
+    ) -> DistanceDict | DistanceRecords: ...
+
+    def sparse_distance_matrix(
+        self,
+        other: PointTree,
+        max_distance: float,
+        p: float = 2.0,
+        output_type: SparseFormat | Literal["dict", "ndarray"] = "dok_matrix",
+    ) -> SparseMatrix | DistanceDict | DistanceRecords:
+        """Find the distances of up to `max_distance` from our points to those of another tree.
+
+        Parameters
+        ----------
+        $other
+        max_distance : float
+            The largest distance, which is itself included.
+        $p
+        output_type : {"dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"}, default="dok_matrix"
+            The container of the result.
+
+        Returns
+        -------
+        sparse matrix of shape (n, other.n), dict or ndarray
+            The distance from our point i to their point j, zeros included: at (i, j) of a matrix or a dict, or as the
+            field "v" of an array of records, beside the fields "i" and "j".
         """
-        arguments.choice("output_type", output_type, OUTPUT_TYPES)
-        found = self._partner(other)._within(self._rows(), max_distance, self._metric(p), thread_count(None))
-        return distance_matrix(found, other.n, output_type)
+        arguments.choice("output_type", output_type, outputs.OUTPUT_TYPES)
+        partner = self._partner(other)
+        found = partner._within(self._rows(), max_distance, self._metric(p), thread_count(None))
+        return outputs.distance_matrix(found, partner.n, output_type)
 
-    def _metric(self, p: float, eps: float = 0.0) -> Any:
-        if eps != 0:
-            arguments.number("eps", eps, ends="[]")
-        p = arguments.number("p", p, 1, ends="[]")
-        return minkowski(p, self.m) if self.boxsize is None else periodic(p, self.boxsize, self.m)
+    def _metric(self, p: float, eps: float = 0.0) -> Metric:
+        return inputs.metric_of(p, eps, self.m, self.boxsize)
 
-    def _points(self, x: ArrayLike) -> Array:
-        points = real_array(x, "x")
-        points = points if points.ndim else points[None]
-        if points.shape[-1] != self.m:
-            raise NearlineError(f"x must consist of vectors of length {self.m} but has shape {points.shape}")
-        return points
+    def _rows(self) -> Array:
+        return self._index.rows() if self._index else np.empty((0, self.m))
 
-    def _weights(self, weights: Any) -> Array | None:
-        if weights is None:
-            return None
-        check_finite(weights := real_array(weights, "weights"), "weights")
-        if weights.shape != (self.n,):
-            raise NearlineError(
-                f"weights must have one value for each of the {self.n} points; got {weights.shape}"
-            )
-        return weights
-
-    def _partner(self, other: Any) -> "KDTree":
+    def _partner(self, other: PointTree) -> "KDTree":
         """`other`, which may be SciPy's, as a tree in our space."""
         if not hasattr(other, "query_ball_point") or other.m != self.m:
-            raise NearlineError(f"other must be a KDTree with {self.m} columns")
+            raise ArgumentError(f"other must be a KDTree with {self.m} columns")
         if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
             return other
         return KDTree(other.data, boxsize=self.boxsize)
 
-    def _within(self, queries: Array, radii: Any, metric: Any, threads: int) -> Neighbourhoods:
+    def _within(self, queries: Array, radii: Array | float, metric: Metric, threads: int) -> Neighbourhoods:
+        """The points within each radius, by row number. As in SciPy, a radius may be negative."""
         if self._index is None:
             check_finite(queries, "x")
-            return Neighbourhoods(np.zeros(len(queries) + 1, np.int64), np.empty(0), np.empty(0, np.int64))
-        found = self._index.all_within(queries, np.maximum(radii, 0), metric, threads, True, "x")
+            return Neighbourhoods.empty(len(queries))
+        found = self._index.within(queries, np.maximum(radii, 0), threads=threads, by_row=True, metric=metric)
         if np.any(np.less(radii, 0)):  # nothing is that near
             return found.keeping(np.broadcast_to(radii, len(queries))[found.owners()] >= 0)
         return found
 
-    def _rows(self) -> Array:
-        return self._index.rows() if self._index else np.empty((0, self.m))
+    def _count_within(self, queries: Array, radii: Array, metric: Metric, threads: int) -> Array:
+        if self._index is None:
+            check_finite(queries, "x")
+            return np.zeros(len(queries), np.intp)
+        counts = self._index.count_within(queries, np.maximum(radii, 0), threads=threads, metric=metric)
+        counts[radii < 0] = 0
+        return counts
 
     def __nearline_save__(self) -> tuple[Fields, Fields]:
         return {"leafsize": self.leafsize, "boxsize": self.boxsize}, {"rows": self._rows()}

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, manifold, metrics, neighbors, pipeline
 
 import nearline as nl
-from nearline.search.indexes import embedded
+from nearline.search.engines import embedding
 from tests import reference
 
 
@@ -83,9 +83,9 @@ def test_precomputed_distances_and_graphs_stand_for_the_rows():
 
 
 def test_copies_do_not_slow_an_embedded_metric(monkeypatch):
-    measured, measure = [], embedded.measure_pairs
+    measured, measure = [], embedding.measure_pairs
     monkeypatch.setattr(
-        embedded, "measure_pairs", lambda *given: measured.append(len(given[-1])) or measure(*given)
+        embedding, "measure_pairs", lambda *given: measured.append(len(given[-1])) or measure(*given)
     )
     X = np.random.default_rng(0).random((3, 2))[np.arange(30_000) % 3]
     rows = nl.NearestNeighbors(metric="haversine").fit(X).kneighbors(X[:300])[1]

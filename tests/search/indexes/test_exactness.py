@@ -1,6 +1,7 @@
 """Tree = scan = a plain reference, in rows and in bits."""
 
 import math
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from functools import partial
 from unittest import mock
@@ -9,29 +10,70 @@ import numpy as np
 import pytest
 
 from nearline import NearlineWarning
+from nearline.search import Index
 from nearline.search.filters.cascade import row_cycles
-from nearline.search.indexes.index import Index
-from nearline.search.metrics.reference import Cosine, minkowski
 from nearline.search.scan import scan
+from nearline.search.tree.tree import Tree
 from tests import reference
-from tests.search.datasets import FLOATS, draw
+from tests.search.datasets import FLOATS, draw, metric_of
 
 ALGORITHMS = ["tree", "scan", "auto"]
 WAYS = ["direct", "plain", "filtered"]
 POWERS = [1, 2, math.inf, 0.5, 1.5, 3, 100, "cosine"]
 
 
-def metric_of(p, columns):
-    return Cosine() if p == "cosine" else minkowski(p, columns)
-
-
-def search(data, queries, k, p, algorithm, threads=1, within=math.inf):
-    metric = metric_of(p, data.shape[1])
-    return Index(data, metric, algorithm, threads).nearest(queries, k, metric, threads, within)
+def search(data, queries, k, p, algorithm, threads=1, max_distance=math.inf):
+    index = Index(data, metric_of(p, data.shape[1]), algorithm, threads=threads)
+    return index.nearest(queries, k, threads=threads, max_distance=max_distance)
 
 
 def favouring(way, *work):
     return {name: 0 if name == way else cycles for name, cycles in row_cycles(*work).items()}
+
+
+@contextmanager
+def recording_ways():
+    """Yield a set, which gets "tree" and the name of each way of scanning once it has run."""
+    ran = set()
+
+    def recorded(name, method):
+        def run(*arguments):
+            ran.add(name)
+            return method(*arguments)
+
+        return run
+
+    with ExitStack() as patches:
+        for name, owner, method in [
+            ("tree", Tree, "nearest"),
+            ("direct", scan.DirectScan, "show"),
+            ("plain", scan.PlainScan, "show"),
+            ("filtered", scan.FilteredScan, "show"),
+        ]:
+            patches.enter_context(mock.patch.object(owner, method, recorded(name, getattr(owner, method))))
+        yield ran
+
+
+def check_what_ran(ran, algorithm, way, p, queries, note):
+    """Check that the search went the way that it was sent, wherever the metric allows that way."""
+    allowed = {
+        "tree": p not in ("cosine", 0.5),
+        "direct": True,
+        "plain": p != "cosine",
+        "filtered": p in (1, 2, math.inf, "cosine"),
+    }
+    wanted = way or algorithm
+    if p == "cosine" and not queries.any():  # such queries are answered without looking at a row
+        assert not ran, note
+        return
+    assert ran, note
+    assert all(allowed[name] for name in ran), note
+    if algorithm == "scan":
+        assert "tree" not in ran, note
+    if wanted == "filtered" and allowed[wanted]:  # it may hand the rest of the rows to another way
+        assert wanted in ran, note
+    elif allowed.get(wanted):
+        assert ran == {wanted}, note
 
 
 def check(seed, kind, dtype, p):
@@ -43,11 +85,11 @@ def check(seed, kind, dtype, p):
     k = min(rows, int(rng.choice([1, 2, 10, 48, 49, 96, 97, rows])))
     expected = reference.nearest(data, queries, k, p)
     for algorithm, way in [("tree", None), ("auto", None), *(("scan", way) for way in WAYS)]:
-        with mock.patch.object(scan, "row_cycles", partial(favouring, way)):
+        with mock.patch.object(scan, "row_cycles", partial(favouring, way)), recording_ways() as ran:
             answer = search(data, queries, k, p, algorithm, threads=int(rng.integers(1, 4)))
-        reference.assert_same(
-            answer, expected, f"check({seed}, {kind!r}, np.{data.dtype}, {p!r}), {algorithm}, {way}"
-        )
+        note = f"check({seed}, {kind!r}, np.{data.dtype}, {p!r}), {algorithm}, {way}"
+        reference.assert_same(answer, expected, note)
+        check_what_ran(ran, algorithm, way, p, queries, note)
 
 
 @pytest.mark.parametrize("p", POWERS)
@@ -80,10 +122,9 @@ def test_threads_and_batches_change_nothing(kind, columns, algorithm):
     data, queries = draw(np.random.default_rng(0), kind, np.float64, 50_000, 600, columns)
     whole = search(data, queries, 7, 2, algorithm, threads=3)
     reference.assert_same([field[:12] for field in whole], reference.nearest(data, queries[:12], 7))
-    metric = metric_of(2, columns)
-    index = Index(data, metric, algorithm, 1)
+    index = Index(data, metric_of(2, columns), algorithm)
     for threads, span in [(1, slice(600)), (2, slice(1)), (4, slice(5, 22)), (2, slice(100, 400))]:
-        reference.assert_same(index.nearest(queries[span], 7, metric, threads), [f[span] for f in whole])
+        reference.assert_same(index.nearest(queries[span], 7, threads=threads), [f[span] for f in whole])
 
 
 @pytest.mark.parametrize("algorithm", ["tree", "scan"])
@@ -91,9 +132,9 @@ def test_threads_and_batches_change_nothing(kind, columns, algorithm):
 def test_a_limit_includes_rows_at_exactly_that_distance(p, algorithm):
     data, queries = draw(np.random.default_rng(1), "grid", np.float64, 300, 20, 4)
     distances, rows = reference.nearest(data, queries, 40, p)
-    for within in [0, -0.0, *np.unique(distances)[1:4], np.nextafter(np.unique(distances)[2], 0)]:
-        expected = np.where(distances <= within, distances, np.inf), np.where(distances <= within, rows, 300)
-        reference.assert_same(search(data, queries, 40, p, algorithm, within=within), expected)
+    for limit in [0, -0.0, *np.unique(distances)[1:4], np.nextafter(np.unique(distances)[2], 0)]:
+        expected = np.where(distances <= limit, distances, np.inf), np.where(distances <= limit, rows, 300)
+        reference.assert_same(search(data, queries, 40, p, algorithm, max_distance=limit), expected)
 
 
 @pytest.mark.parametrize("algorithm", ["tree", "scan"])

@@ -34,7 +34,7 @@ def exact_mahalanobis(row, query, VI):
 
 
 def check_every_search(X, queries, exact, **metric):
-    """Every way to search gives the k smallest of one table of distances, and that table is right."""
+    """Check that every way to search gives the k smallest of one table of distances, which is right."""
     every_pair = NearestNeighbors(**metric).fit(sparse.csr_array(X))
     distances, rows = every_pair.kneighbors(queries, len(X))
     expected = [[exact(X[row], query) for row in own] for query, own in zip(queries, rows, strict=True)]
@@ -44,7 +44,7 @@ def check_every_search(X, queries, exact, **metric):
         model = NearestNeighbors(algorithm=algorithm, **metric).fit(X)
         for k in (1, min(4, len(X))):
             reference.assert_same(model.kneighbors(queries, k), (distances[:, :k], rows[:, :k]))
-        found = model.radius_neighbors(queries, radius, sort_results=True)[1]
+        _, found = model.radius_neighbors(queries, radius, sort_results=True)
         for own, own_distances, own_rows in zip(found, distances, rows, strict=True):
             np.testing.assert_array_equal(own, own_rows[own_distances <= radius])
 
@@ -106,7 +106,7 @@ def test_a_sum_in_range_has_the_bits_of_the_plain_formula(p, w):
         for weight, gap in zip(w, row, strict=True):
             total += weight * (gap * gap if p == 2 else gap**p)
         expected.append(math.sqrt(total) if p == 2 else total ** (1 / p))
-    distances = NearestNeighbors(p=p, metric_params={"w": w}).fit(X).kneighbors([[0, 0, 0]], 20)[0]
+    distances, _ = NearestNeighbors(p=p, metric_params={"w": w}).fit(X).kneighbors([[0, 0, 0]], 20)
     assert distances[0].tolist() == sorted(expected)
 
 

@@ -1,106 +1,120 @@
-"""A filter: a rule, the points that it scores in place of the rows, and the steps that every filtered scan takes."""
+"""Step 3 of the bound, from a reference distance to a limit on the score, and the steps that every filtered scan takes.
+
+A row at a reference distance of up to D from a query is, once both are in the filter's frame, within
+
+    R = norm_radius(D) · stretch · (1 + 2^-18).
+
+The metric's `norm_radius` turns D into a distance in the filter's norm. It is D itself for an Lp metric, plus what a
+subnormal number loses, and √(2D) for cosine. `stretch` is the most by which the frame and any projection lengthen a
+distance. The last factor is there because the reference distance is itself rounded. It is short of the true distance
+by under 2^-19 of itself, and the worst case is a cosine distance of 2^-16 in 2^16 columns.
+
+A scan encodes its queries once, in `FilterWorkspace.of`. Then it calls `encode_rows` on one block of rows after
+another, and `next_hit` to find the pairs whose scores are within their limits.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, aligned, frozen
+from nearline.runtime.arrays import LINE_BYTES, Array, aligned, frozen
 from nearline.runtime.kernels.compile import inline, kernel, outline
 from nearline.runtime.simd import bits, load, lowest_of_rows, prefetch, store
-from nearline.search.filters.bounds import Coded
-from nearline.search.filters.frames import Frame, Size, into_frame
-from nearline.search.filters.tiles import PANEL_BYTES, TILE_ROWS, block_rows, in_panels, score_tile
+from nearline.search.filters.codes import EncodedVectors, FilterRule
+from nearline.search.filters.frames import Frame, NormAndError, into_frame
+from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS, block_rows, in_panels, score_tile
+from nearline.search.metrics.protocol import FilteredMetric
 
-NO_DOUBTS = frozen(np.empty(0, np.float32))
+# The error bounds of points that are the rows themselves, and so have no error yet.
+NO_ERRORS = frozen(np.empty(0, np.float32))
+_REFERENCE_ROUNDING = 1 + 2.0**-18
+# While one row is encoded, the start of a later one is fetched. The processor follows a long row by itself.
 _ROWS_AHEAD = 4
+_COLUMNS_AHEAD = 256
 
 
 class Filter(NamedTuple):
-    """`points` are the rows, or their projections, which then come with their own `doubts`."""
+    """A rule, and the points that it scores in place of the rows: the rows themselves, or their projections."""
 
-    rule: Any
+    metric: FilteredMetric
+    rule: FilterRule
     frame: Frame
     points: Array
-    doubts: Array
+    error_bounds: Array  # how far each point already is from its true place, or NO_ERRORS
     stretch: float  # two points are at most this many times as far apart, in the frame, as their rows
-    is_cosine: bool
 
 
-class Workspace(NamedTuple):
+class FilterWorkspace(NamedTuple):
     """One batch of encoded queries, and room for a block of rows."""
 
-    queries: Coded
-    panels: Array
+    queries: EncodedVectors
+    panels: Array  # the queries' codes
     limits: Array  # for each lane of the panels. The padding's is NaN, which no score is within
-    block: Coded
-    values: Array
-    tile: Array
+    block: EncodedVectors
+    values: Array  # scratch: one vector in the frame
+    tile: Array  # the scores of the tile at which `next_hit` stopped
 
     @classmethod
-    def of(cls, filter: Filter, points: Array, doubts: Array, distances: Array) -> "Workspace":
-        """For queries with these points and doubts, that want the rows within these distances."""
-        (count, columns), rule = points.shape, filter.rule
-        queries = Coded.of_shape(rule, count + PANEL_BYTES // 4, columns)
-        values, limits = (
-            aligned(queries.codes.shape[1:], np.float32),
-            np.full(len(queries.codes), np.nan, np.float32),
-        )
-        asked = filter._replace(points=frozen(points, np.float64), doubts=doubts)
-        _encode_queries(
-            asked, frozen(np.arange(count, dtype=np.int32)), frozen(distances), values, queries, limits
-        )
+    def of(cls, filter: Filter, points: Array, error_bounds: Array, distances: Array) -> "FilterWorkspace":
+        """The workspace of queries that have these points and error bounds, and want rows within these distances."""
+        count, columns = points.shape
+        rule = filter.rule
+        queries = EncodedVectors.of_shape(rule, count + NARROW_LANES, columns)
+        values = aligned(queries.codes.shape[1:], np.float32)
+        limits = np.full(len(queries.codes), np.nan, np.float32)
+        of_queries = filter._replace(points=frozen(points, np.float64), error_bounds=error_bounds)
+        numbers = frozen(np.arange(count, dtype=np.int32))
+        _encode_queries(of_queries, numbers, frozen(distances), values, queries, limits)
         if rule.shift:
             queries.codes.view(np.uint8)[:] += rule.shift
-        panels = in_panels(
-            queries.words[:count, : -(-columns * queries.codes.itemsize // queries.words.itemsize)]
-        )
-        block = Coded.of_shape(rule, block_rows(queries.codes[0].nbytes), columns)
+        words_in_use = -(-columns * queries.codes.itemsize // queries.words.itemsize)
+        panels = in_panels(queries.words[:count, :words_in_use])
+        block = EncodedVectors.of_shape(rule, block_rows(queries.codes[0].nbytes), columns)
         return cls(queries, panels, limits, block, values, aligned((TILE_ROWS, panels.shape[2]), np.float32))
 
 
 @kernel
 def _encode_queries(
-    filter: Filter, numbers: Array, distances: Array, values: Array, coded: Coded, limits: Array
+    filter: Filter, numbers: Array, distances: Array, values: Array, encoded: EncodedVectors, limits: Array
 ) -> None:
-    encode(filter, numbers, values, coded)
+    encode_rows(filter, numbers, values, encoded)
     for query in range(len(numbers)):
-        limits[query] = limit_of(filter, distances[query], coded, query)
+        limits[query] = limit_of(filter, distances[query], encoded, query)
 
 
 @outline
-def encode(filter: Filter, rows: Array, values: Array, coded: Coded) -> None:
-    """Encode these points."""
+def encode_rows(filter: Filter, rows: Array, values: Array, encoded: EncodedVectors) -> None:
+    """Bring the points with these numbers into the frame, and encode them. `values` is scratch."""
     columns = filter.points.shape[1]
     for i in range(len(rows)):
-        for j in range(0, min(columns, 256), 64 // filter.points.itemsize):
+        for j in range(0, min(columns, _COLUMNS_AHEAD), LINE_BYTES // filter.points.itemsize):
             prefetch(filter.points, rows[min(i + _ROWS_AHEAD, len(rows) - 1)] * columns + j)
-        norm, largest, doubt = into_frame(filter.frame, filter.points[rows[i]], values)
-        doubt += filter.doubts[rows[i]] if len(filter.doubts) else 0.0
-        filter.rule.encode(values, Size(norm, largest, doubt), coded, i)
-    for i in range(len(rows), min(len(rows) + TILE_ROWS, len(coded.offsets))):
-        coded.offsets[i] = math.nan  # so that the rest of the last tile is within no limit
+        size = into_frame(filter.frame, filter.points[rows[i]], values)
+        earlier_error = filter.error_bounds[rows[i]] if len(filter.error_bounds) else 0.0
+        size = NormAndError(size.norm, size.largest, size.error_bound + earlier_error)
+        filter.rule.encode(values, size, encoded, i)
+    for i in range(len(rows), min(len(rows) + TILE_ROWS, len(encoded.offsets))):
+        encoded.offsets[i] = math.nan  # so that the rest of the last tile is within no limit
 
 
 @inline
-def limit_of(filter: Filter, distance: float, queries: Coded, query: int) -> float:
-    """A score that no row at a reference distance of up to `distance` exceeds.
+def limit_of(filter: Filter, distance: float, queries: EncodedVectors, query: int) -> float:
+    """A score that no row at a reference distance of up to `distance` from the query exceeds."""
+    radius = filter.metric.norm_radius(distance) * filter.stretch * _REFERENCE_ROUNDING
+    return filter.rule.score_limit(radius, queries, query)
 
-    That distance is short of the true one by under 2^-19 of itself (the worst case is a cosine distance of 2^-16 in
-    2^16 columns), or by what a subnormal loses.
+
+@inline
+def next_hit(rule: FilterRule, space: FilterWorkspace, panel: int, first: int, stop: int) -> tuple[int, int]:
+    """Score the block's tiles from row `first` on, until one has a score within its query's limit.
+
+    Return that tile's top row, and a bit for each such query of the panel. If there is none, return (stop, 0).
     """
-    reach = math.sqrt(2 * distance) if filter.is_cosine else distance + 2.0**-1070
-    return filter.rule.score_limit(reach * filter.stretch * (1 + 2.0**-18), queries, query)
-
-
-@inline
-def next_hit(rule: Any, space: Workspace, panel: int, first: int, stop: int) -> tuple[int, int]:
-    """Score tiles until one has a score within its query's limit. Return its top row and those lanes."""
     first_query = panel * space.panels.shape[2]
     for top in range(first, stop, TILE_ROWS):
-        totals = score_tile(
-            rule, rule.first_totals(space.block, top), space.block.words, top, space.panels, panel
-        )
+        totals = rule.first_totals(space.block, top)
+        totals = score_tile(rule, totals, space.block.words, top, space.panels, panel)
         scores = rule.scores_of(totals, space.block, top, space.queries, first_query)
         hits = bits(lowest_of_rows(scores) <= load(space.limits, first_query, scores))
         if hits:

@@ -1,7 +1,20 @@
-"""A frame brings rows and queries to float32 as a = s(x − c), so that offsets and units cost no digits.
+"""Step 1 of the bound: bring rows and queries to float32, and bound what that loses.
 
-c is near the middle of the data. For cosine, x is first made a unit vector: between two of those, ‖x − q‖² is twice
-the distance. Any frame is correct; a good one only makes the filters sharper.
+float32 has seven digits, which a large offset would use up, and a narrow range. So a *frame* first moves each vector x
+to a = s(x − c), where the centre c is near the middle of the data and the scale s brings it to a handy size. The shift
+changes no distance, and the scale multiplies all by s. So any frame is correct, and a good one only makes the filters
+sharper. For a metric that ignores length, x is first made a unit vector.
+
+The float32 values differ from the true a by a Euclidean distance of at most
+
+    error_bound = 2^-23 ‖a‖ + floor.
+
+The first term holds because each value has a relative error of 2^-24 + 2^-52, from float32 and from the float64 steps
+before it. The frame's `floor` covers underflow. For unit vectors in n columns, it also covers the (n + 8) 2^-52 of
+making them, both here and in the reference distance.
+
+A vector that is too long for float32, or has no direction where one is needed, gets an infinite error bound. No filter
+can then exclude it.
 """
 
 import math
@@ -23,44 +36,49 @@ from nearline.runtime.simd import (
     store,
     to_float,
 )
-from nearline.search.metrics.reference import is_ordinary_square
+from nearline.search.metrics.cosine import is_ordinary_square
 
 LANES = 16
+# A float32 sum of up to 2^16 terms, none negative, is raised by this factor to cover what its rounding has lost, which
+# is under 2^-11 of it.
+SUM_ALLOWANCE = 1 + 2.0**-11
+_LARGEST_NORM = 2.0**50  # products of two such vectors are still far inside float32's range
+_LARGEST_EXPONENT = 900  # of a scale, which must stay well inside float64's range
+
+# A frame is chosen on this many rows. A byte frame needs more, since it must find the ends of the data.
 _SAMPLE_ROWS = 65
 _BYTE_SAMPLE_ROWS = 257
-_LARGEST_NORM = 2.0**50
+_ROWS_PER_OUTLIER = 256  # a byte frame lets one row in so many fall outside each end of a column
 
 
 class Frame(NamedTuple):
+    """The map from x to scale · (x − center)."""
+
     center: Array  # padded with zeros to whole vectors
     scale: float
-    to_unit_length: bool
-    floor: float
+    to_unit_length: bool  # whether x is first divided by its length
+    floor: float  # the part of every error bound that does not shrink with the vector
 
 
-class Size(NamedTuple):
-    """Of a vector in a frame. One that cannot be scored has an infinite `doubt`, and zeros for values.
+class NormAndError(NamedTuple):
+    """What is known of a vector in a frame. One that cannot be scored has zeros for values, and an infinite bound."""
 
-    `doubt` bounds the Euclidean distance from the float32 values to the true a. Each has a relative error of
-    2^-24 + 2^-52. The frame's floor covers underflow, and for cosine the (n + 8) 2^-52 of making unit vectors, both
-    here and in the reference distance.
-    """
-
-    norm: float
-    largest: float
-    doubt: float
+    norm: float  # at least its Euclidean length
+    largest: float  # the size of its largest value
+    error_bound: float  # at least the Euclidean distance from its float32 values to the true vector
 
 
 def padded(columns: int) -> int:
+    """The number of columns, rounded up to whole vectors."""
     return rounded_up(columns, LANES)
 
 
-def make_frame(center: Array, scale: float, to_unit_length: bool) -> Frame:
-    room = np.zeros(padded(len(center)))
-    room[: len(center)] = center
-    return Frame(
-        frozen(room), scale, to_unit_length, (len(center) + 8) * 2.0**-48 if to_unit_length else 2.0**-60
-    )
+def make_frame(center: Array, scale: float, *, to_unit_length: bool) -> Frame:
+    """The frame with this centre and scale."""
+    padded_center = np.zeros(padded(len(center)))
+    padded_center[: len(center)] = center
+    floor = (len(center) + 8) * 2.0**-48 if to_unit_length else 2.0**-60
+    return Frame(frozen(padded_center), scale, to_unit_length, floor)
 
 
 def spread_rows(count: int, wanted: int) -> Array:
@@ -69,72 +87,79 @@ def spread_rows(count: int, wanted: int) -> Array:
     return ((np.arange(wanted) + np.arange(wanted) * GOLDEN % 1) * (count / wanted)).astype(np.int32)
 
 
-def centered_frame(data: Array, to_unit_length: bool) -> Frame:
-    """Puts the bulk of the data around 0, with a size near 1."""
+def centered_frame(data: Array, *, to_unit_length: bool) -> Frame:
+    """A frame that puts the bulk of the data around 0, with a size near 1. Outliers have no say in it."""
     sample = data[spread_rows(len(data), _SAMPLE_ROWS)].astype(np.float64)
     with np.errstate(all="ignore"):
         if to_unit_length:
             sample = np.nan_to_num(sample / np.linalg.norm(sample, axis=1, keepdims=True), posinf=0, neginf=0)
-        middle = np.sort(sample, axis=0)[len(sample) // 4 : len(sample) - len(sample) // 4]
-        center = np.clip(
-            (middle / len(middle)).sum(axis=0), middle[0], middle[-1]
-        )  # exact where they are equal
+        quarter = len(sample) // 4
+        middle = np.sort(sample, axis=0)[quarter : len(sample) - quarter]
+        # The mean of each column's middle half. Clipping makes it exact where those values are all equal.
+        center = np.clip((middle / len(middle)).sum(axis=0), middle[0], middle[-1])
         extents = np.sort(np.abs(sample - center).max(axis=1))
     extents = extents[extents > 0]
-    exponent = (
-        0 if to_unit_length or not len(extents) else math.frexp(min(extents[len(extents) // 2], 2.0**900))[1]
-    )
-    return make_frame(center, 2.0 ** -min(max(exponent, -900), 900), to_unit_length)
+    if to_unit_length or not len(extents):
+        return make_frame(center, 1.0, to_unit_length=to_unit_length)
+    _, exponent = math.frexp(min(extents[len(extents) // 2], 2.0**_LARGEST_EXPONENT))
+    scale = 2.0 ** -min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+    return make_frame(center, scale, to_unit_length=False)
 
 
 def byte_frame(data: Array) -> Frame | None:
-    """Puts nearly all of the data between 0 and 255, with one scale for all columns. None if that cannot be."""
+    """A frame that puts nearly all of the data between 0 and 255, with one scale for all columns.
+
+    None if the columns have no width to speak of, or one that is out of range.
+    """
     sample = np.sort(data[spread_rows(len(data), _BYTE_SAMPLE_ROWS)].astype(np.float64), axis=0)
-    cut = len(sample) // 256
-    low, middle, high = sample[cut], sample[len(sample) // 2], sample[-1 - cut]
+    outliers = len(sample) // _ROWS_PER_OUTLIER
+    low = sample[outliers]
+    middle = sample[len(sample) // 2]
+    high = sample[-1 - outliers]
     with np.errstate(all="ignore"):
-        width = np.sort(high - low)[(len(low) * 19) // 20]
-    if not 2.0**-900 < width < 2.0**900:
+        width = np.sort(high - low)[(len(low) * 19) // 20]  # 19 columns in 20 fit whole
+    if not 2.0**-_LARGEST_EXPONENT < width < 2.0**_LARGEST_EXPONENT:
         return None
-    return make_frame(
-        np.maximum(low, np.minimum(middle - width / 2, high - width)), float(255 / width), False
-    )
+    start = np.maximum(low, np.minimum(middle - width / 2, high - width))
+    return make_frame(start, float(255 / width), to_unit_length=False)
 
 
 @inline
-def _values(row: Array, j: int) -> Vector:
+def into_frame(frame: Frame, row: Array, values: Array) -> NormAndError:
+    """Write the row, as the frame maps it, into the float32 `values`, which are padded to whole vectors."""
+    factor = _inverse_length(row) if frame.to_unit_length else 1.0
+    squares = fill(np.float32(0), LANES, 1)
+    largest = fill(np.float32(0), LANES, 1)
+    for j in range(0, len(row), LANES):
+        shifted = multiply_add(_load_padded(row, j), factor, load(frame.center, j, LANES) * -1.0)
+        moved = to_float(shifted * frame.scale, np.float32)
+        store(values, j, moved)
+        squares = multiply_add(moved, moved, squares)
+        largest = maximum(largest, abs(moved))
+    norm = (
+        math.sqrt(lane_sum(squares)) * SUM_ALLOWANCE + 2.0**-54
+    )  # the last term is for squares that underflow
+    if norm <= _LARGEST_NORM:  # which NaN is not
+        return NormAndError(norm, np.float64(highest(largest)), norm * 2.0**-23 + frame.floor)
+    for j in range(len(values)):
+        values[j] = 0
+    return NormAndError(0.0, 0.0, math.inf)
+
+
+@inline
+def _load_padded(row: Array, j: int) -> Vector:
+    """LANES values from column j on, in float64, with zeros past the end of the row."""
     if j + LANES <= len(row):
         return to_float(load(row, j, LANES), np.float64)
     return to_float(load_first(row, j, len(row) - j, LANES), np.float64)
 
 
 @inline
-def into_frame(frame: Frame, row: Array, values: Array) -> Size:
-    """Fill `values`, which is padded to whole vectors."""
-    factor = _inverse_length(row) if frame.to_unit_length else 1.0
-    squares, largest = fill(np.float32(0), LANES, 1), fill(np.float32(0), LANES, 1)
-    for j in range(0, len(row), LANES):
-        moved = to_float(
-            multiply_add(_values(row, j), factor, load(frame.center, j, LANES) * -1.0) * frame.scale,
-            np.float32,
-        )
-        store(values, j, moved)
-        squares, largest = multiply_add(moved, moved, squares), maximum(largest, abs(moved))
-    # The float32 sum of up to 2^16 squares is too small by less than 2^-11 of itself, and by what underflows.
-    norm = math.sqrt(lane_sum(squares)) * (1 + 2.0**-11) + 2.0**-54
-    if norm <= _LARGEST_NORM:
-        return Size(norm, np.float64(highest(largest)), norm * 2.0**-23 + frame.floor)
-    for j in range(len(values)):
-        values[j] = 0
-    return Size(0.0, 0.0, math.inf)
-
-
-@inline
 def _inverse_length(row: Array) -> float:
-    """NaN for a row that has no direction, or is too long or short to be squared."""
+    """1/‖row‖, or NaN for a row that has no direction, or is too long or short to be squared."""
     squares = fill(0.0, LANES, 1)
     for j in range(0, len(row), LANES):
-        values = _values(row, j)
+        values = _load_padded(row, j)
         squares = multiply_add(values, values, squares)
     square = lane_sum(squares)
     return 1 / math.sqrt(square) if is_ordinary_square(square) else math.nan

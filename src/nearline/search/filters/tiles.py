@@ -1,8 +1,9 @@
-"""What the scans share: the register tile, and the blocks of rows and panels of queries that feed it.
+"""The layout that the scans share: the register tile, and the blocks of rows and panels of queries that feed it.
 
-As in a matrix product, a block of rows is converted once and stays in the level-2 cache while every query
-of a batch passes over it. The queries lie side by side in *panels*, column by column. So the index
-needs no copy of the data beyond the rows as they were given.
+It is that of a fast matrix product. A *tile* holds the running totals of TILE_ROWS rows against one panel of queries,
+and stays in registers while the columns go by. A *panel* is as many queries as fit in PANEL_BYTES, side by side, column
+by column. A *block* of rows is converted once, and stays in the level-2 cache while every panel of a batch passes over
+it. So the index needs no copy of the data beyond the rows as they were given.
 """
 
 from typing import Any
@@ -14,8 +15,13 @@ from nearline.runtime.simd import REGISTER_BITS, Vector, load, load_column
 # Six rows against a panel fill 12 of AVX2's 16 registers or 24 of AVX-512's 32, and leave room for the operands.
 TILE_ROWS = 6
 PANEL_BYTES = 256 if REGISTER_BITS == 512 else 64
+# The queries in a panel, where a lane has 32 bits and where it has 64.
+NARROW_LANES = PANEL_BYTES // 4
+WIDE_LANES = PANEL_BYTES // 8
+# A block aims at this size, which leaves most of a level-2 cache to the panels, within these numbers of tiles.
 _BLOCK_BYTES = 1 << 17
-_FEWEST_TILES, _MOST_TILES = 8, 128
+_FEWEST_TILES = 8
+_MOST_TILES = 128
 
 
 def block_rows(row_bytes: int) -> int:
@@ -24,10 +30,10 @@ def block_rows(row_bytes: int) -> int:
 
 
 def in_panels(queries: Array) -> Array:
-    """Queries as (panels, columns, lanes), padded with zeros."""
+    """The queries in the shape (panels, columns, lanes), padded with zeros."""
     lanes = PANEL_BYTES // queries.itemsize
     whole, rest = divmod(len(queries), lanes)
-    panels = aligned((whole + (rest > 0), queries.shape[1], lanes), queries.dtype)
+    panels = aligned((whole + 1 if rest else whole, queries.shape[1], lanes), queries.dtype)
     by_query = panels.transpose(0, 2, 1)
     by_query[:whole] = queries[: whole * lanes].reshape(by_query[:whole].shape)
     by_query[whole:, :rest] = queries[whole * lanes :]
@@ -37,7 +43,7 @@ def in_panels(queries: Array) -> Array:
 @inline
 def score_tile(rule: Any, totals: Vector, block: Array, top: int, panels: Array, panel: int) -> Vector:
     """Apply `rule.step` over all columns, for TILE_ROWS rows from `top` against one panel of queries."""
-    columns, lanes = panels.shape[1:]
+    _, columns, lanes = panels.shape
     for j in range(columns):
         rows = load_column(block, top * block.shape[1] + j, block.shape[1], TILE_ROWS)
         totals = rule.step(totals, rows, load(panels, (panel * columns + j) * lanes, totals))

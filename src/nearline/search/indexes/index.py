@@ -1,233 +1,191 @@
-"""The one interface to search, and the one place that chooses between the tree and the scan."""
+"""The one way in to a search. An index validates what it is given, and hands a request to its searcher."""
 
+import copy
 import math
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearline.runtime.arrays import Array, check_finite, frozen, is_finite
-from nearline.runtime.errors import NearlineError
-from nearline.runtime.parallel import threads as pool
-from nearline.search.filters.frames import spread_rows
-from nearline.search.indexes import costs
-from nearline.search.indexes.searcher import Searcher, warn_of_overflow
-from nearline.search.metrics.reference import Cosine, Lp, Metric
-from nearline.search.results.nearest import NO_ROW
-from nearline.search.results.neighbourhoods import Batch, Gatherer, Neighbourhoods
-from nearline.search.scan.scan import Scan
-from nearline.search.tree.tree import Tree
-
-Algorithm: TypeAlias = Literal["auto", "eager", "tree", "scan"]
-
-_PROBES = 16
-_RADIUS_K = 64
-# A tree is judged on one row in 16, but on no fewer than these.
-_THINNING, _FEWEST_JUDGED = 16, 1024
-# In nanoseconds: a tree that is this quick to build, and sure to win, is not put off until it is needed.
-_PROMPT_BUILD = 5e6
-_COPY_BYTES = 1 << 19
-
-
-def storage_type(dtype: np.dtype[Any]) -> type:
-    """The narrowest of the kernels' four types that holds every value of `dtype`."""
-    if dtype.itemsize == 1:
-        return np.int8 if dtype.kind == "i" else np.uint8
-    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+from nearline.runtime.alerts import warn
+from nearline.runtime.arrays import Array
+from nearline.runtime.errors import ArgumentError
+from nearline.search.engines.planner import Planner, first_engine
+from nearline.search.engines.protocol import Algorithm, NearestRequest, RadiusRequest, Shape
+from nearline.search.engines.storage import DenseOrSparse, as_sparse, for_kernels, in_stored_form, is_sparse
+from nearline.search.indexes import growing
+from nearline.search.indexes.densifying import DensifyingSearcher
+from nearline.search.indexes.searcher import Searcher, check_size_ahead, counted, gathered, gathered_in_parts
+from nearline.search.indexes.validation import (
+    check_columns,
+    check_size_of_rows,
+    check_values,
+    checked_radii,
+    checked_rows,
+)
+from nearline.search.metrics.protocol import Metric, MetricTraits
+from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search.tree.partition import partition
+from nearline.search.tree.traversal import LEAF_SIZE
 
 
-def check_data(data: Array, name: str) -> None:
-    """Refuse what cannot be indexed."""
-    _check_dimensions(data, name)
-    check_finite(data, name)
+class Index:
+    """Exact search over its own copy of some rows. It never changes, so threads can share it, and it can be pickled.
 
+    Rows and queries are 2-D arrays of real numbers, or canonical float64 CSR arrays, in any combination. `algorithm`
+    and `threads` matter only to speed. `rows_name` and `queries_name` are what errors call the two inputs.
 
-def _check_dimensions(data: Array, name: str) -> None:
-    if data.ndim != 2 or 0 in data.shape:
-        raise NearlineError(f"{name} must have at least one row and one column; its shape is {data.shape}")
-    if data.shape[0] >= NO_ROW:
-        raise NearlineError(f"{name} has {data.shape[0]:,} rows; an index holds at most {NO_ROW - 1:,}")
-
-
-def _checked_copy(data: Array, name: str, threads: int) -> Array:
-    """The data in its storage type, checked piece by piece while it is in the cache."""
-    copy: Array = np.empty(data.shape, storage_type(data.dtype))
-    doubts = []
-
-    def work(span: slice) -> None:
-        if data.dtype.kind != "f" or is_finite(data[span]):
-            copy[span] = data[span]
-        else:
-            doubts.append(span)
-
-    pool.run(
-        work,
-        pool.spans(len(data), _COPY_BYTES // copy[0].nbytes),
-        threads if copy.nbytes > 8 * _COPY_BYTES else 1,
-    )
-    if doubts or data.dtype.kind != "f":
-        check_finite(data, name)
-    return frozen(copy)
-
-
-def _kind(metric: Lp, k: int, within: float) -> tuple[float, int, bool]:
-    return metric.p, k.bit_length(), within < math.inf
-
-
-def _suits_tree(metric: Metric) -> bool:
-    return not isinstance(metric, Cosine) and metric.p >= 1
-
-
-class Index(Searcher):
-    """Exact search over its own copy of `data`, a 2-D array of real numbers.
-
-    Any metric may be asked for later. `expected` and `algorithm` only decide what is prepared, never the answer.
-    "auto" puts off a large tree until the queries would pay for it; "eager" builds it at once if it is sure to win.
+    A search may be given a `metric` in place of the index's own, which may differ from that only in its power p.
     """
 
     def __init__(
-        self, data: Array, expected: Metric, algorithm: Algorithm = "auto", threads: int = 1, name: str = "X"
+        self,
+        rows: DenseOrSparse,
+        metric: Metric,
+        algorithm: Algorithm = "auto",
+        *,
+        threads: int = 1,
+        rows_name: str = "X",
+        queries_name: str = "X",
     ) -> None:
-        _check_dimensions(data, name)
-        self.shape = data.shape
-        self._expected, self._algorithm = expected, algorithm
-        self._tree: Tree | None = None
-        self._scan: Scan | None = None
-        self._visits: dict[tuple[float, int, bool], float] = {}  # for a query of each kind, when last counted
-        self._scanned = 0.0  # the cost of scans since a tree was last tried
-        is_due = algorithm == "eager" or (algorithm == "auto" and costs.build(*data.shape) < _PROMPT_BUILD)
-        if _suits_tree(expected) and (
-            algorithm == "tree" or (is_due and costs.tree_wins_on_uniform_data(*data.shape))
-        ):
-            check_finite(data, name)
-            self._tree = Tree(frozen(data, storage_type(data.dtype)), threads)
-        else:
-            self._scan = Scan(_checked_copy(data, name, threads))
+        self.metric = metric
+        self.algorithm = algorithm
+        self.is_sparse = is_sparse(rows)
+        self._rows_name = rows_name
+        self._queries_name = queries_name
+        self._searcher: Searcher = self._planner_of(rows, threads)
+        self.shape: Shape = rows.shape
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Index, (self.rows(), self._expected, self._algorithm)
+    def rows(self) -> DenseOrSparse:
+        """The rows, in the type in which they are stored. They must not be changed, and may cost a copy."""
+        return self._searcher.rows()
 
-    def rows(self) -> Array:
-        engine = self._scan or self._tree  # in this order: a scan is only dropped after its tree is in place
-        assert engine is not None
-        return engine.rows()
+    def extended(self, more_rows: DenseOrSparse, *, threads: int = 1) -> "Index":
+        """A new index with these rows after ours, at amortised cost. They are converted to the form that ours have."""
+        check_columns(more_rows, self.shape[1], self._rows_name)
+        if self.is_sparse:
+            more_rows = as_sparse(more_rows)
+        elif is_sparse(more_rows):
+            more_rows = more_rows.toarray()
+
+        def merged(rows: DenseOrSparse) -> Planner:
+            return Planner(in_stored_form(rows, self.metric.traits), self.metric, self.algorithm, threads)
+
+        grown = copy.copy(self)
+        grown._searcher = growing.extended(self._searcher, self._planner_of(more_rows, threads), merged)
+        grown.shape = grown._searcher.shape
+        return grown
 
     def nearest(
-        self, queries: Array, k: int, metric: Metric, threads: int, within: float = math.inf, name: str = "X"
+        self,
+        queries: DenseOrSparse,
+        k: int,
+        *,
+        threads: int = 1,
+        max_distance: float = math.inf,
+        metric: Metric | None = None,
     ) -> tuple[Array, Array]:
-        self._check_shape(queries, k, name)
-        check_finite(queries, name)
-        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-        if len(queries) == 0:
-            return distances, rows
-        queries, k, within = (
-            frozen(queries, storage_type(queries.dtype)),
-            int(k),
-            float(within) + 0.0,
-        )  # never −0.0
-        if not isinstance(metric, Cosine) and (
-            tree := self._choose_tree(queries, k, metric, within, threads)
-        ):
-            visits = tree.nearest(metric, queries, within, distances, rows, threads) / len(queries)
-            self._visits[_kind(metric, k, within)] = visits
-        else:
-            self._ready_scan().nearest(metric, queries, within, distances, rows, threads)
-        if within < math.inf:
-            np.minimum(rows, self.shape[0], out=rows)
-        else:
-            warn_of_overflow(distances)
+        """The distances and numbers of each query's k nearest rows, both (queries, k), ordered by (distance, row).
+
+        Only rows at a distance of up to `max_distance` count. Where there are too few, the rest of the answer is
+        (inf, the number of rows).
+        """
+        if metric is None:
+            metric = self.metric
+        traits = metric.traits
+        count, columns = self.shape
+        check_columns(queries, columns, self._queries_name)
+        if not 1 <= k <= count:
+            raise ArgumentError(f"k must be between 1 and the {count} rows; got {k}")
+        Neighbourhoods.check_size(queries.shape[0] * k)
+        searcher, queries = self._admit(queries, traits)
+        max_distance = float(max_distance) + 0.0  # never −0.0
+        distances, rows = searcher.nearest(NearestRequest(queries, metric, threads, int(k), max_distance))
+        if max_distance == math.inf and traits.is_measured:
+            _warn_of_overflow(distances)
         return distances, rows
 
+    def nearest_others(self, k: int, *, threads: int = 1) -> tuple[Array, Array]:
+        """The k nearest rows of each of our own rows, which leaves out itself but not its copies."""
+        return Neighbourhoods.of_table(*self.nearest(self.rows(), k + 1, threads=threads)).table_of_others(k)
+
     def within(
-        self, queries: Array, radii: Any, metric: Metric, threads: int, by_row: bool = False, name: str = "X"
+        self,
+        queries: DenseOrSparse,
+        radii: ArrayLike,
+        *,
+        threads: int = 1,
+        by_row: bool = False,
+        metric: Metric | None = None,
     ) -> Neighbourhoods:
-        gatherer = Gatherer(len(queries), True, by_row)
-        self.visit(queries, radii, metric, threads, gatherer.add, True, name)
-        return gatherer.result(threads)
+        """The rows at a distance of up to one radius, or each query's own, ordered by (distance, row) or by row.
+
+        An answer that is too large to hold is refused, as a rule before it is gathered.
+        """
+        searcher, request = self._radius_request(queries, radii, threads, metric)
+        check_size_ahead(searcher, request)
+        return gathered(searcher, request, by_row=by_row)
+
+    def within_others(self, radii: ArrayLike, *, threads: int = 1, by_row: bool = False) -> Neighbourhoods:
+        """The rows within a radius of each of our own rows, which leaves out itself but not its copies."""
+        found = self.within(self.rows(), radii, threads=threads, by_row=by_row)
+        return found.keeping(found.rows != found.owners())
+
+    def within_parts(
+        self,
+        queries: DenseOrSparse,
+        radii: ArrayLike,
+        *,
+        threads: int = 1,
+        by_row: bool = False,
+        metric: Metric | None = None,
+    ) -> Iterator[tuple[slice, Neighbourhoods]]:
+        """The answer of `within` for one span of the queries after another, so that its size has no limit."""
+        searcher, request = self._radius_request(queries, radii, threads, metric)
+        return gathered_in_parts(searcher, request, by_row=by_row)
 
     def count_within(
-        self, queries: Array, radii: Any, metric: Metric, threads: int, name: str = "X"
+        self, queries: DenseOrSparse, radii: ArrayLike, *, threads: int = 1, metric: Metric | None = None
     ) -> Array:
-        gatherer = Gatherer(len(queries), False)
-        self.visit(queries, radii, metric, threads, gatherer.add, False, name)
-        return gatherer.counts
+        """How many rows `within` would give for each query."""
+        searcher, request = self._radius_request(queries, radii, threads, metric)
+        return counted(searcher, request)
 
-    def visit(
-        self,
-        queries: Array,
-        radii: Any,
-        metric: Metric,
-        threads: int,
-        receive: Callable[[Batch], None],
-        keep: bool,
-        name: str = "X",
-    ) -> None:
-        """Hand `receive`, batch by batch and on any thread, the rows within each radius, or only their counts."""
-        self._check_shape(queries, 1, name)
-        check_finite(queries, name)
-        queries, radii = frozen(queries, storage_type(queries.dtype)), self._radii(radii, len(queries))
-        if not len(queries):
-            return
-        # The chooser judges by a search for many neighbours that is cut off at a usual radius.
-        k, usual = min(_RADIUS_K, self.shape[0]), float(radii[len(radii) // 2])
-        if not isinstance(metric, Cosine) and (tree := self._choose_tree(queries, k, metric, usual, threads)):
-            self._visits[_kind(metric, k, usual)] = tree.visit(
-                metric, queries, radii, threads, receive, keep
-            ) / len(queries)
-        else:
-            self._ready_scan().visit(metric, queries, radii, threads, receive, keep)
+    def locality_order(self) -> Array:
+        """The numbers of dense rows, in an order that keeps near ones together."""
+        order, _ = partition(for_kernels(self.rows()), LEAF_SIZE, threads=1)
+        return order.astype(np.intp)
 
-    def _ready_scan(self) -> Scan:
-        scan = self._scan
-        if scan is None:
-            scan = self._scan = Scan(self.rows())
-        return scan
-
-    def _choose_tree(self, queries: Array, k: int, metric: Lp, within: float, threads: int) -> Tree | None:
-        """The tree, if it is the quicker way to answer these queries."""
-        if self._algorithm == "scan" or not _suits_tree(metric):
-            return None
-        tree = self._tree
-        if self._algorithm == "tree" or (tree is not None and self.shape[1] <= costs.FEW_COLUMNS):
-            return tree or self._new_tree(threads)
-        kind, count = _kind(metric, k, within), len(queries)
-        scan_cost = costs.scan_search(*self.shape, count, k, metric)
-        if tree is None:
-            self._scanned += scan_cost
-            if self._scanned < costs.build(*self.shape):
-                return None
-            if kind not in self._visits:
-                self._visits[kind] = self._likely_visits(queries, k, metric, within, threads)
-            saved = 1 - costs.tree_search(*self.shape, count, k, self._visits[kind]) / scan_cost
-            if self._scanned * saved < costs.build(*self.shape):
-                return None
-            tree = self._new_tree(threads)
-        elif kind not in self._visits and count < _PROBES:
-            return tree
-        if kind not in self._visits or count >= 16 * _PROBES:
-            self._visits[kind] = _probe(tree, queries, k, metric, within)
-        return tree if costs.tree_search(*self.shape, count, k, self._visits[kind]) < scan_cost else None
-
-    def _new_tree(self, threads: int) -> Tree:
-        self._tree = tree = Tree(self.rows(), threads)
-        self._scan = None  # one copy of the data is enough
-        return tree
-
-    def _likely_visits(self, queries: Array, k: int, metric: Lp, within: float, threads: int) -> float:
-        """From a tree over a sample. The more of its leaves a query visits, the faster they will grow with the rows."""
-        if costs.tree_wins_on_uniform_data(*self.shape):
-            return (10 + k / 8) * 1.5 ** max(0, self.shape[1] - costs.FEW_COLUMNS)
-        sample = frozen(
-            self.rows()[spread_rows(self.shape[0], max(self.shape[0] // _THINNING, _FEWEST_JUDGED))]
+    def _planner_of(self, rows: DenseOrSparse, threads: int) -> Planner:
+        """Validate rows that a caller has given, and make their planner."""
+        check_size_of_rows(rows, self._rows_name)
+        engine = first_engine(rows, self.metric, self.algorithm)
+        stored = checked_rows(
+            rows, self.metric.traits, self._rows_name, copy=engine.keeps_rows, threads=threads
         )
-        tree, growth = Tree(sample, threads), self.shape[0] / len(sample)
-        few = max(1, round(k / math.sqrt(growth)))  # with k, the sample's share would be too large
-        visits = _probe(tree, queries, min(few, len(sample)), metric, within)
-        return visits * math.sqrt(k / few) * growth ** min(1, 0.05 + (visits / tree.leaves) ** 1.5) + k / 16
+        return Planner(stored, self.metric, self.algorithm, threads)
+
+    def _admit(self, queries: DenseOrSparse, traits: MetricTraits) -> tuple[Searcher, DenseOrSparse]:
+        """Validate the values of the queries. Return the searcher for them, and the form in which it takes them."""
+        check_values(queries, traits, self._queries_name)
+        if self.is_sparse or not traits.is_measured:
+            return self._searcher, queries
+        if is_sparse(queries):
+            return DensifyingSearcher(self._searcher), queries
+        return self._searcher, for_kernels(queries)
+
+    def _radius_request(
+        self, queries: DenseOrSparse, radii: ArrayLike, threads: int, metric: Metric | None
+    ) -> tuple[Searcher, RadiusRequest]:
+        if metric is None:
+            metric = self.metric
+        check_columns(queries, self.shape[1], self._queries_name)
+        searcher, queries = self._admit(queries, metric.traits)
+        return searcher, RadiusRequest(queries, metric, threads, checked_radii(radii, queries.shape[0]))
 
 
-def _probe(tree: Tree, queries: Array, k: int, metric: Lp, within: float) -> float:
-    """The visits of a query, averaged over a few."""
-    probes = frozen(queries[spread_rows(len(queries), _PROBES)])
-    shape = (len(probes), k)
-    return tree.nearest(metric, probes, within, np.empty(shape), np.empty(shape, np.int64), 1) / len(probes)
+def _warn_of_overflow(distances: Array) -> None:
+    """Warn if some query's last neighbour is infinitely far, where no upper bound has left its place empty."""
+    farthest = distances.item(-1) if len(distances) == 1 else distances[:, -1].max(initial=0)
+    if farthest == math.inf:
+        warn("some distances exceed the range of float64 and count as tied; scale the data down or raise p")

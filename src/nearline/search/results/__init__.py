@@ -1,0 +1,6 @@
+"""Holding what a search finds, in the one order that every answer has: by distance, and then by row number.
+
+`nearest` keeps the k best rows of a query while it is searched, and `radius` keeps those within a radius and gathers
+them from many threads. Both sort with `ordering`. `neighbourhoods` is the form in which an answer of any length is
+handed out, and `candidates` merges the answers of separate parts of the rows.
+"""

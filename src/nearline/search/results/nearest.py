@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, rounded_up
 from nearline.runtime.kernels.compile import inline, kernel, methods, outline
 from nearline.runtime.simd import REGISTER_BITS, fill, load, shift_in, store, where
 from nearline.search.results.ordering import STACK_SIZE, select, sort
@@ -19,23 +19,30 @@ NO_ROW = 2**31 - 1
 
 
 @methods
-class Nearest(NamedTuple):
-    """A sorted list where k is small. Else a pool in no order, which is cut down to the k best when it is full.
+class TopK(NamedTuple):
+    """The `Collector` of the k nearest rows of one query, or with 2-D arrays a list for each of many queries.
 
-    The last place of a pool holds its limit and its count.
+    Where k is small it is a sorted list. Otherwise it is a *pool* in no order, which is cut down to the k best when
+    it is full. The last place of a pool holds its limit, in `distances`, and its count, in `rows`.
     """
 
     distances: Array
     rows: Array
     k: int
 
-    def clear(self, within: float) -> None:
-        """Empty the list. It will accept rows at a distance of up to `within`."""
+    def of(self, query: int) -> "TopK":
+        """The list of one query, where this holds a list for each."""
+        return TopK(self.distances[query], self.rows[query], self.k)
+
+    def clear(self, max_distance: float) -> None:
+        """Empty the list. It will accept rows at a distance of up to `max_distance`."""
         if self.k > _LONGEST_SORTED:
-            self.distances[-1], self.rows[-1] = within, 0
+            self.distances[-1] = max_distance
+            self.rows[-1] = 0
             return
         for i in range(len(self.rows)):
-            self.distances[i], self.rows[i] = within, NO_ROW
+            self.distances[i] = max_distance
+            self.rows[i] = NO_ROW
 
     def worst(self) -> float:
         """A distance beyond which no row can enter."""
@@ -47,18 +54,23 @@ class Nearest(NamedTuple):
             _cut_pool(self)
 
     def only_counts(self) -> bool:
+        """Whether a number of rows would do in place of the rows. Only a `RadiusCollector` says yes."""
         return False
 
     def takes_whole(self, farthest: float, size: int) -> bool:
+        """Whether a whole cell of the tree has been taken without its rows. Only a `RadiusCollector` does that."""
         return False
 
     def offer(self, distance: float, row: int) -> None:
+        """Take the row if it is among the k best so far."""
         if self.k <= _LONGEST_SORTED:
             _insert_sorted(self, distance, np.int64(row))
             return
         last = np.uint64(len(self.rows) - 1)
         count = np.uint64(self.rows[last])
-        self.distances[count], self.rows[count] = distance, row
+        # To spare a branch the row is always written, and counted only if it is within the limit.
+        self.distances[count] = distance
+        self.rows[count] = row
         self.rows[last] += distance <= self.distances[last]
         if self.rows[last] == len(self.rows) - 1:
             _cut_pool(self)
@@ -71,48 +83,56 @@ class Nearest(NamedTuple):
             distances[i] = math.inf if self.rows[i] == NO_ROW else self.distances[i]
             rows[i] = self.rows[i]
 
-    def of(self, query: int) -> "Nearest":
-        """The list of one query, where this holds a row for each."""
-        return Nearest(self.distances[query], self.rows[query], self.k)
+
+def empty_lists(queries: int, k: int, max_distance: float) -> TopK:
+    """An empty list for each query. The padding to whole vectors holds runners-up, which are never read."""
+    if k <= _LONGEST_SORTED:
+        shape = (queries, rounded_up(k, _LANES))
+        return TopK(np.full(shape, max_distance), np.full(shape, NO_ROW, np.int64), k)
+    spare = k // 3 + STACK_SIZE  # rows that enter between two cuts; the final sort keeps its stack there
+    shape = (queries, k + spare + 1)
+    lists = TopK(np.empty(shape), np.empty(shape, np.int64), k)
+    lists.distances[:, -1] = max_distance
+    lists.rows[:, -1] = 0
+    return lists
 
 
-def empty_lists(queries: int, k: int, within: float) -> Nearest:
-    """A list for each query. Their padding to whole vectors holds runners-up, which are never read."""
-    if k > _LONGEST_SORTED:
-        shape = (queries, k + k // 3 + STACK_SIZE + 1)
-        lists = Nearest(np.empty(shape), np.empty(shape, np.int64), k)
-        lists.distances[:, -1], lists.rows[:, -1] = within, 0
-        return lists
-    shape = (queries, -(-k // _LANES) * _LANES)
-    return Nearest(np.full(shape, within), np.full(shape, NO_ROW, np.int64), k)
+def insertion_cost(k: int) -> float:
+    """The nanoseconds that it takes a row to enter a list. They stop growing about where lists become pools."""
+    return 40 + min(k, 100) / 5
 
 
-def limits_of(lists: Nearest) -> Array:
-    """The `worst` of each query."""
+def worst_distances(lists: TopK) -> Array:
+    """The `worst` of each query's list."""
     return lists.distances[:, lists.k - 1 if lists.k <= _LONGEST_SORTED else -1]
 
 
 @inline
-def _insert_sorted(nearest: Nearest, distance: float, row: Any) -> None:
-    """Each place that the new row precedes takes the later of the new row and the place before."""
-    carried_distances, carried_rows = fill(distance, _LANES, 1), fill(row, _LANES, 1)
-    for start in range(0, nearest.k, _LANES):
-        distances, rows = load(nearest.distances, start, _LANES), load(nearest.rows, start, _LANES)
+def _insert_sorted(best: TopK, distance: float, row: Any) -> None:
+    """Insert with no branch: each place that the new row precedes takes the later of it and the place before."""
+    carried_distances = fill(distance, _LANES, 1)
+    carried_rows = fill(row, _LANES, 1)
+    for start in range(0, best.k, _LANES):
+        distances = load(best.distances, start, _LANES)
+        rows = load(best.rows, start, _LANES)
         moves = (distance < distances) | ((distance == distances) & (row < rows))
-        later_distances, later_rows = where(moves, distances, distance), where(moves, rows, row)
-        store(nearest.distances, start, where(moves, shift_in(carried_distances, later_distances), distances))
-        store(nearest.rows, start, where(moves, shift_in(carried_rows, later_rows), rows))
-        carried_distances, carried_rows = later_distances, later_rows
+        later_distances = where(moves, distances, distance)
+        later_rows = where(moves, rows, row)
+        store(best.distances, start, where(moves, shift_in(carried_distances, later_distances), distances))
+        store(best.rows, start, where(moves, shift_in(carried_rows, later_rows), rows))
+        carried_distances = later_distances
+        carried_rows = later_rows
 
 
 @outline
-def _cut_pool(pool: Nearest) -> None:
+def _cut_pool(pool: TopK) -> None:
     select(pool.distances, pool.rows, pool.rows[-1], pool.k)
-    pool.distances[-1], pool.rows[-1] = pool.distances[pool.k - 1], pool.k
+    pool.distances[-1] = pool.distances[pool.k - 1]
+    pool.rows[-1] = pool.k
 
 
 @outline
-def _sort_pool(pool: Nearest) -> None:
+def _sort_pool(pool: TopK) -> None:
     if pool.rows[-1] > pool.k:
         _cut_pool(pool)
     sort(pool.distances, pool.rows, pool.rows[-1], pool.rows[pool.k :])
@@ -121,14 +141,15 @@ def _sort_pool(pool: Nearest) -> None:
 
 
 @kernel
-def write_lists(lists: Nearest, distances: Array, rows: Array) -> None:
+def write_lists(lists: TopK, distances: Array, rows: Array) -> None:
     """Write the answer of every query."""
     for query in range(len(rows)):
         lists.of(query).write(distances[query], rows[query])
 
 
-def merge(answers: Sequence[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
+def merge_tables(answers: Sequence[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
     """The k best of several (distances, rows) answers to the same queries, from disjoint sets of rows."""
-    distances, rows = (np.hstack(field) for field in zip(*answers, strict=True))
+    distances = np.hstack([own for own, _ in answers])
+    rows = np.hstack([own for _, own in answers])
     best = np.lexsort((rows, distances))[:, :k]
     return np.take_along_axis(distances, best, 1), np.take_along_axis(rows, best, 1)

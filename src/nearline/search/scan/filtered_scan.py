@@ -1,7 +1,7 @@
 """The filtered scan: score every pair by a quick rule, and measure only the rows that its limit cannot exclude.
 
-A row that passes goes on its query's shortlist. Now and then the most promising of those are measured, which
-tightens the limit and so excludes most of the others unmeasured.
+A row that passes goes on its query's *shortlist*. Now and then the list is *settled*: its most promising rows are
+measured, which tightens the limit and so excludes most of the others unmeasured.
 """
 
 import math
@@ -26,13 +26,23 @@ from nearline.runtime.simd import (
     where,
     without_first_bit,
 )
-from nearline.search.filters.filters import Filter, Workspace, encode, limit_of, next_hit
+from nearline.search.filters.cascade import Stage
+from nearline.search.filters.filters import Filter, FilterWorkspace, encode_rows, limit_of, next_hit
 from nearline.search.filters.tiles import TILE_ROWS
-from nearline.search.results.nearest import limits_of
-from nearline.search.scan.verify import GROUP, Problem, verify
+from nearline.search.metrics.protocol import GROUP
+from nearline.search.results.nearest import worst_distances
+from nearline.search.scan.verify import QueryBatch, verify
 
 _LANES = 16
+_PADDING = 2 * _LANES  # past a shortlist's room, for the rows of one more tile and a vector of NaN
 _CUT_TRIES = 8
+
+# The more it costs to measure a row, the longer it pays to wait before settling. These were found by timing: a list
+# waits for 3k new rows, and for k more with every 48 columns, up to 8k. It has a spare place for each column, up to 768.
+_LEAST_WAIT = 3
+_MOST_WAIT = 8
+_COLUMNS_PER_WAIT = 48
+_MOST_EXTRA_ROOM = 768
 
 
 class _Shortlists(NamedTuple):
@@ -42,93 +52,102 @@ class _Shortlists(NamedTuple):
     rows: Array
     lengths: Array
     due: Array  # the length at which a list is next settled
-    chosen: Array  # scratch
+    chosen: Array  # scratch: the rows to measure, and in its last GROUP places the rows of the present tile
 
 
 def shortlist_room(k: int, columns: int) -> int:
-    """The more it costs to measure a row, the longer it pays to wait."""
-    return _fresh_rows(k, columns) + k + 16 + min(columns, 768)
-
-
-class FilteredScan:
-    """One batch of queries, to be shown the rows part by part and then finished."""
-
-    def __init__(self, problem: Problem, filter: Filter, points: Array, doubts: Array) -> None:
-        """`points` and `doubts` are those of the queries."""
-        count, k = len(points), problem.found.k
-        self._problem, self._filter, self._fresh = problem, filter, _fresh_rows(k, problem.data.shape[1])
-        self._space = Workspace.of(filter, points, doubts, limits_of(problem.found))
-        shape = (count, shortlist_room(k, problem.data.shape[1]) + 2 * _LANES)
-        self._lists = _Shortlists(
-            np.empty(shape, np.float32),
-            np.empty(shape, np.int32),
-            np.zeros(count, np.int64),
-            np.full(count, self._fresh),
-            np.empty(shape[1], np.int32),
-        )
-        self._shown = self._verified = 0
-
-    def show(self, rows: Array) -> None:
-        """Take these row numbers into account."""
-        self._verified += _sweep(self._problem, self._filter, self._space, self._lists, rows, self._fresh)
-        self._shown += len(rows)
-
-    def measured_share(self) -> float:
-        """The share of pairs measured so far, beyond those that even a perfect filter would let through."""
-        k = self._problem.found.k
-        usual = (k + GROUP) * math.log2(2 + self._shown / k)
-        return (self._verified / len(self._problem.queries) - usual) / self._shown
-
-    def finish(self) -> None:
-        """Settle what is left on the shortlists."""
-        _settle_all(self._problem, self._filter, self._space, self._lists)
+    """The most rows that a shortlist holds."""
+    return _fresh_rows(k, columns) + k + _LANES + min(columns, _MOST_EXTRA_ROOM)
 
 
 def _fresh_rows(k: int, columns: int) -> int:
     """How many rows join a list before it is settled again."""
-    return (3 + min(columns // 48, 5)) * k + 2 * GROUP
+    return min(_LEAST_WAIT + columns // _COLUMNS_PER_WAIT, _MOST_WAIT) * k + 2 * GROUP
+
+
+class FilteredScan:
+    """The filtered scan of one batch of queries, which is to be shown the rows part by part, and then finished."""
+
+    def __init__(self, batch: QueryBatch, stage: Stage) -> None:
+        count, columns = batch.queries.shape
+        k = batch.found.k
+        points, error_bounds = stage.points_of(batch.queries)
+        self._batch = batch
+        self._filter = stage.filter
+        self._fresh = _fresh_rows(k, columns)
+        self._space = FilterWorkspace.of(stage.filter, points, error_bounds, worst_distances(batch.found))
+        width = shortlist_room(k, columns) + _PADDING
+        self._lists = _Shortlists(
+            scores=np.empty((count, width), np.float32),
+            rows=np.empty((count, width), np.int32),
+            lengths=np.zeros(count, np.int64),
+            due=np.full(count, self._fresh),
+            chosen=np.empty(width, np.int32),
+        )
+        self._shown = 0
+        self._verified = 0
+
+    def show(self, rows: Array) -> None:
+        """Take these row numbers into account."""
+        self._verified += _sweep(self._batch, self._filter, self._space, self._lists, rows, self._fresh)
+        self._shown += len(rows)
+
+    def measured_share(self) -> float:
+        """The share of pairs measured so far, beyond those that even a perfect filter would let through."""
+        k = self._batch.found.k
+        usual = (k + GROUP) * math.log2(2 + self._shown / k)
+        return (self._verified / len(self._batch.queries) - usual) / self._shown
+
+    def finish(self) -> None:
+        """Settle what is left on the shortlists."""
+        _settle_all(self._batch, self._filter, self._space, self._lists)
 
 
 @kernel
 def _sweep(
-    problem: Problem, filter: Filter, space: Workspace, lists: _Shortlists, numbers: Array, fresh: int
+    batch: QueryBatch, filter: Filter, space: FilterWorkspace, lists: _Shortlists, numbers: Array, fresh: int
 ) -> int:
-    """Return how many pairs were measured."""
-    verified, lanes, room = 0, space.panels.shape[2], lists.rows.shape[1] - 2 * _LANES
+    """Score these rows against every query, and shortlist those that pass. Return how many pairs were measured."""
+    verified = 0
+    lanes = space.panels.shape[2]
+    room = lists.rows.shape[1] - _PADDING
     for first in range(0, len(numbers), len(space.block.codes)):
         rows = numbers[first : first + len(space.block.codes)]
-        encode(filter, rows, space.values, space.block)
+        encode_rows(filter, rows, space.values, space.block)
         for panel in range(len(space.panels)):
             top = 0
             while top < len(rows):
                 top, hits = next_hit(filter.rule, space, panel, top, len(rows))
-                listed = (
+                tile_rows = (
                     load_first(rows, top, min(TILE_ROWS, len(rows) - top), GROUP)
                     if hits
                     else fill(np.int32(0), GROUP, 1)
                 )
-                store(lists.chosen, len(lists.chosen) - GROUP, listed)
+                store(lists.chosen, len(lists.chosen) - GROUP, tile_rows)
                 while hits:
                     lane = np.uint64(first_bit(hits))
                     query = np.uint64(panel * lanes) + lane
                     hits = without_first_bit(hits)
                     if _shortlist(lists, query, space, lane) >= lists.due[query]:
-                        verified += _settle(problem, filter, space, lists, np.int64(query), room // 2)
+                        verified += _settle(batch, filter, space, lists, np.int64(query), room // 2)
                         lists.due[query] = min(2 * lists.lengths[query] + fresh, room)
                 top += TILE_ROWS
     return verified
 
 
 @inline
-def _shortlist(lists: _Shortlists, query: Any, space: Workspace, lane: Any) -> Any:
-    """Add the tile's rows that are within the limit, with no branch to mispredict. Return the new length."""
-    length, limit = np.uint64(lists.lengths[query]), space.limits[query]
+def _shortlist(lists: _Shortlists, query: Any, space: FilterWorkspace, lane: Any) -> Any:
+    """Add the tile's rows that are within the query's limit, and return the new length.
+
+    To spare a branch every row is written, and counted only if it is within the limit.
+    """
+    length = np.uint64(lists.lengths[query])
+    limit = space.limits[query]
     for i in range(TILE_ROWS):
         score = space.tile[i, lane]
-        lists.scores[query, length], lists.rows[query, length] = (
-            score,
-            lists.chosen[np.uint64(len(lists.chosen) - GROUP + i)],
-        )
+        row = lists.chosen[np.uint64(len(lists.chosen) - GROUP + i)]
+        lists.scores[query, length] = score
+        lists.rows[query, length] = row
         length += np.uint64(score <= limit)
     lists.lengths[query] = length
     return np.int64(length)
@@ -136,25 +155,36 @@ def _shortlist(lists: _Shortlists, query: Any, space: Workspace, lane: Any) -> A
 
 @outline
 def _settle(
-    problem: Problem, filter: Filter, space: Workspace, lists: _Shortlists, query: Any, most: Any
+    batch: QueryBatch, filter: Filter, space: FilterWorkspace, lists: _Shortlists, query: Any, most: Any
 ) -> int:
-    """Measure the best on the list and drop what that excludes, until at most `most` are left. Return how many."""
-    scores, rows, length = lists.scores[query], lists.rows[query], lists.lengths[query]
-    wanted, verified = problem.found.k, 0
+    """Measure the best on the list and drop what that excludes, until at most `most` are left.
+
+    Return how many were measured. Both inner loops write every entry and count the wanted ones, to spare a branch.
+    """
+    scores = lists.scores[query]
+    rows = lists.rows[query]
+    length = lists.lengths[query]
+    wanted = batch.found.k
+    verified = 0
     while length:
-        cut, chosen, kept = _cut(scores, length, wanted), np.uint64(0), np.uint64(0)
+        cut = _cut(scores, length, wanted)
+        chosen = np.uint64(0)
         for i in range(length):
             lists.chosen[chosen] = rows[i]
             chosen += np.uint64(scores[i] <= cut)
-        verify(problem, query, lists.chosen[:chosen])
-        problem.found.of(query).tighten()
-        space.limits[query] = limit_of(filter, problem.found.of(query).worst(), space.queries, query)
-        limit = space.limits[query]
+        verify(batch, query, lists.chosen[:chosen])
+        batch.found.of(query).tighten()
+        space.limits[query] = limit_of(filter, batch.found.of(query).worst(), space.queries, query)
+        limit = space.limits[query]  # as rounded to float32
+        kept = np.uint64(0)
         for i in range(length):
-            score = scores[kept] = scores[i]
+            score = scores[i]
+            scores[kept] = score
             rows[kept] = rows[i]
             kept += np.uint64((score > cut) & (score <= limit))
-        length, wanted, verified = int(np.int64(kept)), 2 * wanted + GROUP, verified + int(np.int64(chosen))
+        length = int(np.int64(kept))
+        wanted = 2 * wanted + GROUP
+        verified += int(np.int64(chosen))
         if length <= most:
             break
     lists.lengths[query] = length
@@ -163,27 +193,34 @@ def _settle(
 
 @inline
 def _cut(scores: Array, length: int, wanted: int) -> Any:
-    """A score that at least `wanted` are within, or all; if halving finds one soon, not many more."""
-    enough = (wanted + wanted // 4 + GROUP - 1) // GROUP * GROUP
+    """A score that at least `wanted` of the list are within, or all. If bisection finds one soon, not many more are."""
+    enough = (wanted + wanted // 4 + GROUP - 1) // GROUP * GROUP  # a quarter more, in whole groups
     if length <= enough:
         return np.float32(math.inf)
     store(scores, length, fill(np.float32(math.nan), _LANES, 1))
-    lows, highs = fill(np.float32(math.inf), _LANES, 1), fill(np.float32(-math.inf), _LANES, 1)
+    lows = fill(np.float32(math.inf), _LANES, 1)
+    highs = fill(np.float32(-math.inf), _LANES, 1)
     for i in range(0, length, _LANES):
         some = load(scores, i, _LANES)
-        lows, highs = minimum(where(some > -math.inf, some, lows), lows), maximum(some, highs)
-    low, high = lowest(lows), highest(highs)
+        lows = minimum(where(some > -math.inf, some, lows), lows)
+        highs = maximum(some, highs)
+    low = lowest(lows)
+    high = highest(highs)
     for _ in range(_CUT_TRIES):
-        middle, count = np.float32(0.5) * (low + high), 0
+        middle = np.float32(0.5) * (low + high)
+        count = 0
         for i in range(0, length, _LANES):
             count += bit_count(bits(load(scores, i, _LANES) <= middle))
         if wanted <= count <= enough:
             return middle
-        low, high = (middle, high) if count < wanted else (low, middle)
+        if count < wanted:
+            low = middle
+        else:
+            high = middle
     return high
 
 
 @kernel
-def _settle_all(problem: Problem, filter: Filter, space: Workspace, lists: _Shortlists) -> None:
-    for query in range(len(problem.queries)):
-        _settle(problem, filter, space, lists, query, np.int64(0))
+def _settle_all(batch: QueryBatch, filter: Filter, space: FilterWorkspace, lists: _Shortlists) -> None:
+    for query in range(len(batch.queries)):
+        _settle(batch, filter, space, lists, query, np.int64(0))

@@ -24,51 +24,48 @@ _GROWTH = 14
 _PACKED_ROWS = 256
 _PACKING_TRIES = 6
 _ROWS_PER_TASK = 1 << 16
+_NO_COLUMN = -1  # no plane divides a pile
 
 
-class Cells(NamedTuple):
-    """The cells of each node, all of shape (nodes, FANOUT). A node is numbered before its children."""
+class NodeCells(NamedTuple):
+    """The cells of each node, in arrays of shape (nodes, FANOUT). A node is numbered before its children."""
 
     start: Array  # where the cell's rows begin in the order
     size: Array  # 0 in an unused place
     child: Array  # the node that splits it further; 0 for a leaf or a pile
 
 
-def partition(data: Array, leaf_size: int, threads: int) -> tuple[Array, Cells]:
+def partition(data: Array, leaf_size: int, threads: int) -> tuple[Array, NodeCells]:
     """The row numbers of `data` in the order of the leaves, and the cells. `leaf_size` is at least _SAMPLE."""
-    order, spare = np.arange(len(data), dtype=np.int32), np.empty(len(data), np.int32)
-    starts, sizes = np.zeros(1, np.int32), np.full(1, len(data), np.int32)
-    levels, nodes = [], 0
+    order = np.arange(len(data), dtype=np.int32)
+    spare = np.empty(len(data), np.int32)
+    starts = np.zeros(1, np.int32)  # of the nodes of the next level
+    sizes = np.full(1, len(data), np.int32)
+    levels = []
+    nodes = 0
     while len(starts):
-        cells = Cells(*np.zeros((3, len(starts), FANOUT), np.int32))
-        cells.start[:, 0], cells.size[:, 0] = starts, sizes
+        cells = NodeCells(*np.zeros((3, len(starts), FANOUT), np.int32))
+        cells.start[:, 0] = starts
+        cells.size[:, 0] = sizes
 
-        def split(span: slice, cells: Cells = cells) -> None:
+        def split(span: slice, cells: NodeCells = cells) -> None:
             sample = np.empty((data.shape[1], _SAMPLE))
-            _split_nodes(
-                data,
-                order,
-                spare,
-                cells,
-                span.start,
-                span.stop,
-                leaf_size,
-                sample,
-                np.empty(_PACKED_ROWS + _SAMPLE),
-            )
+            line = np.empty(_PACKED_ROWS + _SAMPLE)
+            _split_nodes(data, order, spare, cells, span.start, span.stop, leaf_size, sample, line)
 
         pool.run(split, pool.spans(len(starts), _ROWS_PER_TASK * len(starts) // int(sizes.sum())), threads)
         nodes += len(starts)
-        inner = cells.child > 0
-        starts, sizes = cells.start[inner], cells.size[inner]
-        cells.child[inner] = np.arange(nodes, nodes + len(starts))
+        is_inner = cells.child > 0
+        starts = cells.start[is_inner]
+        sizes = cells.size[is_inner]
+        cells.child[is_inner] = np.arange(nodes, nodes + len(starts))
         levels.append(cells)
     return order, join(levels)
 
 
-def join(parts: list[Cells]) -> Cells:
+def join(parts: list[NodeCells]) -> NodeCells:
     """The nodes of all parts, one after another."""
-    return Cells(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    return NodeCells(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
 @kernel
@@ -76,7 +73,7 @@ def _split_nodes(
     data: Array,
     order: Array,
     spare: Array,
-    cells: Cells,
+    cells: NodeCells,
     first: int,
     stop: int,
     leaf_size: int,
@@ -85,51 +82,70 @@ def _split_nodes(
 ) -> None:
     """Halve each node's largest cell until it has enough. Set `child` to 1 where more splits are due."""
     for node in range(first, stop):
-        start, size, divisible = cells.start[node], cells.size[node], cells.child[node]
+        start = cells.start[node]
+        size = cells.size[node]
+        divisible = cells.child[node]
         aim = leaf_size
         while aim * _GROWTH < size[0]:
             aim *= _GROWTH
-        divisible[0], used = size[0] > leaf_size, 1
+        divisible[0] = size[0] > leaf_size
+        used = 1
         while used < FANOUT:
-            cell = 0
-            for other in range(used):
-                if size[other] * divisible[other] > size[cell] * divisible[cell]:
-                    cell = other
-            if size[cell] * divisible[cell] <= aim:
+            cell = _largest_divisible(size, divisible, used)
+            if not divisible[cell] or size[cell] <= aim:
                 break
             rows = order[start[cell] : start[cell] + size[cell]]
             column, plane = _choose_plane(data, rows, sample)
-            if column < 0:
+            if column == _NO_COLUMN:
                 divisible[cell] = False
                 continue
             if len(rows) <= _PACKED_ROWS:
                 plane = _pack_leaves(data, rows, column, plane, leaf_size, line)
             below = _divide(data, rows, spare[start[cell] :], column, plane)
-            start[used], size[used], size[cell] = start[cell] + below, size[cell] - below, below
-            divisible[cell], divisible[used] = size[cell] > leaf_size, size[used] > leaf_size
+            start[used] = start[cell] + below
+            size[used] = size[cell] - below
+            size[cell] = below
+            divisible[cell] = size[cell] > leaf_size
+            divisible[used] = size[used] > leaf_size
             used += 1
 
 
 @inline
+def _largest_divisible(size: Array, divisible: Array, used: int) -> int:
+    """The largest cell that can be divided, or the first if none can. The products spare a branch."""
+    cell = 0
+    for other in range(used):
+        if size[other] * divisible[other] > size[cell] * divisible[cell]:
+            cell = other
+    return cell
+
+
+@inline
 def _choose_plane(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
-    """A column and a value with rows both below it and at or above it; column −1 for a pile."""
+    """A column and a value with rows both below it and at or above it: the median of a sample's widest column."""
     step = len(rows) / _SAMPLE
     for i in range(_SAMPLE):
         jitter = i * GOLDEN - int(i * GOLDEN)  # a fixed stride would keep in step with gridded data
         row = rows[int((i + jitter) * step)]
         for j in range(data.shape[1]):
             sample[j, i] = data[row, j]
-    column, widest = -1, 0.0
+    column = _NO_COLUMN
+    widest = 0.0
     for j in range(data.shape[1]):
         values = load(sample, j * _SAMPLE, _SAMPLE)
         spread = highest(values) - lowest(values)
         if spread > widest:
-            column, widest = j, spread
-    if column < 0:
+            column = j
+            widest = spread
+    if column == _NO_COLUMN:
         return _plane_beside_pile(data, rows, sample)
-    values, best = load(sample, column * _SAMPLE, _SAMPLE), 2 * _SAMPLE * _SAMPLE
-    for i in range(_SAMPLE):  # the smallest value is the least even choice of all, so it never wins
-        best = min(best, abs(2 * bit_count(bits(values < sample[column, i])) - _SAMPLE) * _SAMPLE + i)
+    # To spare a branch, each value's unevenness and place make one number, of which the least is kept. The smallest
+    # value is the least even choice of all, so it never wins.
+    values = load(sample, column * _SAMPLE, _SAMPLE)
+    best = 2 * _SAMPLE * _SAMPLE
+    for i in range(_SAMPLE):
+        unevenness = abs(2 * bit_count(bits(values < sample[column, i])) - _SAMPLE)
+        best = min(best, unevenness * _SAMPLE + i)
     return column, sample[column, best % _SAMPLE]
 
 
@@ -137,12 +153,17 @@ def _choose_plane(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
 def _pack_leaves(data: Array, rows: Array, column: int, plane: float, leaf_size: int, line: Array) -> float:
     """Move the plane, by interpolating in the counts, until its two sides need no more leaves than the whole."""
     leaves = (len(rows) + leaf_size - 1) // leaf_size
-    most, least = leaves // 2 * leaf_size, len(rows) - (leaves - leaves // 2) * leaf_size
-    low, high, below_low, below_high = math.inf, -math.inf, 0, len(rows)
+    most = leaves // 2 * leaf_size  # rows below the plane
+    least = len(rows) - (leaves - leaves // 2) * leaf_size
+    low = math.inf
+    high = -math.inf
     for i in range(len(rows)):
         line[i] = data[np.uint32(rows[i]), column]
-        low, high = minimum(low, line[i]), maximum(high, line[i])
+        low = minimum(low, line[i])
+        high = maximum(high, line[i])
     store(line, len(rows), fill(math.inf, _SAMPLE, 1))
+    below_low = 0
+    below_high = len(rows)
     trial = plane
     for _ in range(_PACKING_TRIES):
         below = 0
@@ -151,32 +172,38 @@ def _pack_leaves(data: Array, rows: Array, column: int, plane: float, leaf_size:
         if least <= below <= most:
             return trial
         if below < least:
-            low, below_low = trial, below
+            low = trial
+            below_low = below
         else:
-            high, below_high = trial, below
+            high = trial
+            below_high = below
         trial = low + (high - low) * ((least + most) / 2 - below_low) / (below_high - below_low)
     return plane
 
 
 @outline
 def _plane_beside_pile(data: Array, rows: Array, sample: Array) -> tuple[int, float]:
-    """The sample is all one point: cut as close to it as possible, on the side of any other row."""
+    """For a sample that is all one point, a plane as close to it as possible, on the side of any other row."""
     for row in rows:
         for j in range(data.shape[1]):
-            if data[row, j] != sample[j, 0]:
-                return j, sample[j, 0] if data[row, j] < sample[j, 0] else np.nextafter(
-                    sample[j, 0], math.inf
-                )
-    return -1, 0.0
+            if data[row, j] < sample[j, 0]:
+                return j, sample[j, 0]
+            if data[row, j] > sample[j, 0]:
+                return j, np.nextafter(sample[j, 0], math.inf)
+    return _NO_COLUMN, 0.0
 
 
 @inline
 def _divide(data: Array, rows: Array, spare: Array, column: int, plane: float) -> int:
-    """Move the rows below the plane to the front, keeping their order, with no branch to mispredict."""
+    """Move the rows below the plane to the front, keeping their order, and return how many there are.
+
+    To spare a branch every row is written to both sides, and counted on one.
+    """
     below = np.uint64(0)
     for i in range(np.uint64(len(rows))):
         row = rows[i]
-        rows[below], spare[i - below] = row, row
+        rows[below] = row
+        spare[i - below] = row
         below += np.uint64(data[np.uint32(row), column] < plane)
     for i in range(below, np.uint64(len(rows))):
         rows[i] = spare[i - below]

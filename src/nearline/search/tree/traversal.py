@@ -1,12 +1,14 @@
 """The walk of one query through the tree: nearest cell first, entering only those that could hold a better row.
 
-The cells of a node and the rows of a leaf are both taken in order of their totals (see `metrics`).
-To pick the next one without a branch, each total becomes an int32 *key*: its leading bits, with its lane
+The cells of a node and the rows of a leaf are both taken in order of their reduced distances (see `metrics.protocol`).
+To pick the next one without a branch, each reduced distance becomes an int32 *key*: its leading bits, with its lane
 number in the last five. Keys only order the visits and end them early. They round down while the limit's
-key rounds up, so nothing within the limit is passed over, and the exact total decides.
+key rounds up, so nothing within the limit is passed over, and the exact reduced distance decides.
+
+One walk serves both kinds of search, which differ only in the collector that is offered the rows.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,25 +32,28 @@ from nearline.runtime.simd import (
     where,
     without_first_bit,
 )
-from nearline.search.metrics.reference import Lp, Point
-from nearline.search.results.nearest import NO_ROW, Nearest
-from nearline.search.results.neighbourhoods import Within
-from nearline.search.tree.partition import FANOUT, Cells
+from nearline.search.metrics.protocol import AdditiveMetric, Point
+from nearline.search.results.nearest import NO_ROW, TopK
+from nearline.search.results.radius import NEVER_CERTAIN, RadiusCollector
+from nearline.search.tree.partition import FANOUT, NodeCells
 
 LEAF_SIZE = 32
 _HALF = LEAF_SIZE // 2  # a whole leaf at once would spill registers
-_LANE = LEAF_SIZE - 1
+_LANE_BITS = LEAF_SIZE - 1  # of a key
 _SPARE_OFFERS = 2  # picking a row out costs about as much as offering it
-_SPENT = 2**31 - 1  # above the key of infinity
+_SPENT = 2**31 - 1  # the key of what has been taken: above that of infinity
+_FLOATS_PER_LINE = 8  # of the cache
+
+_Found: TypeAlias = TopK | RadiusCollector
 
 
-class Layout(NamedTuple):
-    """A built tree."""
+class TreeLayout(NamedTuple):
+    """The arrays of a built tree."""
 
     points: Array  # flat; the leaf at `start` is a (columns, size) block at start × columns
     order: Array  # the row number of each point
     boxes: Array  # (nodes, columns, low and high, FANOUT)
-    cells: Cells
+    cells: NodeCells
 
 
 class _Leaf(NamedTuple):
@@ -62,36 +67,41 @@ class Trail(NamedTuple):
 
     nodes: Array
     keys: Array
-    bounds: Array
-    leaf_totals: Array
+    bounds: Array  # the reduced distance to each cell's box
+    leaf_reduced: Array  # the reduced distance to each row of the present leaf
 
     @classmethod
     def of_depth(cls, depth: int) -> "Trail":
-        keys, bounds = np.empty((depth, FANOUT), np.int32), np.empty(depth * FANOUT)
-        return cls(np.empty(depth, np.int64), keys, bounds, np.empty(LEAF_SIZE))
+        return cls(
+            nodes=np.empty(depth, np.int64),
+            keys=np.empty((depth, FANOUT), np.int32),
+            bounds=np.empty(depth * FANOUT),
+            leaf_reduced=np.empty(LEAF_SIZE),
+        )
 
 
 @kernel
 def answer_queries(
-    tree: Layout,
-    metric: Lp,
+    tree: TreeLayout,
+    metric: AdditiveMetric,
     queries: Array,
-    within: float,
-    lists: Nearest,
+    max_distance: float,
+    lists: TopK,
     trail: Trail,
     budget: int,
     places: Array,
     distances: Array,
     rows: Array,
 ) -> tuple[int, int]:
-    """Answer query i in row `places[i]`, until `budget` visits are spent. Return the queries and visits made."""
-    found, done, visits = lists.of(0), 0, 0
+    """Answer query i in row `places[i]`, until `budget` visits are spent. Return the queries done and visits made."""
+    found = lists.of(0)
+    done = visits = 0
     while done < len(queries) and visits < budget:
         place = places[done]
         for at in (place * found.k, (place + 1) * found.k - 1):
             prefetch(distances, at)
             prefetch(rows, at)
-        found.clear(within)
+        found.clear(max_distance)
         visits += _search(tree, metric, queries[done], found, trail)
         found.write(distances[place], rows[place])
         done += 1
@@ -100,25 +110,30 @@ def answer_queries(
 
 @kernel
 def collect_within(
-    tree: Layout,
-    metric: Lp,
+    tree: TreeLayout,
+    metric: AdditiveMetric,
     queries: Array,
     radii: Array,
     trail: Trail,
     budget: int,
-    room: Within,
+    room: RadiusCollector,
     counts: Array,
 ) -> tuple[int, int]:
-    """Collect for one query after another until `budget` or the room, if there is any, is spent. Count for each."""
+    """Collect and count the rows of one query after another. Return the queries done and visits made.
+
+    This stops once `budget` visits are spent, or at a query that overflows the room, which is counted but not done.
+    With no room at all, it only counts.
+    """
     done = visits = 0
     room.filled[0] = 0
     while done < len(queries) and visits < budget:
         before = room.filled[0]
-        sure = -1.0 if len(room.rows) else metric.sure(radii[done])
-        found = Within(room.distances, room.rows, room.filled, radii[done], NO_ROW, sure)
+        certain = NEVER_CERTAIN if len(room.rows) else metric.reduced_lower_bound(radii[done])
+        found = RadiusCollector(room.distances, room.rows, room.filled, radii[done], NO_ROW, certain)
         visits += _search(tree, metric, queries[done], found, trail)
         counts[done] = room.filled[0] - before
-        visits += counts[done] // LEAF_SIZE * (sure < 0)
+        if not found.only_counts():  # a pile is one visit, but each of its rows is work
+            visits += counts[done] // LEAF_SIZE
         if room.filled[0] >= len(room.rows) > 0:
             break
         done += 1
@@ -126,18 +141,24 @@ def collect_within(
 
 
 @inline
-def _search(tree: Layout, metric: Lp, query: Array, found: Nearest | Within, trail: Trail) -> int:
-    limit, level, node, visits = metric.reach(found.worst()), 0, 0, 1
+def _search(tree: TreeLayout, metric: AdditiveMetric, query: Array, found: _Found, trail: Trail) -> int:
+    """Offer every row that could be wanted. Return the number of nodes and leaves visited."""
+    limit = metric.reduced_upper_bound(found.worst())
+    level = 0
+    node = 0
+    visits = 1
     keys = _measure_node(tree, metric, query, node, trail.bounds, level)
     while True:
         key = lowest(keys)
-        if key > high_word(limit) | _LANE:  # nothing more here: back up
+        if key > _key_of_limit(limit):  # nothing more here: back up
             if level == 0:
                 return visits
             level -= 1
-            node, keys = trail.nodes[level], load(trail.keys, level * FANOUT, FANOUT)
+            node = trail.nodes[level]
+            keys = load(trail.keys, level * FANOUT, FANOUT)
             continue
-        keys, cell = where(keys == key, _SPENT, keys), key & _LANE
+        keys = where(keys == key, _SPENT, keys)
+        cell = key & _LANE_BITS
         if trail.bounds[level * FANOUT + cell] > limit:
             continue
         visits += 1
@@ -148,95 +169,115 @@ def _search(tree: Layout, metric: Lp, query: Array, found: Nearest | Within, tra
         if child:
             trail.nodes[level] = node
             store(trail.keys, level * FANOUT, keys)
-            level, node = level + 1, child
+            level += 1
+            node = child
             keys = _measure_node(tree, metric, query, node, trail.bounds, level)
         else:
             key = lowest(keys)
-            following = key & _LANE if key <= high_word(limit) | _LANE else cell
+            following = key & _LANE_BITS if key <= _key_of_limit(limit) else cell
             leaf = _Leaf(tree.cells.start[node, cell], size, tree.cells.start[node, following])
-            limit = _search_leaf(tree, metric, query, leaf, found, limit, trail.leaf_totals)
+            limit = _search_leaf(tree, metric, query, leaf, found, limit, trail.leaf_reduced)
 
 
 @inline
-def _keys(totals: Vector, in_use: Vector) -> Vector:
-    return where(in_use, high_word(totals) & ~_LANE | lane_numbers(totals), _SPENT)
+def _keys(reduced: Vector, in_use: Vector) -> Vector:
+    return where(in_use, high_word(reduced) & ~_LANE_BITS | lane_numbers(reduced), _SPENT)
 
 
 @inline
-def _measure_node(tree: Layout, metric: Lp, query: Array, node: int, bounds: Array, level: int) -> Vector:
-    """Store the least total that a row in each cell could have, and return their keys."""
-    totals = fill(0.0, FANOUT, 1)
+def _key_of_limit(limit: float) -> int:
+    return high_word(limit) | _LANE_BITS
+
+
+@inline
+def _measure_node(
+    tree: TreeLayout, metric: AdditiveMetric, query: Array, node: int, bounds: Array, level: int
+) -> Vector:
+    """Store the least reduced distance that a row in each cell could have, and return their keys."""
+    reduced = fill(0.0, FANOUT, 1)
     for j in range(len(query)):
         at = (node * len(query) + j) * 2 * FANOUT
         low = to_float(load(tree.boxes, at, FANOUT), np.float64)
         high = to_float(load(tree.boxes, at + FANOUT, FANOUT), np.float64)
-        totals = metric.add(totals, minimum(maximum(low, query[j]), high) - query[j])
+        reduced = metric.accumulate(reduced, minimum(maximum(low, query[j]), high) - query[j])
     prefetch(tree.cells.start, node * FANOUT)
     prefetch(tree.cells.child, node * FANOUT)
-    store(bounds, level * FANOUT, totals)
-    return _keys(totals, load(tree.cells.size, node * FANOUT, FANOUT) > 0)
+    store(bounds, level * FANOUT, reduced)
+    return _keys(reduced, load(tree.cells.size, node * FANOUT, FANOUT) > 0)
 
 
 @inline
-def _farthest(tree: Layout, metric: Lp, query: Array, node: int, cell: int) -> float:
-    """The greatest total that a row in the cell could have."""
-    total = 0.0
+def _farthest(tree: TreeLayout, metric: AdditiveMetric, query: Array, node: int, cell: int) -> float:
+    """The greatest reduced distance that a row in the cell could have."""
+    reduced = 0.0
     for j in range(len(query)):
-        low, high = tree.boxes[node, j, 0, cell], tree.boxes[node, j, 1, cell]
-        total = metric.add(total, max(query[j] - low, high - query[j]))
-    return total
+        low = tree.boxes[node, j, 0, cell]
+        high = tree.boxes[node, j, 1, cell]
+        reduced = metric.accumulate(reduced, max(query[j] - low, high - query[j]))
+    return reduced
 
 
 @inline
-def _measure_leaf(tree: Layout, metric: Lp, query: Array, leaf: _Leaf, limit: float, totals: Array) -> int:
-    """Store the total of each row, and return a bit for each that is within the limit."""
-    first, ahead, hits = leaf.start * len(query), leaf.next_start * len(query), 0
+def _measure_leaf(
+    tree: TreeLayout, metric: AdditiveMetric, query: Array, leaf: _Leaf, limit: float, reduced: Array
+) -> int:
+    """Store the reduced distance of each row, and return a bit for each that is within the limit."""
+    first = leaf.start * len(query)
+    ahead = leaf.next_start * len(query)
+    hits = 0
     for lane in range(0, LEAF_SIZE, _HALF):
         half = fill(0.0, _HALF, 1)
         for j in range(len(query)):
             column = to_float(load(tree.points, first + j * leaf.size + lane, _HALF), np.float64)
-            half = metric.add(half, column - query[j])
+            half = metric.accumulate(half, column - query[j])
             prefetch(tree.points, ahead)  # spread over this leaf's arithmetic, the next leaf's fetch is free
-            prefetch(tree.points, ahead + 8)
+            prefetch(tree.points, ahead + _FLOATS_PER_LINE)
             ahead += _HALF
-        store(totals, lane, half)
+        store(reduced, lane, half)
         hits |= bits(half <= limit) << lane
     return hits & ((1 << leaf.size) - 1)
 
 
 @inline
 def _search_leaf(
-    tree: Layout, metric: Lp, query: Array, leaf: _Leaf, found: Nearest | Within, limit: float, totals: Array
+    tree: TreeLayout,
+    metric: AdditiveMetric,
+    query: Array,
+    leaf: _Leaf,
+    found: _Found,
+    limit: float,
+    reduced: Array,
 ) -> float:
     """Offer the leaf's rows that are within the limit, and return the new limit."""
     if leaf.size > LEAF_SIZE:  # a pile: one distance, and no use for more than k copies
         distance = metric.measure(Point(tree.points, leaf.start * len(query), leaf.size), query)
         for i in range(min(leaf.size, found.k)):
             found.offer(distance, tree.order[leaf.start + i])
-        return metric.reach(found.worst())
+        return metric.reduced_upper_bound(found.worst())
     prefetch(tree.order, leaf.start)
     prefetch(tree.order, leaf.start + leaf.size - 1)
-    hits = _measure_leaf(tree, metric, query, leaf, limit, totals)
+    hits = _measure_leaf(tree, metric, query, leaf, limit, reduced)
     if hits == 0:
         return limit
     if bit_count(hits) > found.k + _SPARE_OFFERS:  # pick out the k nearest, so that the others need no offer
-        keys = _keys(load(totals, 0, LEAF_SIZE), lane_numbers(LEAF_SIZE) < leaf.size)
+        keys = _keys(load(reduced, 0, LEAF_SIZE), lane_numbers(LEAF_SIZE) < leaf.size)
         for _ in range(found.k):
             key = lowest(keys)
-            keys, i = where(keys == key, _SPENT, keys), key & _LANE
-            _offer(tree, metric, query, leaf, i, totals[i], found)
+            keys = where(keys == key, _SPENT, keys)
+            i = key & _LANE_BITS
+            _offer(tree, metric, query, leaf, i, reduced[i], found)
             hits &= ~(1 << i)
-        hits &= bits(load(totals, 0, LEAF_SIZE) <= metric.reach(found.worst()))
+        hits &= bits(load(reduced, 0, LEAF_SIZE) <= metric.reduced_upper_bound(found.worst()))
     while hits:
         i = first_bit(hits)
         hits = without_first_bit(hits)
-        _offer(tree, metric, query, leaf, i, totals[i], found)
-    return metric.reach(found.worst())
+        _offer(tree, metric, query, leaf, i, reduced[i], found)
+    return metric.reduced_upper_bound(found.worst())
 
 
 @inline
 def _offer(
-    tree: Layout, metric: Lp, query: Array, leaf: _Leaf, i: int, total: float, found: Nearest | Within
+    tree: TreeLayout, metric: AdditiveMetric, query: Array, leaf: _Leaf, i: int, reduced: float, found: _Found
 ) -> None:
     point = Point(tree.points, leaf.start * len(query) + i, leaf.size)
-    found.offer(metric.finish(total, point, query), tree.order[leaf.start + i])
+    found.offer(metric.from_reduced(reduced, point, query), tree.order[leaf.start + i])

@@ -6,7 +6,8 @@ instructions measures a whole node or leaf. The leaves are the only copy of the 
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,37 +15,42 @@ from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import maximum, minimum
-from nearline.search.metrics.reference import Lp
-from nearline.search.results.nearest import Nearest, empty_lists
-from nearline.search.results.neighbourhoods import Batch, Within
-from nearline.search.tree.partition import FANOUT, Cells, join, partition
-from nearline.search.tree.traversal import LEAF_SIZE, Layout, Trail, answer_queries, collect_within
+from nearline.search.metrics.protocol import AdditiveMetric
+from nearline.search.results.nearest import TopK, empty_lists
+from nearline.search.results.radius import RadiusCollector, Receiver
+from nearline.search.tree.partition import FANOUT, NodeCells, join, partition
+from nearline.search.tree.traversal import LEAF_SIZE, Trail, TreeLayout, answer_queries, collect_within
 
 _BRANCH_BYTES = 1 << 20
 _SMALLEST_BRANCH = 4096  # rows; below this the calls cost more than the cache saves
 # Queries that lie close together are answered together, so that their leaves stay in the cache. That
 # pays once the tree outgrows the cache and there are enough queries to have close ones.
 _QUERY_GROUP = 128
+_FEWEST_GROUPED = 8 * _QUERY_GROUP
 _CACHED_BYTES = 1 << 20
+# Each thread gets several batches, so that all finish together, within these numbers of queries.
+_BATCHES_PER_THREAD = 8
 _LARGEST_BATCH = 4096
 _SMALLEST_BATCH = 32
 _FIRST_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 # A kernel call returns after measuring about this many coordinates, some tens of milliseconds.
 _VALUES_PER_CALL = 1 << 26
+_FIRST_PLACE = np.zeros(1, np.int32)
 
 
-class _Scratch(threading.local):
+class _WalkMemory(threading.local):
     """Each thread's working memory for a search, kept from one kernel call to the next."""
 
     shape = (0, 0)
 
-    def of(self, k: int, depth: int) -> tuple[Nearest, Trail]:
+    def of(self, k: int, depth: int) -> tuple[TopK, Trail]:
         if self.shape != (k, depth):
-            self.memory, self.shape = (empty_lists(1, k, 0.0), Trail.of_depth(depth)), (k, depth)
+            self.memory = (empty_lists(1, k, 0.0), Trail.of_depth(depth))
+            self.shape = (k, depth)
         return self.memory
 
 
-_scratch, _FIRST = _Scratch(), np.zeros(1, np.int32)
+_walk_memory = _WalkMemory()
 
 
 class Tree:
@@ -59,127 +65,184 @@ class Tree:
         self.leaves = int(np.count_nonzero(cells.size) - np.count_nonzero(cells.child))
         self._budget = max(1, _VALUES_PER_CALL // (LEAF_SIZE * data.shape[1]))
         self._depth = int(depths[0]) + 1
-        self._layout = Layout(frozen(points), frozen(order), frozen(boxes), Cells(*map(frozen, cells)))
+        self._layout = TreeLayout(
+            frozen(points), frozen(order), frozen(boxes), NodeCells(*map(frozen, cells))
+        )
 
     def rows(self) -> Array:
-        """The data as it was given."""
+        """The data as it was given, gathered from the leaves."""
         data = np.empty(self.shape, self._layout.points.dtype)
-        _empty_leaves(self._layout, data)
+        _gather_leaves(self._layout, data)
         return frozen(data)
 
     def nearest(
-        self, metric: Lp, queries: Array, within: float, distances: Array, rows: Array, threads: int
+        self,
+        metric: AdditiveMetric,
+        queries: Array,
+        max_distance: float,
+        distances: Array,
+        rows: Array,
+        threads: int,
     ) -> int:
-        """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves measured."""
-        if len(queries) == 1:  # then all that follows would cost more than the search
-            found, trail = _scratch.of(rows.shape[1], self._depth)
+        """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves visited."""
+        k = rows.shape[1]
+        if len(queries) == 1:  # then sharing out the work would cost more than the search
+            found, trail = _walk_memory.of(k, self._depth)
             query = queries if queries.dtype == np.float64 else frozen(queries, np.float64)
-            return answer_queries(
-                self._layout, metric, query, within, found, trail, 1, _FIRST, distances, rows
-            )[1]
-        order, visits = self._by_locality(queries, threads), []
+            _, visited = answer_queries(
+                self._layout, metric, query, max_distance, found, trail, 1, _FIRST_PLACE, distances, rows
+            )
+            return visited
+        return self._nearest_in_batches(metric, queries, max_distance, distances, rows, threads)
+
+    def _nearest_in_batches(
+        self,
+        metric: AdditiveMetric,
+        queries: Array,
+        max_distance: float,
+        distances: Array,
+        rows: Array,
+        threads: int,
+    ) -> int:
+        order = self._by_locality(queries, threads)
+        visits = []
 
         def answer(span: slice) -> Iterator[None]:
             places = order[span]
             batch = frozen(queries.take(places, axis=0), np.float64)
             while len(places):
-                found, trail = _scratch.of(rows.shape[1], self._depth)
-                done, measured = answer_queries(
-                    self._layout, metric, batch, within, found, trail, self._budget, places, distances, rows
+                found, trail = _walk_memory.of(rows.shape[1], self._depth)
+                done, visited = answer_queries(
+                    self._layout,
+                    metric,
+                    batch,
+                    max_distance,
+                    found,
+                    trail,
+                    self._budget,
+                    places,
+                    distances,
+                    rows,
                 )
-                batch, places = batch[done:], places[done:]
-                visits.append(measured)
+                batch = batch[done:]
+                places = places[done:]
+                visits.append(visited)
                 yield
 
         pool.run(answer, _batches(len(queries), threads), threads)
         return sum(visits)
 
-    def visit(
+    def within(
         self,
-        metric: Lp,
+        metric: AdditiveMetric,
         queries: Array,
         radii: Array,
         threads: int,
-        receive: Callable[[Batch], None],
-        keep: bool,
+        receive: Receiver,
+        *,
+        counts_only: bool,
     ) -> int:
-        """Hand `receive` the rows within each radius, unsorted, or only their counts. Return the visits."""
-        order, visits = self._by_locality(queries, threads), []
+        """Hand `receive` the rows within each radius, or only their counts. Return the nodes and leaves visited."""
+        order = self._by_locality(queries, threads)
+        visits = []
 
         def collect(span: slice) -> Iterator[None]:
-            places, trail, size = order[span], Trail.of_depth(self._depth), _FIRST_ROOM * keep
-            batch, reach = frozen(queries.take(places, axis=0), np.float64), frozen(radii.take(places))
+            places = order[span]
+            batch = frozen(queries.take(places, axis=0), np.float64)
+            own_radii = frozen(radii.take(places))
+            trail = Trail.of_depth(self._depth)
+            size = 0 if counts_only else _FIRST_ROOM
             while len(places):
-                room = Within.of_size(size)
+                room = RadiusCollector.with_room(size)
                 counts = np.zeros(len(places), np.int64)
-                done, measured = collect_within(
-                    self._layout, metric, batch, reach, trail, self._budget, room, counts
+                done, visited = collect_within(
+                    self._layout, metric, batch, own_radii, trail, self._budget, room, counts
                 )
-                receive(room.emptied(places[:done], counts[:done]))
-                size = max(size, 2 * int(counts.max()) * keep)
-                batch, reach, places = batch[done:], reach[done:], places[done:]
-                visits.append(measured)
+                receive(room.as_batch(places[:done], counts[:done]))
+                if not counts_only:
+                    size = max(size, 2 * int(counts.max()))  # so that a query that overflowed now fits
+                batch = batch[done:]
+                own_radii = own_radii[done:]
+                places = places[done:]
+                visits.append(visited)
                 yield
 
         pool.run(collect, _batches(len(queries), threads), threads)
         return sum(visits)
 
     def _by_locality(self, queries: Array, threads: int) -> Array:
-        if len(queries) > 8 * _QUERY_GROUP and self._layout.points.nbytes > _CACHED_BYTES:
-            return partition(queries, _QUERY_GROUP, threads)[0]
+        """The order in which to answer the queries."""
+        if len(queries) > _FEWEST_GROUPED and self._layout.points.nbytes > _CACHED_BYTES:
+            order, _ = partition(queries, _QUERY_GROUP, threads)
+            return order
         return np.arange(len(queries), dtype=np.int32)
 
 
 def _batches(queries: int, threads: int) -> list[slice]:
-    return pool.spans(queries, min(_LARGEST_BATCH, max(_SMALLEST_BATCH, queries // (8 * threads))))
+    size = queries // (_BATCHES_PER_THREAD * threads)
+    return pool.spans(queries, min(_LARGEST_BATCH, max(_SMALLEST_BATCH, size)))
 
 
-def _build(data: Array, points: Array, threads: int) -> tuple[Array, Cells, Array]:
-    """Fill `points`, and return the order, the cells and the boxes of the leaves.
+class _Subtree(NamedTuple):
+    order: Array  # the row numbers, leaf by leaf
+    cells: NodeCells
+    boxes: Array  # so far only those of the leaves
+
+
+def _build(data: Array, points: Array, threads: int) -> _Subtree:
+    """Partition the rows, and copy them into `points`.
 
     Splitting reads a cell's rows from all over the data. So only a trunk is split in place, down to
     branches that fit in the cache, and each branch is gathered and finished on its own.
     """
-    columns, branch_size = data.shape[1], max(_SMALLEST_BRANCH, _BRANCH_BYTES // data[0].nbytes)
+    columns = data.shape[1]
+    branch_size = max(_SMALLEST_BRANCH, _BRANCH_BYTES // data[0].nbytes)
     if len(data) <= branch_size:
         return _build_branch(data, points)
     order, trunk = partition(data, branch_size, threads)
-    tips = (trunk.size > 0) & (trunk.child == 0)
-    starts, sizes = trunk.start[tips].tolist(), trunk.size[tips].tolist()
-    branches: dict[int, tuple[Cells, Array]] = {}
+    is_tip = (trunk.size > 0) & (trunk.child == 0)
+    starts = trunk.start[is_tip].tolist()
+    sizes = trunk.size[is_tip].tolist()
+    grown: dict[int, _Subtree] = {}
 
     def grow(tip: int) -> None:
         rows = order[starts[tip] : starts[tip] + sizes[tip]]
-        inner_order, cells, boxes = _build_branch(
-            frozen(data.take(rows, axis=0)), points[starts[tip] * columns :]
-        )
-        rows[:], branches[tip] = rows.take(inner_order), (cells, boxes)
+        branch = _build_branch(frozen(data.take(rows, axis=0)), points[starts[tip] * columns :])
+        rows[:] = rows.take(branch.order)
+        grown[tip] = branch._replace(order=rows)
 
     pool.run(grow, range(len(starts)), threads)
-    parts = [(trunk, np.zeros((len(tips), columns, 2, FANOUT), data.dtype))]
-    parts += [branches[tip] for tip in range(len(starts))]
-    roots = np.cumsum([len(boxes) for _, boxes in parts[:-1]])
-    trunk.child[tips] = roots
-    for tip, (cells, _) in branches.items():
-        cells.start[:] += starts[tip]
-        cells.child[cells.child > 0] += roots[tip]
-    return order, join([cells for cells, _ in parts]), np.concatenate([boxes for _, boxes in parts])
+    branches = [grown[tip] for tip in range(len(starts))]
+    parts = [_Subtree(order, trunk, _empty_boxes(trunk, data)), *branches]
+    roots = np.cumsum([len(part.boxes) for part in parts[:-1]])  # each branch's first node, in the whole tree
+    trunk.child[is_tip] = roots
+    for branch, start, root in zip(branches, starts, roots, strict=True):
+        branch.cells.start[:] += start
+        branch.cells.child[branch.cells.child > 0] += root
+    return _Subtree(
+        order, join([part.cells for part in parts]), np.concatenate([part.boxes for part in parts])
+    )
 
 
-def _build_branch(data: Array, points: Array) -> tuple[Array, Cells, Array]:
-    order, cells = partition(data, LEAF_SIZE, 1)
-    boxes = np.zeros((len(cells.size), data.shape[1], 2, FANOUT), data.dtype)
+def _build_branch(data: Array, points: Array) -> _Subtree:
+    order, cells = partition(data, LEAF_SIZE, threads=1)
+    boxes = _empty_boxes(cells, data)
     _fill_leaves(data, order, cells, points, boxes)
-    return order, cells, boxes
+    return _Subtree(order, cells, boxes)
+
+
+def _empty_boxes(cells: NodeCells, data: Array) -> Array:
+    return np.zeros((len(cells.size), data.shape[1], 2, FANOUT), data.dtype)
 
 
 @kernel
-def _fill_leaves(data: Array, order: Array, cells: Cells, points: Array, boxes: Array) -> None:
+def _fill_leaves(data: Array, order: Array, cells: NodeCells, points: Array, boxes: Array) -> None:
     """Copy each leaf's rows in, column by column, and take their box."""
     columns = data.shape[1]
     for node in range(len(boxes)):
         for cell in range(FANOUT):
-            start, size = cells.start[node, cell], cells.size[node, cell]
+            start = cells.start[node, cell]
+            size = cells.size[node, cell]
             if size == 0 or cells.child[node, cell]:
                 continue
             for j in range(columns):
@@ -187,39 +250,47 @@ def _fill_leaves(data: Array, order: Array, cells: Cells, points: Array, boxes: 
                 for i in range(size):
                     value = data[np.uint32(order[np.uint64(start + i)]), j]
                     points[np.uint64(start * columns + j * size + i)] = value
-                    low, high = minimum(low, value), maximum(high, value)
-                boxes[node, j, 0, cell], boxes[node, j, 1, cell] = low, high
+                    low = minimum(low, value)
+                    high = maximum(high, value)
+                boxes[node, j, 0, cell] = low
+                boxes[node, j, 1, cell] = high
 
 
 @kernel
-def _enclose_children(cells: Cells, boxes: Array, depths: Array) -> None:
-    """Give every other cell the box around its child's boxes, and count the levels below each node."""
+def _enclose_children(cells: NodeCells, boxes: Array, depths: Array) -> None:
+    """Give each cell that has a child the box around that child's boxes, and count the levels below each node."""
     for node in range(len(boxes) - 1, -1, -1):
         for cell in range(FANOUT):
             child = cells.child[node, cell]
             if child:
                 depths[node] = max(depths[node], depths[child] + 1)
                 for j in range(boxes.shape[1]):
-                    boxes[node, j, 0, cell], boxes[node, j, 1, cell] = _extent(
-                        boxes[child, j], cells.size[child]
-                    )
+                    low, high = _extent(boxes[child, j], cells.size[child])
+                    boxes[node, j, 0, cell] = low
+                    boxes[node, j, 1, cell] = high
 
 
 @inline
 def _extent(sides: Array, sizes: Array) -> tuple[float, float]:
-    low, high = sides[0, 0], sides[1, 0]
+    """The lowest and the highest side, in one column, of the boxes of a node's cells."""
+    low = sides[0, 0]
+    high = sides[1, 0]
     for cell in range(FANOUT):
         if sizes[cell]:
-            low, high = minimum(low, sides[0, cell]), maximum(high, sides[1, cell])
+            low = minimum(low, sides[0, cell])
+            high = maximum(high, sides[1, cell])
     return low, high
 
 
 @kernel
-def _empty_leaves(tree: Layout, data: Array) -> None:
+def _gather_leaves(tree: TreeLayout, data: Array) -> None:
     columns = data.shape[1]
     for node in range(len(tree.boxes)):
         for cell in range(FANOUT):
-            start, size = tree.cells.start[node, cell], tree.cells.size[node, cell]
-            for i in range(0 if tree.cells.child[node, cell] else size):
+            if tree.cells.child[node, cell]:
+                continue
+            start = tree.cells.start[node, cell]
+            size = tree.cells.size[node, cell]
+            for i in range(size):
                 for j in range(columns):
                     data[tree.order[start + i], j] = tree.points[start * columns + j * size + i]

@@ -1,85 +1,101 @@
-"""Finding who votes on each query, a bounded part of the queries at a time."""
+"""Finding who votes on each query, a bounded part of the queries at a time.
+
+An index knows nothing of who may vote. So the k nearest voters are found by asking it for a few more rows, and striking
+out those that are not eligible. A query that is left with too few, or whose last voter may have further ties, is asked
+again for four times as many.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import spans
-from nearline.search.indexes.door import Index
+from nearline.search.engines.storage import DenseOrSparse
+from nearline.search.indexes.index import Index
 from nearline.search.indexes.searcher import PART_SIZE
 from nearline.search.results.neighbourhoods import Neighbourhoods, too_few
 
 # From the numbers of queries and of rows, which broadcast together, to whether the row may vote on the query.
-Eligible: TypeAlias = Callable[[Array, Array], Array]
+Eligibility: TypeAlias = Callable[[Array, Array], Array]
+
+_WIDENING = 4
+_SPARE_FOR_TIES = 4  # rows beyond the k-th, which mostly show that its ties have ended
 
 
 @dataclass(slots=True)
 class EligibleRows:
+    """The rows of an index that may vote. Its searches yield the numbers of some queries with their voters."""
+
     index: Index
     threads: int
-    is_eligible: Eligible | None = None
-    numbers: Array | None = None  # of the searcher's rows, where it has only some; `eligible` is then given
+    is_eligible: Eligibility | None = None  # None if every row may vote on every query
+    numbers: Array | None = None  # of the index's rows, where it has only some; `is_eligible` is then given
 
     def nearest(
-        self, queries: Any, k: int, *, include_ties: bool = False, spare: int = 0
+        self, queries: DenseOrSparse, k: int, *, include_ties: bool = False, spare: int = 0
     ) -> Iterator[tuple[Array, Neighbourhoods]]:
-        return nearest_voters(self, queries, k, include_ties, spare)
+        """The k nearest eligible rows of every query, and if asked all that are as near as the last.
 
-    def within(self, queries: Any, radius: Any) -> Iterator[tuple[Array, Neighbourhoods]]:
-        return voters_within(self, queries, radius)
+        `spare` is how many of a query's nearest rows are expected not to be eligible.
+        """
+        count = queries.shape[0]
+        rows_in_all = self.index.shape[0]
+        takes_all = self.is_eligible is None and not include_ties
+        waiting = np.arange(count)
+        width = min(k + spare + (_SPARE_FOR_TIES if include_ties else 0), rows_in_all)
+        while len(waiting):
+            unsettled = []
+            for span in spans(len(waiting), PART_SIZE // width):
+                places = waiting[span]
+                batch = queries if len(places) == count else queries[places]
+                distances, rows = self.index.nearest(batch, width, threads=self.threads)
+                if takes_all and rows[:, -1].max() < rows_in_all:
+                    yield places, Neighbourhoods.of_table(distances, rows)
+                    continue
+                is_settled, voters = self._voters_among(places, distances, rows, k, include_ties=include_ties)
+                unsettled.append(places[~is_settled])
+                if is_settled.any():
+                    yield places[is_settled], voters
+            if not unsettled:
+                return
+            waiting = np.concatenate(unsettled)
+            width = min(_WIDENING * width, rows_in_all)
 
+    def within(self, queries: DenseOrSparse, radius: ArrayLike) -> Iterator[tuple[Array, Neighbourhoods]]:
+        """The eligible rows at a distance of up to `radius` from every query."""
+        for span, found in self.index.within_parts(queries, radius, threads=self.threads):
+            places = np.arange(span.start, span.stop)
+            if self.numbers is not None:
+                found = found._replace(rows=self.numbers[found.rows])
+            if self.is_eligible is not None:
+                found = found.keeping(self.is_eligible(places[found.owners()], found.rows))
+            yield places, found
 
-def nearest_voters(
-    among: EligibleRows, queries: Any, k: int, include_ties: bool, spare: int = 0
-) -> Iterator[tuple[Array, Neighbourhoods]]:
-    """The numbers of some queries and their k nearest eligible rows, until all are done.
-
-    The first search takes `spare` more rows. It is widened for queries that have too few, or may have more ties.
-    """
-    count, rows_in_all = queries.shape[0], among.index.shape[0]
-    waiting, width = np.arange(count), min(k + spare + 4 * include_ties, rows_in_all)
-    while len(waiting):
-        unsettled: list[Array] = []
-        for span in spans(len(waiting), PART_SIZE // width):
-            places = waiting[span]
-            batch = queries if len(places) == count else queries[places]
-            distances, rows = among.index.nearest(batch, width, threads=among.threads)
-            if among.is_eligible is None and not include_ties and rows[:, -1].max() < rows_in_all:
-                yield places, Neighbourhoods.of_table(distances, rows)
-                continue
-            votes = rows < rows_in_all
-            is_all = ~votes[:, -1] | (width == rows_in_all)
-            if among.is_eligible is not None:
-                rows = np.minimum(rows, rows_in_all - 1) if among.numbers is None else among.numbers[rows]
-                votes &= among.is_eligible(places[:, None], rows)
-            ranks = votes.cumsum(axis=1)
-            last = distances[np.arange(len(places)), np.argmax(ranks == k, axis=1)]
-            settled = ranks[:, -1] >= k
-            if (short := is_all & ~settled).any():
-                raise too_few(k, int(ranks[short, -1].min()))
-            if include_ties:
-                settled &= is_all | (distances[:, -1] > last)
-            votes &= (distances <= last[:, None] if include_ties else ranks <= k) & settled[:, None]
-            unsettled.append(places[~settled])
-            if settled.any():
-                starts = np.concatenate([[0], votes.sum(axis=1)[settled].cumsum()])
-                yield places[settled], Neighbourhoods(starts, distances[votes], rows[votes])
-        if not unsettled:
-            return
-        waiting, width = np.concatenate(unsettled), min(4 * width, rows_in_all)
-
-
-def voters_within(among: EligibleRows, queries: Any, radius: Any) -> Iterator[tuple[Array, Neighbourhoods]]:
-    """The same, with the eligible rows at a distance of up to `radius`."""
-    for span, found in among.index.within_parts(queries, radius, threads=among.threads):
-        places = np.arange(span.start, span.stop)
-        found = found if among.numbers is None else found._replace(rows=among.numbers[found.rows])
-        yield (
-            places,
-            found.keeping(among.is_eligible(places[found.owners()], found.rows))
-            if among.is_eligible
-            else found,
-        )
+    def _voters_among(
+        self, places: Array, distances: Array, rows: Array, k: int, *, include_ties: bool
+    ) -> tuple[Array, Neighbourhoods]:
+        """Which of the queries at `places` have all their voters in this table, and the voters of those."""
+        rows_in_all = self.index.shape[0]
+        votes = rows < rows_in_all
+        has_no_more = ~votes[:, -1] | (rows.shape[1] == rows_in_all)
+        if self.is_eligible is not None:
+            rows = np.minimum(rows, rows_in_all - 1) if self.numbers is None else self.numbers[rows]
+            votes &= self.is_eligible(places[:, None], rows)
+        ranks = votes.cumsum(axis=1)
+        is_settled = ranks[:, -1] >= k
+        is_short = has_no_more & ~is_settled
+        if is_short.any():
+            raise too_few(k, int(ranks[is_short, -1].min()))
+        if include_ties:
+            kth_distances = distances[np.arange(len(places)), np.argmax(ranks == k, axis=1)]
+            is_settled &= has_no_more | (distances[:, -1] > kth_distances)
+            votes &= distances <= kth_distances[:, None]
+        else:
+            votes &= ranks <= k
+        votes &= is_settled[:, None]
+        starts = np.concatenate([[0], votes.sum(axis=1)[is_settled].cumsum()])
+        return is_settled, Neighbourhoods(starts, distances[votes], rows[votes])

@@ -1,0 +1,208 @@
+"""The one place that chooses an engine. It knows the engines only by their costs.
+
+Of the engines that support a metric, the one that is cheapest to build is the *fallback*, and the others are its
+*rivals*. On dense rows under an Lp metric, those are the scan and the tree.
+
+- At first only the fallback is built, unless a rival is sure to be worth having and is quick to build or is wanted
+  eagerly.
+- A rival is built once it would have saved its own cost on the requests so far. So a few queries never wait for a tree.
+- The other engines are then dropped, because one copy of the data is enough. One that is needed again is built again.
+- Among engines that are built, each request goes to the cheapest. Where that depends on steps, these are remembered
+  from the last request of the same kind, and are counted afresh on a few queries of any large one.
+
+Threads share a planner without a lock. A race can lose a count or build an engine twice, and neither changes an answer.
+"""
+
+import math
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearline.runtime.arrays import Array
+from nearline.search.engines.protocol import (
+    PROBES,
+    Algorithm,
+    Engine,
+    NearestRequest,
+    RadiusRequest,
+    Shape,
+    engines_for,
+    probe,
+)
+from nearline.search.engines.storage import DenseOrSparse, in_stored_form, is_sparse
+from nearline.search.metrics.protocol import Metric, MetricTraits
+from nearline.search.results.radius import Receiver
+
+# In nanoseconds: a rival that is this quick to build, and sure to win, is not put off until it is needed.
+_QUICK_BUILD = 5e6
+# From this many queries on, probing adds too little to a request to matter.
+_ALWAYS_PROBED = 16 * PROBES
+# A radius search is costed as a search for this many neighbours that is cut off at one of its radii.
+_RADIUS_K = 64
+
+
+class _Options(NamedTuple):
+    fallback: type[Engine]
+    rivals: list[type[Engine]]
+    sure_winner: type[Engine] | None  # a lone rival that, once built, wins on any request
+
+
+def _options(shape: Shape, traits: MetricTraits, algorithm: Algorithm, *, is_sparse: bool) -> _Options:
+    """The engines that may serve. One that `algorithm` names has no rivals."""
+    engines = engines_for(traits, is_sparse=is_sparse)
+    engines = [engine for engine in engines if engine.name == algorithm] or engines
+    fallback, *rivals = sorted(engines, key=lambda engine: engine.build_cost(shape))
+    is_sure = len(rivals) == 1 and rivals[0].wins_on_any_request(shape)
+    return _Options(fallback, rivals, rivals[0] if is_sure else None)
+
+
+def first_engine(rows: DenseOrSparse, metric: Metric, algorithm: Algorithm) -> type[Engine]:
+    """The engine that a planner builds before it has seen a query."""
+    options = _options(rows.shape, metric.traits, algorithm, is_sparse=is_sparse(rows))
+    for rival in options.rivals:
+        is_due = algorithm == "eager" or rival.build_cost(rows.shape) < _QUICK_BUILD
+        if is_due and rival.wins_on_any_data(rows.shape):
+            return rival
+    return options.fallback
+
+
+def _kind(engine: type[Engine], request: NearestRequest) -> Hashable:
+    """What requests have in common if they take an engine about as many steps. Their metrics can differ only in p."""
+    return engine, getattr(request.metric, "p", None), request.k.bit_length(), request.max_distance < math.inf
+
+
+class Planner:
+    """The engines of one set of valid rows, and the choice among them.
+
+    If the `first_engine` keeps the rows, they must be a copy that nobody else has.
+    """
+
+    def __init__(self, rows: DenseOrSparse, metric: Metric, algorithm: Algorithm, threads: int) -> None:
+        self.shape: Shape = rows.shape
+        self._metric = metric
+        self._algorithm = algorithm
+        self._is_sparse = is_sparse(rows)
+        self._known_options: dict[MetricTraits, _Options] = {}
+        self._steps: dict[Hashable, float] = {}  # for a query of each kind, when last counted or guessed
+        self._spent = 0.0  # on requests, since a rival was last built
+        first = first_engine(rows, metric, algorithm)
+        # This is only ever replaced whole, so that no thread sees it empty.
+        self.built: dict[type[Engine], Engine] = {first: first(rows, metric, algorithm, threads)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.rows(), self._metric, self._algorithm)
+
+    def rows(self) -> DenseOrSparse:
+        """The rows, if possible from an engine that has them at hand."""
+        engines = list(self.built.values())
+        return next((engine for engine in engines if engine.keeps_rows), engines[0]).rows()
+
+    def nearest(self, request: NearestRequest) -> tuple[Array, Array]:
+        """The distances and rows, both (queries, k). A place without a row has (inf, the number of rows)."""
+        count = request.queries.shape[0]
+        distances = np.empty((count, request.k))
+        rows = np.empty((count, request.k), np.int64)
+        if count == 0:
+            return distances, rows
+        engine = self.choose(request)
+        steps = engine.nearest(request, distances, rows)
+        if steps is not None:
+            self._steps[_kind(type(engine), request)] = steps / count
+        if request.max_distance < math.inf:
+            np.minimum(rows, self.shape[0], out=rows)
+        return distances, rows
+
+    def within(self, request: RadiusRequest, receive: Receiver) -> None:
+        """Hand `receive` the neighbours of every query."""
+        count = len(request.radii)
+        if count == 0:
+            return
+        k = min(_RADIUS_K, self.shape[0])
+        alike = NearestRequest(
+            request.queries, request.metric, request.threads, k, float(request.radii[count // 2])
+        )
+        engine = self.choose(alike)
+        steps = engine.within(request, receive)
+        if steps is not None:
+            self._steps[_kind(type(engine), alike)] = steps / count
+
+    def choose(self, request: NearestRequest) -> Engine:
+        """The engine that is to answer this request, built if need be."""
+        traits = request.metric.traits
+        options = self._known_options.get(traits)
+        if options is None:
+            options = _options(self.shape, traits, self._algorithm, is_sparse=self._is_sparse)
+            self._known_options[traits] = options
+        built = self.built
+        if options.sure_winner in built:
+            return built[options.sure_winner]
+        best = self._cheapest(options, request) if options.rivals else options.fallback
+        engine = self.built.get(best)
+        if engine is None:
+            engine = self._new_engine(best, request.threads)
+            self.built = {**self.built, best: engine}
+        return engine
+
+    def _cheapest(self, options: _Options, request: NearestRequest) -> type[Engine]:
+        """The engine with the least cost for this request. A rival whose time has come is built on the way."""
+        best = options.fallback
+        least = self._guessed_cost(best, request)
+        unbuilt = []
+        for rival in options.rivals:
+            engine = self.built.get(rival)
+            if engine is None:
+                unbuilt.append(rival)
+            elif (cost := self._probed_cost(engine, request)) < least:
+                best = rival
+                least = cost
+        if unbuilt:
+            self._spent += least
+        for rival in unbuilt:
+            if self._has_earned_its_build(rival, request, least):
+                engine = self._new_engine(rival, request.threads)
+                self.built = {rival: engine}
+                self._spent = 0.0
+                return rival if self._probed_cost(engine, request) < least else best
+        return best
+
+    def _has_earned_its_build(
+        self, rival: type[Engine], request: NearestRequest, present_cost: float
+    ) -> bool:
+        """Whether the rival would have saved its own cost by now, had all requests so far been like this one."""
+        build_cost = rival.build_cost(self.shape)
+        if self._spent < build_cost:  # then even a guess, which may take a while, is not needed
+            return False
+        cost = self._guessed_cost(rival, request)
+        return cost < present_cost and self._spent * (1 - cost / present_cost) >= build_cost
+
+    def _guessed_cost(self, engine: type[Engine], request: NearestRequest) -> float:
+        """The cost of a request to an engine that need not be built."""
+        if not engine.counts_steps:
+            return engine.search_cost(self.shape, request, 0.0)
+        kind = _kind(engine, request)
+        if kind not in self._steps:
+            self._steps[kind] = engine.guess_steps(self.shape, self.rows, request)
+        return engine.search_cost(self.shape, request, self._steps[kind])
+
+    def _probed_cost(self, engine: Engine, request: NearestRequest) -> float:
+        """The cost of a request to an engine that is built."""
+        if not engine.counts_steps:
+            return engine.search_cost(self.shape, request, 0.0)
+        kind = _kind(type(engine), request)
+        count = request.queries.shape[0]
+        if kind not in self._steps and count < PROBES:
+            return 0.0  # a probe would be as much work as the request, so that is the probe
+        if kind not in self._steps or count >= _ALWAYS_PROBED:
+            self._steps[kind] = probe(engine, request)
+        return engine.search_cost(self.shape, request, self._steps[kind])
+
+    def _new_engine(self, engine: type[Engine], threads: int) -> Engine:
+        return engine(self.rows(), self._metric, self._algorithm, threads)
+
+
+def _unpickled(rows: DenseOrSparse, metric: Metric, algorithm: Algorithm) -> Planner:
+    """The planner of a pickle. Kernels get rows of their own, since these may lie in a mapped file."""
+    if metric.traits.is_measured and first_engine(rows, metric, algorithm).keeps_rows:
+        rows = rows.copy()
+    return Planner(in_stored_form(rows, metric.traits), metric, algorithm, threads=1)
