@@ -37,8 +37,8 @@ _LANES = 16
 _PADDING = 2 * _LANES  # past a shortlist's room, for the rows of one more tile and a vector of NaN
 _CUT_TRIES = 8
 
-# The more it costs to measure a row, the longer it pays to wait before settling. These were found by timing: a list
-# waits for 3k new rows, and for k more with every 48 columns, up to 8k. It has a spare place for each column, up to 768.
+# The more it costs to measure a row, the longer it pays to wait before settling. A list waits for 3k new rows, and for
+# k more with every 48 columns, up to 8k. It has a spare place for each column, up to 768.
 _LEAST_WAIT = 3
 _MOST_WAIT = 8
 _COLUMNS_PER_WAIT = 48
