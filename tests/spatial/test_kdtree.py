@@ -8,6 +8,7 @@ from scipy import spatial
 
 from nearline import KDTree
 from tests import reference
+from tests.processes import python
 
 rng = np.random.default_rng(0)
 POINTS = rng.random((7, 3))
@@ -124,3 +125,12 @@ def test_the_indices_keep_near_points_together():
     in_order = points[KDTree(points).indices, 0]
     assert sorted(in_order) == list(range(1000))
     assert np.abs(in_order - np.arange(1000)).max() < 32
+
+
+def test_importing_the_tree_loads_neither_scipys_modules_nor_scikit_learn():
+    program = """
+        import sys
+        from nearline import KDTree
+        print([name for name in ("scipy.sparse", "scipy.spatial", "sklearn") if name in sys.modules])
+    """
+    assert python(program) == "[]"

@@ -32,7 +32,8 @@ def metric_of(p: float, eps: float, columns: int, boxsize: Array | None) -> Metr
     """The Lp metric, in a periodic box if there is one. `eps` is only checked."""
     if eps != 0:
         arguments.number("eps", eps, ends="[]")
-    p = arguments.number("p", p, 1, ends="[]")
+    if not (type(p) is float and p >= 1):  # the usual p is spared a check that would show in one query
+        p = arguments.number("p", p, 1, ends="[]")
     if boxsize is None:
         return _open_metric(p, columns)
     return make_metric("periodic", columns, {"p": p, "boxsize": boxsize})
