@@ -45,16 +45,16 @@ _RADIUS_K = 64
 class _Options(NamedTuple):
     fallback: type[Engine]
     rivals: list[type[Engine]]
-    sure_winner: type[Engine] | None  # a lone rival that, once built, wins on any request
 
 
 def _options(shape: Shape, traits: MetricTraits, algorithm: Algorithm, *, is_sparse: bool) -> _Options:
     """The engines that may serve. One that `algorithm` names has no rivals."""
     engines = engines_for(traits, is_sparse=is_sparse)
-    engines = [engine for engine in engines if engine.name == algorithm] or engines
+    for engine in engines:
+        if engine.name == algorithm:
+            return _Options(engine, [])
     fallback, *rivals = sorted(engines, key=lambda engine: engine.build_cost(shape))
-    is_sure = len(rivals) == 1 and rivals[0].wins_on_any_request(shape)
-    return _Options(fallback, rivals, rivals[0] if is_sure else None)
+    return _Options(fallback, rivals)
 
 
 def first_engine(rows: DenseOrSparse, metric: Metric, algorithm: Algorithm) -> type[Engine]:
@@ -75,10 +75,18 @@ def _kind(engine: type[Engine], request: NearestRequest) -> Hashable:
 class Planner:
     """The engines of one set of valid rows, and the choice among them.
 
-    If the `first_engine` keeps the rows, they must be a copy that nobody else has.
+    If the `first_engine` keeps the rows, they must be a copy that nobody else has. A caller that has asked for that
+    engine passes it as `first`.
     """
 
-    def __init__(self, rows: DenseOrSparse, metric: Metric, algorithm: Algorithm, threads: int) -> None:
+    def __init__(
+        self,
+        rows: DenseOrSparse,
+        metric: Metric,
+        algorithm: Algorithm,
+        threads: int,
+        first: type[Engine] | None = None,
+    ) -> None:
         self.shape: Shape = rows.shape
         self._metric = metric
         self._algorithm = algorithm
@@ -86,7 +94,8 @@ class Planner:
         self._known_options: dict[MetricTraits, _Options] = {}
         self._steps: dict[Hashable, float] = {}  # for a query of each kind, when last counted or guessed
         self._spent = 0.0  # on requests, since a rival was last built
-        first = first_engine(rows, metric, algorithm)
+        self._unrivalled: dict[MetricTraits, Engine] = {}  # where there is no choice left to make
+        first = first or first_engine(rows, metric, algorithm)
         # This is only ever replaced whole, so that no thread sees it empty.
         self.built: dict[type[Engine], Engine] = {first: first(rows, metric, algorithm, threads)}
 
@@ -105,9 +114,10 @@ class Planner:
         rows = np.empty((count, request.k), np.int64)
         if count == 0:
             return distances, rows
-        engine = self.choose(request)
+        unrivalled = self._unrivalled.get(request.metric.traits)
+        engine = unrivalled or self.choose(request)
         steps = engine.nearest(request, distances, rows)
-        if steps is not None:
+        if steps is not None and not unrivalled:
             self._steps[_kind(type(engine), request)] = steps / count
         if request.max_distance < math.inf:
             np.minimum(rows, self.shape[0], out=rows)
@@ -117,6 +127,9 @@ class Planner:
         """Hand `receive` the neighbours of every query."""
         count = len(request.radii)
         if count == 0:
+            return
+        if unrivalled := self._unrivalled.get(request.metric.traits):
+            unrivalled.within(request, receive)
             return
         k = min(_RADIUS_K, self.shape[0])
         alike = NearestRequest(
@@ -134,14 +147,22 @@ class Planner:
         if options is None:
             options = _options(self.shape, traits, self._algorithm, is_sparse=self._is_sparse)
             self._known_options[traits] = options
-        built = self.built
-        if options.sure_winner in built:
-            return built[options.sure_winner]
-        best = self._cheapest(options, request) if options.rivals else options.fallback
-        engine = self.built.get(best)
+        fallback, rivals = options
+        if not rivals:
+            best = fallback
+        elif len(rivals) == 1 and rivals[0] in self.built and rivals[0].wins_on_any_request(self.shape):
+            [best] = rivals
+        else:
+            return self._ready(self._cheapest(options, request), request.threads)
+        engine = self._unrivalled[traits] = self._ready(best, request.threads)
+        return engine
+
+    def _ready(self, wanted: type[Engine], threads: int) -> Engine:
+        """The instance of an engine, which is built beside the others if there is none."""
+        engine = self.built.get(wanted)
         if engine is None:
-            engine = self._new_engine(best, request.threads)
-            self.built = {**self.built, best: engine}
+            engine = self._new_engine(wanted, threads)
+            self.built = {**self.built, wanted: engine}
         return engine
 
     def _cheapest(self, options: _Options, request: NearestRequest) -> type[Engine]:
@@ -162,6 +183,7 @@ class Planner:
             if self._has_earned_its_build(rival, request, least):
                 engine = self._new_engine(rival, request.threads)
                 self.built = {rival: engine}
+                self._unrivalled = {}
                 self._spent = 0.0
                 return rival if self._probed_cost(engine, request) < least else best
         return best

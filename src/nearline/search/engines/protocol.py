@@ -8,6 +8,7 @@ Every engine gives the same answer to the bit, so the choice among them matters 
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -122,9 +123,16 @@ def register_engine(engine: type[Engine]) -> None:
     ENGINES.append(engine)
 
 
-def engines_for(traits: MetricTraits, *, is_sparse: bool) -> list[type[Engine]]:
+def engines_for(traits: MetricTraits, *, is_sparse: bool) -> tuple[type[Engine], ...]:
     """The registered engines that can search such rows under such a metric."""
-    return [engine for engine in ENGINES if engine.supports(traits, is_sparse=is_sparse)]
+    return _supporting(tuple(ENGINES), traits, is_sparse=is_sparse)
+
+
+@lru_cache(maxsize=64)  # asking every engine would be a tenth of the time that a small tree takes to build
+def _supporting(
+    engines: tuple[type[Engine], ...], traits: MetricTraits, *, is_sparse: bool
+) -> tuple[type[Engine], ...]:
+    return tuple(engine for engine in engines if engine.supports(traits, is_sparse=is_sparse))
 
 
 def probe(engine: Engine, request: NearestRequest) -> float:

@@ -6,7 +6,7 @@ rows. Any other row is measured by the reference formula, on the columns that ei
 exactly 0.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +73,7 @@ class SparseEngine(Engine):
         narrow = sparse.csr_array((rows.data, places, rows.indptr), (rows.shape[0], len(self._used) + 1))
         self._rows = _Compressed.of(narrow)
         self._columns = _Compressed.of(narrow.tocsc())
-        self._sizes: dict[Hashable, Array] = {}
+        self._sizes: dict[tuple[type, SparseBound], Array] = {}
 
     def rows(self) -> DenseOrSparse:
         return self._data

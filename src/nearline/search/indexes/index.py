@@ -163,7 +163,7 @@ class Index:
         stored = checked_rows(
             rows, self.metric.traits, self._rows_name, copy=engine.keeps_rows, threads=threads
         )
-        return Planner(stored, self.metric, self.algorithm, threads)
+        return Planner(stored, self.metric, self.algorithm, threads, engine)
 
     def _admit(self, queries: DenseOrSparse, traits: MetricTraits) -> tuple[Searcher, DenseOrSparse]:
         """Validate the values of the queries. Return the searcher for them, and the form in which it takes them."""

@@ -7,10 +7,9 @@ again for four times as many.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import spans
@@ -45,6 +44,7 @@ class EligibleRows:
         count = queries.shape[0]
         rows_in_all = self.index.shape[0]
         takes_all = self.is_eligible is None and not include_ties
+        may_lack_rows = self.index.metric.traits.is_precomputed  # as a sparse graph does
         waiting = np.arange(count)
         width = min(k + spare + (_SPARE_FOR_TIES if include_ties else 0), rows_in_all)
         while len(waiting):
@@ -53,7 +53,7 @@ class EligibleRows:
                 places = waiting[span]
                 batch = queries if len(places) == count else queries[places]
                 distances, rows = self.index.nearest(batch, width, threads=self.threads)
-                if takes_all and rows[:, -1].max() < rows_in_all:
+                if takes_all and not (may_lack_rows and rows[:, -1].max() == rows_in_all):
                     yield places, Neighbourhoods.of_table(distances, rows)
                     continue
                 is_settled, voters = self._voters_among(places, distances, rows, k, include_ties=include_ties)
@@ -65,7 +65,7 @@ class EligibleRows:
             waiting = np.concatenate(unsettled)
             width = min(_WIDENING * width, rows_in_all)
 
-    def within(self, queries: DenseOrSparse, radius: ArrayLike) -> Iterator[tuple[Array, Neighbourhoods]]:
+    def within(self, queries: DenseOrSparse, radius: Any) -> Iterator[tuple[Array, Neighbourhoods]]:
         """The eligible rows at a distance of up to `radius` from every query."""
         for span, found in self.index.within_parts(queries, radius, threads=self.threads):
             places = np.arange(span.start, span.stop)
