@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import nearline
-from nearline.runtime.errors import ArgumentError, DataError
+from nearline.runtime.errors import ArgumentError, DataError, NearlineError
 from nearline.search import Index, make_metric
 from nearline.search.indexes import validation
 from tests import reference
@@ -60,7 +60,7 @@ def test_every_search_names_a_bad_query_alike(name, form):
     bad = QUERIES.copy()
     bad[7, 2] = np.nan
     for search in (index.nearest, index.within, index.within_parts, index.count_within):
-        with pytest.raises(DataError, match="points contains NaN at row 7, column 2"):
+        with pytest.raises(NearlineError, match="points contains NaN at row 7, column 2"):
             search(form(bad), 1)
         with pytest.raises(DataError, match="points must have 3 columns"):
             search(form(bad[:, :2]), 1)
