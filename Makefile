@@ -14,9 +14,9 @@ demo: $(VENV)/with-core
 test: $(VENV)/with-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-# The exactness tests again: without this processor's own instructions, and with every access checked.
-EXACTNESS = tests/search/filters/test_bounds.py tests/search/indexes/test_exactness.py \
-	-k "(bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100)"
+# Every kernel, and the exactness tests, again: without this processor's own instructions, and with every access checked.
+EXACTNESS = tests/test_every_kernel.py tests/search/filters/test_bounds.py tests/search/indexes/test_exactness.py \
+	-k "(every_kernel or bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100)"
 test-kernels: test-generic test-bounds
 test-generic: $(VENV)/with-dev
 	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q $(EXACTNESS)
@@ -53,6 +53,7 @@ lint: $(VENV)/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.docstrings
 
 # `make bench ONLY=tree` runs the groups whose name contains a word, and `ONLY=--avx2` holds everyone to AVX2.
 bench: $(VENV)/with-bench

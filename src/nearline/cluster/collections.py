@@ -15,14 +15,14 @@ from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.parallel.parts import is_dask
 
 
-class Split(NamedTuple):
+class RowPartitions(NamedTuple):
     """A collection's partitions, each with all columns, and their lengths: NaN where unknown."""
 
     delayed: list[Any]
     lengths: tuple[float, ...]
 
     @classmethod
-    def of(cls, collection: Any, name: str = "X") -> "Split":
+    def of(cls, collection: Any, name: str = "X") -> "RowPartitions":
         """The partitions of a Dask array or data frame, which errors call `name`."""
         if isinstance(collection, da.Array):
             if any(math.isnan(size) for size in collection.shape[1:]):
@@ -37,7 +37,7 @@ class Split(NamedTuple):
         delayed = collection.to_delayed(optimize_graph=False)
         return cls(delayed, (math.nan,) * len(delayed))
 
-    def measured(self) -> "Split":
+    def measured(self) -> "RowPartitions":
         """The same partitions with all lengths known, at the cost of a pass if they are not."""
         if not any(map(math.isnan, self.lengths)):
             return self
@@ -57,7 +57,7 @@ def example_row(X: Any) -> Any:
     if X.ndim != 2:
         raise DataError(f"X must have rows and columns; it is {X.ndim}-dimensional")
     if isinstance(X, da.Array):
-        Split.of(X)
+        RowPartitions.of(X)
         return np.ones((1, X.shape[1]))
     import pandas as pd
 
@@ -66,7 +66,7 @@ def example_row(X: Any) -> Any:
 
 def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
     """Partitions of (X, *others), cut as X is. The others may be Dask collections, in memory, numbers or None."""
-    rows = Split.of(X)
+    rows = RowPartitions.of(X)
     columns = []
     for name, values in others.items():
         refuse_masked(values, name)
@@ -74,13 +74,13 @@ def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
             columns.append([values] * len(rows.delayed))
             continue
         if is_dask(values):
-            own = Split.of(values, name)
+            own = RowPartitions.of(values, name)
             if _may_be_cut_alike(own, rows):
                 columns.append(own.delayed)
                 continue
             own = own.measured()
         else:
-            own = Split([values if hasattr(values, "shape") else np.asarray(values)], (len(values),))
+            own = RowPartitions([values if hasattr(values, "shape") else np.asarray(values)], (len(values),))
         rows = rows.measured()
         if sum(own.lengths) != sum(rows.lengths):
             raise DataError(
@@ -93,14 +93,14 @@ def side_by_side(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
     return partitions.map(_if_any_rows, [list(others)] * len(rows.delayed))
 
 
-def _may_be_cut_alike(one: Split, other: Split) -> bool:
+def _may_be_cut_alike(one: RowPartitions, other: RowPartitions) -> bool:
     """Whether no two lengths are known to differ. Unknown ones are compared when the partitions meet."""
     return len(one.delayed) == len(other.delayed) and all(
         math.isnan(a) or math.isnan(b) or a == b for a, b in zip(one.lengths, other.lengths, strict=True)
     )
 
 
-def _cut_like(rows: Split, other: Split, name: str, *, is_delayed: bool) -> list[Any]:
+def _cut_like(rows: RowPartitions, other: RowPartitions, name: str, *, is_delayed: bool) -> list[Any]:
     """The delayed values of `other`, cut where `rows` is cut."""
     spans = other.spans()
     cut = []
@@ -173,7 +173,7 @@ def _or_else(result: Any, empty: Any) -> Any:
 
 def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
     """Lazy arrays with `function` of each partition of `X`. Each result has the form of `example`."""
-    return lazy(side_by_side(X).tasks(lambda part: function(*part)), Split.of(X).lengths, example)
+    return lazy(side_by_side(X).tasks(lambda part: function(*part)), RowPartitions.of(X).lengths, example)
 
 
 def map_frames(function: Callable[[Any], Any], frame: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from nearline.cluster.collections import Split, example_row, lazy, side_by_side
+from nearline.cluster.collections import RowPartitions, example_row, lazy, side_by_side
 from nearline.cluster.kept import Kept
 from nearline.cluster.partitions import computed, literal, merged_tasks, naming_partition, task, with_rows
 from nearline.runtime import arguments
@@ -166,7 +166,7 @@ class ShardedSource:
             empty = request.empty_result()
             parts = side_by_side(queries).tasks(partial(_checked, self._convert_queries, self._allows_nan))
             results = [task(_finished, sent, merged(part), number) for number, part in enumerate(parts)]
-            return lazy(results, Split.of(queries).lengths, empty)
+            return lazy(results, RowPartitions.of(queries).lengths, empty)
         if not self._allows_nan:
             check_finite(queries, "X")
         return computed([task(_finished, sent, merged(literal(queries)))])[0]

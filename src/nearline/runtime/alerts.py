@@ -32,7 +32,9 @@ if hasattr(os, "register_at_fork"):  # a child inherits the lock, but not the th
 
 
 class NearlineWarning(UserWarning):
-    """An answer was given, but there is a reason to distrust it. The message gives the remedy.
+    """An answer was given, but there is a reason to distrust it.
+
+    The message gives the remedy.
 
     Examples
     --------

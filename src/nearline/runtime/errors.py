@@ -13,7 +13,9 @@ _spells_flags = ContextVar("spells_flags", default=False)
 
 
 class NearlineError(ValueError):
-    """A refusal of nearline's. The message says what is wrong, where, and what to do.
+    """A refusal of nearline's, which is a `ValueError`.
+
+    The message says what is wrong, where, and what to do.
 
     Examples
     --------

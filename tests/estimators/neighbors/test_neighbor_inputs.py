@@ -83,7 +83,8 @@ def test_precomputed_distances_and_graphs_stand_for_the_rows():
 
 
 def test_copies_do_not_slow_an_embedded_metric(monkeypatch):
-    measured, measure = [], embedding.measure_pairs
+    measured = []
+    measure = embedding.measure_pairs
     monkeypatch.setattr(
         embedding, "measure_pairs", lambda *given: measured.append(len(given[-1])) or measure(*given)
     )

@@ -152,7 +152,8 @@ def test_adding_rows_equals_a_fresh_fit(model, form, monkeypatch):
 
 
 def test_adding_rows_one_by_one_rebuilds_each_only_a_few_times(monkeypatch):
-    built, make = [], index.Planner
+    built = []
+    make = index.Planner
     monkeypatch.setattr(index, "Planner", lambda data, *rest: built.append(len(data)) or make(data, *rest))
     model = nl.NearestNeighbors().fit(rng.random((50_000, 2)))
     for row in rng.random((600, 1, 2)):

@@ -91,7 +91,8 @@ def test_answers_for_many_classes_do_not_depend_on_the_budget(run):
 
 def test_a_fit_never_holds_a_score_for_every_row_and_class():
     fitted(many_classes(3000, 3), "fisher")  # loads the kernels
-    rows, classes = 40_000, 300
+    rows = 40_000
+    classes = 300
     scores_of_a_fold = 8 * rows // 5 * classes
     assert peak_of(fitted, many_classes(rows, classes), "fisher") < scores_of_a_fold
 

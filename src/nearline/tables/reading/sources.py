@@ -147,10 +147,10 @@ def _open_in_memory(table: Table) -> Source:
 
 
 def _open_dask_frame(frame: object, client: "distributed.Client | None") -> Source:
-    from nearline.cluster.collections import Split
+    from nearline.cluster.collections import RowPartitions
     from nearline.cluster.partitions import Partitions
 
-    delayed = Split.of(frame, _FRAME_NAME).delayed
+    delayed = RowPartitions.of(frame, _FRAME_NAME).delayed
     parts = Partitions(delayed, client=client).map(_piece_of_partition, range(len(delayed)))
     return Source(_FRAME_NAME, parts, pieces=[])
 
