@@ -26,7 +26,7 @@ _read_labels = partial(class_targets, several=True)
 
 @documented(ENTRIES)
 class NeighborsClassifier(Classifier, NeighborsBase):
-    """The methods of a classifier. A class of `queries` says who votes."""
+    """The methods of a classifier. A subclass also inherits from a class in `queries.py`, which says who votes."""
 
     tie_break: TieBreak
     _targets: ClassTargets

@@ -3,8 +3,10 @@
 Suppose that a query has k rows within the distance D already. A row can only matter if it is within D too. Measuring
 it in float64 would settle that, but rounding both vectors to small integers and comparing those is many times quicker.
 The rounding moves each vector, but by an amount that we can bound. So if the rounded vectors are further apart than D
-plus both bounds, the true ones are further apart than D, and the row is passed over. Any other row is measured exactly.
-A loose bound therefore costs time, and never changes an answer.
+plus both bounds, the true ones are further apart than D, and the row is *excluded*. Any other row *passes*, and is
+measured unless a smaller D excludes it first. A loose bound therefore costs time, and never changes an answer.
+
+To *measure* a row is to work out its reference distance, which `metrics.protocol` defines. D is such a distance.
 
 The argument has four steps. Each file proves its own, with the floating-point rounding that the step adds.
 

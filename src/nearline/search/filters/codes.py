@@ -5,9 +5,11 @@ vector. It gives each pair of codes a *score*, which is small for near pairs. It
 
     If a row a is within R of a query b, the pair's score is at most `score_limit(R)`.
 
-So a row whose score is above the limit for the k-th best distance is no neighbour, whatever its row number.
+So a row whose score is above the limit for the k-th best distance is strictly further than that distance. It cannot
+even tie, and is no neighbour whatever its row number.
 
-Every rule keeps its promise by the triangle inequality. The codes â and b̂ of such a pair satisfy
+Every rule keeps its promise by the triangle inequality. Let â and b̂ be the vectors that the codes of a and b stand
+for. If a is within R of b, then
 
     ‖â − b̂‖  ≤  R + e(b) + e(a).
 
@@ -88,7 +90,7 @@ class FilterRule(Protocol):
         """The tile before any column, for the rows from `top` on."""
 
     def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
-        """The tile after one more word of codes."""
+        """The tile after one more word of codes, which is as many as one lane holds."""
 
     def scores_of(
         self, totals: Vector, rows: EncodedVectors, top: int, queries: EncodedVectors, first: int

@@ -1,13 +1,15 @@
 """Step 3 of the bound, from a reference distance to a limit on the score, and the steps that every filtered scan takes.
 
-A row at a reference distance of up to D from a query is, once both are in the filter's frame, within
+Take a row at a reference distance of up to D from a query, and map both by the frame and any projection, in exact
+arithmetic. What float32 loses on the way is in their error bounds, which the rule adds. The two are then within
 
     R = norm_radius(D) · stretch · (1 + 2^-18).
 
 The metric's `norm_radius` turns D into a distance in the filter's norm. It is D itself for an Lp metric, plus what a
-subnormal number loses, and √(2D) for cosine. `stretch` is the most by which the frame and any projection lengthen a
-distance. The last factor is there because the reference distance is itself rounded. It is short of the true distance
-by under 2^-19 of itself, and the worst case is a cosine distance of 2^-16 in 2^16 columns.
+subnormal number loses, and √(2D) for cosine. The filter's `stretch` is the frame's scale, times σ if there is a
+projection. The last factor is there because the reference distance is itself rounded. It is short of the true distance
+by under 2^-19 of itself, and the worst case is a cosine distance of 2^-16 in 2^16 columns. Below 2^-16, cosine is
+worked out from unit vectors, and the frame's floor covers the rounding of those.
 
 A scan encodes its queries once, in `FilterWorkspace.of`. Then it calls `encode_rows` on one block of rows after
 another, and `next_hit` to find the pairs whose scores are within their limits.
@@ -41,7 +43,7 @@ class Filter(NamedTuple):
     rule: FilterRule
     frame: Frame
     points: Array
-    error_bounds: Array  # how far each point already is from its true place, or NO_ERRORS
+    error_bounds: Array  # how far each point already is from its true place, in the frame's units, or NO_ERRORS
     stretch: float  # two points are at most this many times as far apart, in the frame, as their rows
 
 

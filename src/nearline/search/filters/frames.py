@@ -5,7 +5,8 @@ to a = s(x − c), where the centre c is near the middle of the data and the sca
 changes no distance, and the scale multiplies all by s. So any frame is correct, and a good one only makes the filters
 sharper. For a metric that ignores length, x is first made a unit vector.
 
-The float32 values differ from the true a by a Euclidean distance of at most
+The *true* a is the result of that map in exact arithmetic. The float32 values differ from it by a Euclidean
+distance of at most
 
     error_bound = 2^-23 ‖a‖ + floor.
 
@@ -39,8 +40,8 @@ from nearline.runtime.simd import (
 from nearline.search.metrics.cosine import is_ordinary_square
 
 LANES = 16
-# A float32 sum of up to 2^16 terms, none negative, is raised by this factor to cover what its rounding has lost, which
-# is under 2^-11 of it.
+# A float32 sum of up to 2^16 terms, none negative, or its root, is raised by this factor to cover what rounding has
+# lost. The terms are spread over LANES sums, so each meets about 2^12 roundings at most, which lose under 2^-11 in all.
 SUM_ALLOWANCE = 1 + 2.0**-11
 _LARGEST_NORM = 2.0**50  # products of two such vectors are still far inside float32's range
 _LARGEST_EXPONENT = 900  # of a scale, which must stay well inside float64's range
@@ -54,7 +55,7 @@ _ROWS_PER_OUTLIER = 256  # a byte frame lets one row in so many fall outside eac
 class Frame(NamedTuple):
     """The map from x to scale · (x − center)."""
 
-    center: Array  # padded with zeros to whole vectors
+    center: Array  # padded with zeros to a multiple of LANES
     scale: float
     to_unit_length: bool  # whether x is first divided by its length
     floor: float  # the part of every error bound that does not shrink with the vector
@@ -69,7 +70,7 @@ class NormAndError(NamedTuple):
 
 
 def padded(columns: int) -> int:
-    """The number of columns, rounded up to whole vectors."""
+    """The number of columns, rounded up to a multiple of LANES, so that they fill whole SIMD vectors."""
     return rounded_up(columns, LANES)
 
 
@@ -126,7 +127,7 @@ def byte_frame(data: Array) -> Frame | None:
 
 @inline
 def into_frame(frame: Frame, row: Array, values: Array) -> NormAndError:
-    """Write the row, as the frame maps it, into the float32 `values`, which are padded to whole vectors."""
+    """Write the row, as the frame maps it, into the float32 `values`, which are padded to a multiple of LANES."""
     factor = _inverse_length(row) if frame.to_unit_length else 1.0
     squares = fill(np.float32(0), LANES, 1)
     largest = fill(np.float32(0), LANES, 1)

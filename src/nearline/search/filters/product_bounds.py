@@ -1,6 +1,7 @@
 """The rules for the Euclidean norm, and so for cosine. They score a pair by one dot product of small integers.
 
-**The code.** A vector a is rounded to â = step · c, where c holds whole numbers and each vector has its own step.
+**The code.** A vector a is rounded to â = step · c, where the code c holds whole numbers, and each vector has its own
+step, which is the length of one unit of code.
 
 **The bound.** If a row a is within R of a query b, then as `codes` explains
 
@@ -10,8 +11,8 @@ Squaring that would give a term 2xy, which mixes the query with the row. But 2xy
 
     ‖â − b̂‖²  ≤  (1 + t) x² + (1 + 1/t) y².
 
-The rule's `balance` is t. Any t is correct, and t = y/x loses nothing. Now write the left side as ‖â‖² − 2 â·b̂ + ‖b̂‖²,
-and move all that concerns the row to the left:
+The rule's `balance` is t. Any t > 0 is correct, and t = y/x loses nothing. Now write the left side as
+‖â‖² − 2 â·b̂ + ‖b̂‖², and move all that concerns the row to the left:
 
     ‖â‖² − (1 + 1/t) e(a)² − 2 â·b̂   ≤   (1 + t)(R + e(b))² − ‖b̂‖².
 
@@ -22,8 +23,8 @@ limit.
 
 - the length of the remainders that rounding to whole numbers left. They are exact, and their float32 sum is short by
   under 2^-11, which SUM_ALLOWANCE makes up;
-- 3u‖a‖, for dividing by the step in float32;
-- the error bound that the vector came with.
+- 3u‖a‖, for dividing by the step in float32, where u is ROUNDOFF, 2^-24;
+- the error bound that the vector came with, from its frame and any projection.
 
 **The rounding of the score.** The dot product of the codes is exact, in integers. Scaling it by the two steps takes
 three roundings, which add under 3.1u (‖â‖² + ‖b̂‖²). Rounding the offset adds u|offset|. The rounding of the final sum
@@ -68,7 +69,8 @@ class ByteProducts(NamedTuple):
     """The rule with 8-bit codes.
 
     The instruction wants one side unsigned, so `shift` is added to a query's codes. That adds shift · Σ c to the dot
-    product with a row's codes c, so the row's total starts that much lower.
+    product with a row's codes c, so the row's total starts that much lower. It stays inside int32 all the way: in
+    2^16 columns a code is at most 32,128 long, so its product with another and shift · Σ |c| are each under 2^30.
     """
 
     balance: float = 1 / 64  # sharpest at e/R; e is about ‖a‖/140, and R is taken to be near ‖a‖/2

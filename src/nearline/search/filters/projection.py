@@ -7,11 +7,17 @@ apart in truth, and there are fewer columns to score.
 
     ‖P(a − b)‖ ≤ σ ‖a − b‖,    where σ² is the largest absolute row sum of PPᵀ.
 
-So a row within R of a query has a projection within σR of the query's. σ is the projection's `stretch`.
+Here a is a row and b a query, both in the frame. So if they are within r of each other, their projections are within
+σr. σ is the projection's `stretch`, and the number of directions is its `rank`.
 
 **The rounding.** In float32, each coordinate of Pa is wrong by at most 1.01 n 2^-24 ‖P_i‖ ‖a‖ in any order of
-summation, where n counts the columns, and ‖P_i‖ ≤ σ. Over all coordinates that is √rank times as much. The error that a
-came with from its frame is stretched by at most σ. The sum of the two is a projected point's error bound.
+summation, where n counts the columns, and row i of P has ‖P_i‖ ≤ σ. Over all coordinates that is √rank times as much.
+The error that a came with from its frame is stretched by at most σ. The sum of the two is a projected point's error
+bound.
+
+**The second frame.** A filter brings every point into a frame before it encodes it. For projected points, `cascade`
+gives it one with centre 0 and scale 1, so their error bounds carry over unscaled. That frame's floor also covers any
+products that underflow in Pa, which the bound above leaves out.
 
 Nothing else is asked of P, so the way in which `find_projection` chooses it matters only to speed.
 """

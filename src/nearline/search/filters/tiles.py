@@ -1,9 +1,9 @@
 """The layout that the scans share: the register tile, and the blocks of rows and panels of queries that feed it.
 
-It is that of a fast matrix product. A *tile* holds the running totals of TILE_ROWS rows against one panel of queries,
-and stays in registers while the columns go by. A *panel* is as many queries as fit in PANEL_BYTES, side by side, column
-by column. A *block* of rows is converted once, and stays in the level-2 cache while every panel of a batch passes over
-it. So the index needs no copy of the data beyond the rows as they were given.
+A fast matrix product has the same layout. A *tile* holds the running totals of TILE_ROWS rows against one panel of
+queries, and stays in registers while the columns go by. A *panel* holds queries side by side, each in a *lane* of its
+own, and has as many lanes as fit in PANEL_BYTES. A *block* of rows is converted once for each batch of queries, and
+stays in the level-2 cache while every panel of the batch goes over it. So the index keeps no codes of its rows.
 """
 
 from typing import Any

@@ -132,7 +132,7 @@ class FilteredMetric(Metric, Protocol):
     """A metric whose balls lie inside those of `traits.filter_norm`, so that the scan's filters can bound it."""
 
     def norm_radius(self, distance: float) -> float:
-        """How far apart, in that norm, two rows at this reference distance are. `filters` allows for the rounding."""
+        """The most that two rows at this reference distance are apart, in that norm. `filters` allows for rounding."""
 
 
 class SparseBound(Protocol):

@@ -1,4 +1,4 @@
-"""The blocked scan: cut the work into batches, and give each the quickest kernel that is working.
+"""The blocked scan: cut the work into batches, and give each the quickest way of scanning that suits the data.
 
 A batch of queries is shown the rows part by part, in an order that is spread over all the data. It starts on the first
 stage of the filter cascade. If a stage lets through so many rows that measuring them costs more than a sharper stage
@@ -47,8 +47,9 @@ _FILTERED_PAIR_AS_COLUMNS = 32
 _UNFILTERED_ROW_AS_QUERIES = 2
 _UNFILTERED_PAIR_AS_COLUMNS = 8
 
-# Fewer queries than this measure all copies of a row sooner than those are found: where a sample shows many copies,
-# and where copies are only one possible reason for a slow scan.
+# Thinning drops all but the first k copies of each point. With fewer queries than these, measuring the copies is
+# quicker than finding them. The first number holds where a sample shows many copies. The second holds where none has,
+# and copies are only one possible reason for a slow scan.
 _FEWEST_FOR_THINNING = 16
 _FEWEST_FOR_BLIND_THINNING = 128
 
@@ -114,7 +115,10 @@ class Scan:
 
     @cached_property
     def _order(self) -> Array:
-        """Row numbers in runs of a page each, spread evenly: in sorted data, each row would beat the last."""
+        """The order in which rows are shown: in runs of one memory page, spread evenly over the data.
+
+        If sorted data were shown as it lies, each row could beat the one before, and no filter would exclude it.
+        """
         run = max(1, _RUN_BYTES // self._data[0].nbytes)
         firsts = np.argsort(np.arange(-(-len(self._data) // run)) * GOLDEN % 1) * run
         rows = (firsts.astype(np.uint32)[:, None] + np.arange(run, dtype=np.uint32)).ravel()

@@ -80,7 +80,7 @@ class Vote(NamedTuple, Generic[R]):
         return self.voters.include_ties
 
     def result_of(self, candidates: Candidates) -> R:
-        """The result from voters whose cargo is their targets and, unless all are 1, their row weights."""
+        """The result from these voters. Their `cargo` holds their targets and, unless all are 1, their row weights."""
         if self.k is not None:
             candidates.found.require(self.k)
         return self.finish(self.tally(self.weighting.weigh_given(candidates.found, *candidates.cargo)))
