@@ -10,7 +10,15 @@ import pytest
 from sklearn import neighbors
 from sklearn.exceptions import NotFittedError
 
-from nearline import KDTree, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, load, save
+from nearline import (
+    KDTree,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NearestNeighbors,
+    Perceptron,
+    load,
+    save,
+)
 from nearline.runtime.errors import ArgumentError, ModelFileError
 from tests.store.altering import rewrite
 
@@ -51,6 +59,20 @@ def test_a_tree_is_saved_as_its_points():
 def test_the_fitted_metric_is_saved_even_if_the_argument_has_changed_since():
     model = NearestNeighbors(p=1).fit(X).set_params(p=2)
     np.testing.assert_array_equal(through_a_file(model).kneighbors(X), model.kneighbors(X))
+
+
+def test_a_random_state_goes_on_where_it_was_and_its_position_is_checked():
+    generator = np.random.RandomState(0)
+    model = Perceptron(random_state=generator).fit(np.eye(2), [0, 1])
+    generator.normal()  # these are drawn in pairs, so the state now holds the second
+    np.testing.assert_array_equal(through_a_file(model).random_state.normal(size=3), generator.normal(size=3))
+
+    def move_beyond_the_words(header, _):
+        header["model"]["arguments"]["random_state"]["random_state"]["tuple"][2] = 625
+
+    rewrite(move_beyond_the_words)
+    with pytest.raises(ModelFileError, match="random state is out of range"):
+        load("model")
 
 
 def test_what_cannot_be_saved_is_refused_and_the_old_file_stays():
