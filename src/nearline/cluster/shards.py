@@ -63,7 +63,7 @@ class NeighborRequest(Protocol):
         """The result for no queries."""
 
 
-class _NearestRequest(NamedTuple):
+class _NearestOfShards(NamedTuple):
     k: int
     finish: Callable[[Array, Array], Any]
     include_ties: bool = False
@@ -75,7 +75,7 @@ class _NearestRequest(NamedTuple):
         return self.result_of(Candidates(Neighbourhoods.empty(0)))
 
 
-class _RadiusRequest(NamedTuple):
+class _WithinOfShards(NamedTuple):
     radius: float
     by_row: bool
     finish: Callable[[Neighbourhoods], Any]
@@ -118,7 +118,7 @@ class ShardedSource:
         return self.__dict__
 
     def nearest(self, queries: Any, k: int, finish: Callable[[Array, Array], Any], n_jobs: int | None) -> Any:
-        return self._answer(queries, _propose_nearest, _NearestRequest(k, finish))
+        return self._answer(queries, _propose_nearest, _NearestOfShards(k, finish))
 
     def within(
         self,
@@ -131,7 +131,7 @@ class ShardedSource:
     ) -> Any:
         if is_dask(radius) or np.ndim(radius):
             raise ArgumentError("with Dask, radius must be one number for all rows")
-        request = _RadiusRequest(arguments.number("radius", radius, ends="[]"), by_row, finish)
+        request = _WithinOfShards(arguments.number("radius", radius, ends="[]"), by_row, finish)
         return self._answer(queries, _propose_within, request)
 
     def vote(self, queries: Any, vote: NeighborRequest, n_jobs: int | None) -> Any:
@@ -230,7 +230,7 @@ def _proposal(
     return candidates._replace(found=found._replace(rows=found.rows + first_row))
 
 
-def _propose_nearest(shard: Shard, request: _NearestRequest, queries: Any, *, are_own: bool) -> Candidates:
+def _propose_nearest(shard: Shard, request: _NearestOfShards, queries: Any, *, are_own: bool) -> Candidates:
     index = shard.index
     k = min(request.k, index.shape[0] - 1 if are_own else index.shape[0])
     if k == 0:
@@ -239,7 +239,7 @@ def _propose_nearest(shard: Shard, request: _NearestRequest, queries: Any, *, ar
     return Candidates(Neighbourhoods.of_table(distances, rows))
 
 
-def _propose_within(shard: Shard, request: _RadiusRequest, queries: Any, *, are_own: bool) -> Candidates:
+def _propose_within(shard: Shard, request: _WithinOfShards, queries: Any, *, are_own: bool) -> Candidates:
     if are_own:
         return Candidates(shard.index.within_others(request.radius))
     return Candidates(shard.index.within(queries, request.radius))

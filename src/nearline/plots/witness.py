@@ -6,6 +6,7 @@ both of its sides.
 """
 
 import textwrap
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,7 +78,7 @@ def separability_witness(
             f"this picture needs two classes, and y has {len(classes)}; pass y == label for one of them"
         )
     if verdict is None:
-        verdict = check_separability(rows.values, codes)
+        verdict = cast(Separability, check_separability(rows.values, codes))  # of two classes
     elif not isinstance(verdict, Separability):
         raise ArgumentError(
             f"verdict must be check_separability's for two classes; got {type(verdict).__name__}"

@@ -64,7 +64,7 @@ class NeighborsLearner(Learner):
         chooser.fit(rows.X, rows.y, groups=rows.groups)
         return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | self.fixed
 
-    def _chooser(self, rows: EncodedRows, weights: list[str], **metric: Any) -> Any:
+    def _chooser(self, rows: EncodedRows, weights: list[Any], **metric: Any) -> Any:
         if self.is_classifier:
             return KNeighborsClassifierCV(_KS, weights=weights, **metric, **_voting(rows))
         return KNeighborsRegressorCV(_KS, weights=weights, **metric)
