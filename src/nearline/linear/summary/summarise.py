@@ -21,7 +21,10 @@ Sample = Observations  # the name that tables/tasks/neighbour_lists.py imports
 
 
 def summarise(observations: Observations, *, will_refine: bool = False) -> Summary:
-    """Summarise the rows. Unless the caller `will_refine` its fit on them, the remainder must be accurate too."""
+    """Summarise the rows.
+
+    The summary's `remainder`, the length of the residuals, may be less accurate if the caller `will_refine` its fit.
+    """
     design = observations.design
     if min(design.count, design.width) * design.width > MOST_VALUES:
         raise LimitError(

@@ -55,7 +55,8 @@ class Learner(ABC):
 
     A subclass sets `title` and `estimator_types`, and writes `make`, `answer` and `explain`. To be fitted to a stream
     it writes `plan_stream`, and otherwise it sets `needs_all_rows`. The rest have defaults. A learner refuses rows by
-    raising a `NearlineError`, and a comparison then goes on without it.
+    raising a `NearlineError`. A comparison then goes on without it, unless it is the only learner or has fixed
+    settings.
 
     Parameters
     ----------
@@ -74,7 +75,7 @@ class Learner(ABC):
     has_probabilities: ClassVar[bool] = False  # then its classifier has `predict_proba`
     reports_warnings: ClassVar[bool] = True  # whether the user gets those of its final fit in memory
 
-    # A model that cannot be streamed sets the first. Messages that say so use the others, if they are set.
+    # A model that cannot be streamed sets `needs_all_rows`. Messages that say so use the next two, if they are set.
     needs_all_rows: ClassVar[bool] = False
     short_title: ClassVar[str | None] = None
     dask_estimator: ClassVar[str | None] = None  # the name of an estimator to use on a Dask table instead

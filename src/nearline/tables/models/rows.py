@@ -25,7 +25,7 @@ class EncodedRows(NamedTuple):
     groups: Array  # rows with one number must be held out together
     scoring: str
     are_classes: bool
-    n_rows: int  # from which the model will be made; more than `len(y)` if these are a sample
+    n_rows: int  # how many rows the model will be fitted to; more than `len(y)` if these are a sample
 
     def is_balanced(self) -> bool:
         """Whether the scoring gives each class the same say."""

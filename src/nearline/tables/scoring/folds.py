@@ -1,7 +1,7 @@
 """Dealing rows into folds, so that no row is predicted from a copy of itself or from its own group.
 
-Whole groups are dealt. They are shuffled, and then sorted by size and by stratum: the class, or the tenth of the
-target's range by rank, of a group's first row. Large groups each go to the fold that has least of their stratum. The
+Whole groups are dealt. They are shuffled, and then sorted by size and by stratum: the class, or the decile of a
+numeric target, of a group's first row. Large groups each go to the fold that has least of their stratum. The
 small ones then take turns, which gives each fold its share of each stratum.
 """
 
@@ -21,8 +21,8 @@ _UNUSED_BITS = np.uint64(8)  # of a key, at the low end; the jackknife's parts d
 class FoldAssigner(NamedTuple):
     """Gives the fold of any row from its key, a 64-bit word that the rows of one group share.
 
-    The keys of the sample, which in memory are all the keys, are dealt by `assign_folds`. Any other is pseudo-random,
-    and gives its fold itself.
+    The keys of the sample, which in memory are all the keys, are dealt by `assign_folds`. Any other key is a hash, and
+    its fold is the remainder of its higher bits by the number of folds.
     """
 
     keys: Array  # of the sample, sorted and distinct

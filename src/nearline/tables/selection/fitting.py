@@ -34,12 +34,15 @@ class FitRequest(NamedTuple):
     scoring: str | None
     seed: int
     budget: Budget  # for the table's rows
-    limit: Budget  # for a model. It is the budget if the user gave one
+    limit: Budget  # for one model: the memory that the user gave, or else half the machine's
     progress: Callable[[str], None]
 
 
 class FitEvidence(NamedTuple):
-    """A fit's best model with all that speaks for and against it. On a stream, single rows are those of the sample."""
+    """A fit's best model, with its scores, notes and warnings.
+
+    On a stream, whatever has a value for each row covers only the sample. The census and the scores cover all rows.
+    """
 
     problem: Problem
     census: Census
@@ -76,7 +79,7 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
 def _validator(source: Source, request: FitRequest) -> Validator:
     """The validator of the table: in memory if it fits, and else on a stream.
 
-    A cluster is passed over only for the sake of a model that needs all rows.
+    With a cluster the table is streamed, unless it fits in memory and one of the models needs all rows.
     """
     needing_all_rows = request.entrants.needing_all_rows()
     is_local = source.parts.is_local

@@ -1,6 +1,9 @@
 """Cross-validation of a table that is read a block at a time, in a few passes whatever the number of folds.
 
-1. Each learner chooses its settings on the sample, and makes its plan. One without a summary makes its own passes now.
+The dataset already has its sample and its census. All folds share a learner's encoding and settings.
+
+1. Each learner takes its encoding from the census, chooses its settings on the sample, and makes its plan (see
+   `models.stream_plans`). A learner that cannot be solved from a summary makes its own passes now.
 2. One pass makes a summary of each fold, for all the other learners at once. The estimator without a fold is solved
    from the merged summaries of the other folds, and the final one from them all.
 3. A last pass scores every row with the estimator that has not seen its fold.

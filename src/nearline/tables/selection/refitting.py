@@ -1,6 +1,7 @@
 """Cross-validation of a table in memory, by fitting each model anew without each fold.
 
-Nothing is learnt from a row before it is predicted: no encoding, and no setting.
+A row is scored by a model whose encoding and settings come from the other folds alone. The best learner is then fitted
+to all rows, and once more without each fold, under its final settings, to find the confidences for the calibration.
 """
 
 import time

@@ -35,7 +35,7 @@ class DrawnSample(NamedTuple):
 
     table: Table
     is_random: Array  # a mask; the other rows are only witnesses
-    rows_before: dict[int, int]  # each file
+    rows_before: dict[int, int]  # for each file's number, how many rows the earlier files have
 
 
 class _Pool(NamedTuple):

@@ -41,7 +41,7 @@ class RowBlockReader(NamedTuple):
     target_type: pa.DataType
     roles: Roles
     reading: Reading
-    rows_before: dict[int, int]  # each file
+    rows_before: dict[int, int]  # for each file's number, how many rows the earlier files have
     block_size: int  # in bytes
     seed: int
     keeps_copies_together: bool
