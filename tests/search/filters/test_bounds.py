@@ -89,7 +89,7 @@ def test_columns_whose_width_is_out_of_range_have_no_byte_frame(width):
 def test_the_bounds_are_tight(rule, p):
     data, queries = draw(np.random.default_rng(0), "uniform", np.float64, 60, 30, 2)
     filter = filter_for(rule, p, data)
-    too_small = filter._replace(stretch=filter.stretch * SHRINKAGES[type(rule)])
+    too_small = filter._replace(scale=filter.scale * SHRINKAGES[type(rule)])
     assert lost_pairs(too_small, reference.distances(data, queries, p), queries) > 0
 
 

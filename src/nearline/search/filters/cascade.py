@@ -131,7 +131,7 @@ class FilterCascade:
             frame=make_frame(np.zeros(rank), 1.0, to_unit_length=False),
             points=points,
             error_bounds=error_bounds,
-            stretch=self._frame.scale * projection.stretch,
+            scale=self._frame.scale * projection.stretch,
         )
         self.stages = [Stage(projected, projection.points), *self.stages]  # a new list: others may be reading
 

@@ -41,7 +41,7 @@ class CodeFormat(NamedTuple):
     """How a rule's codes are stored, and what they cost."""
 
     code_type: Any  # of one column's code
-    word_type: Any  # of a tile's lane, which holds the codes of one or several columns
+    lane_type: Any  # of a tile's lane, which holds the codes of one or several columns
     cycles: float  # of the processor, to score one column of one pair with AVX-512. They matter only to speed
 
 
@@ -49,7 +49,7 @@ class EncodedVectors(NamedTuple):
     """The codes of some rows or queries. Each array has one entry for each vector."""
 
     codes: Array
-    words: Array  # the same bytes, in the type of a tile's lane
+    packed: Array  # the same bytes, in the type of a tile's lane
     starts: Array  # what a row's integer total starts from
     steps: Array  # the length of one unit of code
     offsets: Array  # the part of a score that depends on the row alone
@@ -59,11 +59,11 @@ class EncodedVectors(NamedTuple):
     @classmethod
     def of_shape(cls, rule: "FilterRule", count: int, columns: int) -> "EncodedVectors":
         """Room for this many vectors."""
-        code_type, word_type, _ = rule.code_format
+        code_type, lane_type, _ = rule.code_format
         codes = aligned((count, padded(columns)), code_type)
         return cls(
             codes=codes,
-            words=codes.view(word_type),
+            packed=codes.view(lane_type),
             starts=np.zeros(count, np.int32),
             steps=np.zeros(count, np.float32),
             offsets=np.zeros(count, np.float32),
@@ -89,7 +89,7 @@ class FilterRule(Protocol):
     def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
         """The tile before any column, for the rows from `top` on."""
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         """The tile after one more word of codes, which is as many as one lane holds."""
 
     def scores_of(

@@ -3,10 +3,10 @@
 Take a row at a reference distance of up to D from a query, and map both by the frame and any projection, in exact
 arithmetic. What float32 loses on the way is in their error bounds, which the rule adds. The two are then within
 
-    R = norm_radius(D) · stretch · (1 + 2^-18).
+    R = norm_radius(D) · scale · (1 + 2^-18).
 
 The metric's `norm_radius` turns D into a distance in the filter's norm. It is D itself for an Lp metric, plus what a
-subnormal number loses, and √(2D) for cosine. The filter's `stretch` is the frame's scale, times σ if there is a
+subnormal number loses, and √(2D) for cosine. The filter's `scale` is the frame's scale, times σ if there is a
 projection. The last factor is there because the reference distance is itself rounded. It is short of the true distance
 by under 2^-19 of itself, and the worst case is a cosine distance of 2^-16 in 2^16 columns. Below 2^-16, cosine is
 worked out from unit vectors, and the frame's floor covers the rounding of those.
@@ -44,7 +44,7 @@ class Filter(NamedTuple):
     frame: Frame
     points: Array
     error_bounds: Array  # how far each point already is from its true place, in the frame's units, or NO_ERRORS
-    stretch: float  # two points are at most this many times as far apart, in the frame, as their rows
+    scale: float  # two points are at most this many times as far apart, in the frame, as their rows
 
 
 class FilterWorkspace(NamedTuple):
@@ -70,8 +70,8 @@ class FilterWorkspace(NamedTuple):
         _encode_queries(of_queries, numbers, frozen(distances), values, queries, limits)
         if rule.shift:
             queries.codes.view(np.uint8)[:] += rule.shift
-        words_in_use = -(-columns * queries.codes.itemsize // queries.words.itemsize)
-        panels = in_panels(queries.words[:count, :words_in_use])
+        lanes_in_use = -(-columns * queries.codes.itemsize // queries.packed.itemsize)
+        panels = in_panels(queries.packed[:count, :lanes_in_use])
         block = EncodedVectors.of_shape(rule, block_rows(queries.codes[0].nbytes), columns)
         return cls(queries, panels, limits, block, values, aligned((TILE_ROWS, panels.shape[2]), np.float32))
 
@@ -103,7 +103,7 @@ def encode_rows(filter: Filter, rows: Array, values: Array, encoded: EncodedVect
 @inline
 def limit_of(filter: Filter, distance: float, queries: EncodedVectors, query: int) -> float:
     """A score that no row at a reference distance of up to `distance` from the query exceeds."""
-    radius = filter.metric.norm_radius(distance) * filter.stretch * _REFERENCE_ROUNDING
+    radius = filter.metric.norm_radius(distance) * filter.scale * _REFERENCE_ROUNDING
     return filter.rule.score_limit(radius, queries, query)
 
 
@@ -116,7 +116,7 @@ def next_hit(rule: FilterRule, space: FilterWorkspace, panel: int, first: int, s
     first_query = panel * space.panels.shape[2]
     for top in range(first, stop, TILE_ROWS):
         totals = rule.first_totals(space.block, top)
-        totals = score_tile(rule, totals, space.block.words, top, space.panels, panel)
+        totals = score_tile(rule, totals, space.block.packed, top, space.panels, panel)
         scores = rule.scores_of(totals, space.block, top, space.queries, first_query)
         hits = bits(lowest_of_rows(scores) <= load(space.limits, first_query, scores))
         if hits:

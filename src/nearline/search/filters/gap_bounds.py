@@ -68,7 +68,7 @@ class ByteGaps(NamedTuple):
     def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
         return fill(np.int64(0), WIDE_LANES, TILE_ROWS)
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return add_byte_gaps(totals, queries, rows)
 
     def scores_of(
@@ -101,7 +101,7 @@ class FloatGaps(NamedTuple):
     def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
         return fill(np.float32(0), NARROW_LANES, TILE_ROWS)
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return totals + abs(rows - queries)
 
     def scores_of(
@@ -134,7 +134,7 @@ class LargestGap(NamedTuple):
     def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
         return fill(np.float32(0), NARROW_LANES, TILE_ROWS)
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return maximum(totals, abs(rows - queries))
 
     def scores_of(

@@ -87,7 +87,7 @@ class ByteProducts(NamedTuple):
     def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
         return fill(np.int32(0), NARROW_LANES, TILE_ROWS) + load_column(rows.starts, top, 1, TILE_ROWS)
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return add_byte_products(totals, queries, rows)
 
     def scores_of(
@@ -117,7 +117,7 @@ class WordProducts(NamedTuple):
     def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
         return fill(np.int32(0), NARROW_LANES, TILE_ROWS)
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return add_word_products(totals, queries, rows)
 
     def scores_of(

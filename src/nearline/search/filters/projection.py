@@ -146,7 +146,7 @@ def _frame_rows(frame: Frame, rows: Array, framed: _FramedRows) -> None:
 class _DotProducts(NamedTuple):
     unused: int = 0  # Numba cannot call a method of a tuple without fields
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return multiply_add(rows, queries, totals)
 
 

@@ -42,9 +42,9 @@ def in_panels(queries: Array) -> Array:
 
 @inline
 def score_tile(rule: Any, totals: Vector, block: Array, top: int, panels: Array, panel: int) -> Vector:
-    """Apply `rule.step` over all columns, for TILE_ROWS rows from `top` against one panel of queries."""
+    """Apply `rule.add_terms` over all columns, for TILE_ROWS rows from `top` against one panel of queries."""
     _, columns, lanes = panels.shape
     for j in range(columns):
         rows = load_column(block, top * block.shape[1] + j, block.shape[1], TILE_ROWS)
-        totals = rule.step(totals, rows, load(panels, (panel * columns + j) * lanes, totals))
+        totals = rule.add_terms(totals, rows, load(panels, (panel * columns + j) * lanes, totals))
     return totals

@@ -185,12 +185,12 @@ class Minkowski(NamedTuple):
     """The distance (Σ |x_j − q_j|^p)^(1/p). Where the sum is out of range, differences are divided by the largest.
 
     Powers are slow and have no vector instruction. So the reduced distance is that of a cheaper `gauge`, whose ball
-    of radius `stretch` holds our unit ball, and only the rows that it lets through are raised to the power p.
+    of radius `holder_factor` holds our unit ball, and only the rows that it lets through are raised to the power p.
     """
 
     p: float
     gauge: AdditiveMetric
-    stretch: float
+    holder_factor: float
 
     @property
     def traits(self) -> MetricTraits:
@@ -217,7 +217,7 @@ class Minkowski(NamedTuple):
 
     def reduced_upper_bound(self, distance: float) -> float:
         # TINY covers the rounding of a subnormal distance.
-        return self.gauge.reduced_upper_bound((distance + TINY) * self.stretch)
+        return self.gauge.reduced_upper_bound((distance + TINY) * self.holder_factor)
 
     def reduced_lower_bound(self, distance: float) -> float:
         return -1.0  # the gauge alone never shows that a row is near enough
@@ -244,14 +244,14 @@ def minkowski(p: float, columns: int) -> Lp:
     if p in _GAUGES:
         return _GAUGES[p]
 
-    def stretch(g: float) -> float:  # Hölder: ‖v‖_g ≤ stretch · ‖v‖_p
+    def holder_factor(g: float) -> float:  # Hölder: ‖v‖_g ≤ holder_factor · ‖v‖_p
         return float(columns ** max(0.0, 1 / g - 1 / p))
 
     def log_volume(g: float) -> float:  # of the gauge's ball that holds our unit ball
-        return columns * (math.log(stretch(g)) + math.lgamma(1 + 1 / g)) - math.lgamma(1 + columns / g)
+        return columns * (math.log(holder_factor(g)) + math.lgamma(1 + 1 / g)) - math.lgamma(1 + columns / g)
 
     g = min(_GAUGES, key=log_volume)
     # Relative errors, in units of 2^-52: `columns` for the gauge's sum, (columns + 1) / p for the root of
     # ours, and |ln distance| ≤ 745 for the rounding of 1/p. This allows sixteen times as much.
     rounding = math.exp(min((columns + 1024) * 2.0**-47 / min(p, 1), 700))
-    return Minkowski(float(p), _GAUGES[g], stretch(g) * rounding if rounding < 2 else math.inf)
+    return Minkowski(float(p), _GAUGES[g], holder_factor(g) * rounding if rounding < 2 else math.inf)

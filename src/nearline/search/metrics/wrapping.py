@@ -115,9 +115,9 @@ class Periodic(NamedTuple):
         return Euclidean()
 
     def inner_radii(self, radii: Array, queries: Array, origin: Array) -> Array:
-        stretch = len(origin) ** max(0, 1 / 2 - 1 / self.p)  # ‖v‖₂ ≤ stretch · ‖v‖_p
+        holder_factor = len(origin) ** max(0, 1 / 2 - 1 / self.p)  # ‖v‖₂ ≤ holder_factor · ‖v‖_p
         sizes = self.sizes.sum() + np.abs(queries[:, self.sizes > 0]).sum(axis=1)
-        return widened(radii * stretch, sizes, len(origin))
+        return widened(radii * holder_factor, sizes, len(origin))
 
     def separating_columns(self) -> Array | None:
         return None

@@ -28,7 +28,7 @@ class _ReducedDistances(NamedTuple):
 
     metric: AdditiveMetric
 
-    def step(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
+    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return self.metric.accumulate(totals, rows - queries)
 
 
