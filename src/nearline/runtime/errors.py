@@ -60,6 +60,11 @@ def option(name: str, value: object = None) -> str:
     return f"{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else value}"
 
 
+def option_name(name: str) -> str:
+    """An option as the subject of a sentence: `--memory` on the command line, and `memory` in Python."""
+    return option(name) if spells_flags() else name
+
+
 def _flag(name: str, value: object) -> str:
     if value is None or value is True:
         return f"--{name}"

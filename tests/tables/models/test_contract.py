@@ -50,7 +50,7 @@ def test_the_catalogue_loads_nothing_heavy():
 
 def test_every_setting_has_a_flag_and_every_flag_a_setting():
     owners = [*(listing.load() for listing in MODELS.values()), *BASIS_KINDS.values()]
-    assert {setting for owner in owners for setting in owner.settings} == set(SETTINGS)
+    assert {setting for owner in owners for setting in owner.setting_names} == set(SETTINGS)
     assert tuple(BASIS_KINDS) == BASES
 
 

@@ -27,7 +27,7 @@ class MarginalLearner(Learner):
 
     title = "marginal slopes"
     estimator_types = (LinearRegression,)
-    settings = ("damping",)
+    setting_names = ("damping",)
 
     def choose(self, rows):
         return {"damping": 1.0} | self.fixed

@@ -137,7 +137,7 @@ class LinearModel(Estimator):
     def _state(self) -> Fields:
         return {
             "basis": self._basis,
-            "plane": self._plane.stored(),
+            "plane": self._plane.saved(),
             "coefficients": self._coefficients,
             "coef": np.asarray(as_dense(self.coef_), np.float64),
             "intercept": self.intercept_,

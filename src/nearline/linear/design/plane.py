@@ -29,7 +29,7 @@ class Plane(NamedTuple):
             frozen(self.origin, np.float64), frozen(self.weights, np.float64), frozen(self.levels, np.float64)
         )
 
-    def stored(self) -> Fields:
+    def saved(self) -> Fields:
         """The plane as a model file holds it."""
         return {"origin": self.origin, "weights": self.weights, "levels": self.levels}
 

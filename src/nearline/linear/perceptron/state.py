@@ -111,7 +111,7 @@ class Progress(NamedTuple):
         """The progress of some of the learners."""
         return Progress(self.planes[span], self.sums[span], self.steps[span])
 
-    def stored(self) -> Fields:
+    def saved(self) -> Fields:
         """The progress as a model file holds it."""
         return {"planes": self.planes, "sums": self.sums, "steps": self.steps}
 

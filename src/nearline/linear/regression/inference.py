@@ -55,7 +55,7 @@ class Uncertainty(NamedTuple):
             covariance_root=fit.covariance_root,
         )
 
-    def stored(self) -> Fields:
+    def saved(self) -> Fields:
         """The uncertainty as a model file holds it."""
         return {
             "rows": self.rows,

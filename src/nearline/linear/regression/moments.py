@@ -30,7 +30,7 @@ class Moments(NamedTuple):
         lengths = np.hypot(np.hypot(self.lengths, other.lengths), between)
         return Moments(weight, self.means + gap * share, lengths)
 
-    def stored(self) -> Fields:
+    def saved(self) -> Fields:
         """The moments as a model file holds them."""
         return {"weight": self.weight, "means": self.means, "lengths": self.lengths}
 

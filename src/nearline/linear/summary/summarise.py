@@ -17,8 +17,6 @@ MOST_VALUES = 1 << 28
 _CHUNK_ROWS_PER_COLUMN = 8
 _CHUNK_ROWS_PER_GROUP = 2
 
-Sample = Observations  # the name that tables/tasks/neighbour_lists.py imports
-
 
 def summarise(observations: Observations, *, will_refine: bool = False) -> Summary:
     """Summarise the rows.

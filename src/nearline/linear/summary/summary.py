@@ -88,7 +88,7 @@ class Summary(NamedTuple):
         zeros = np.zeros_like(self.origin)
         return Summary(self.rows, self.weights, zeros, zeros, factor, np.hypot(remainder, self.remainder))
 
-    def stored(self) -> Fields:
+    def saved(self) -> Fields:
         """The summary as a model file holds it."""
         return {
             "rows": self.rows,

@@ -43,7 +43,9 @@ class Filter(NamedTuple):
     rule: FilterRule
     frame: Frame
     points: Array
-    error_bounds: Array  # how far each point already is from its true place, in the frame's units, or NO_ERRORS
+    error_bounds: (
+        Array  # how far each point already is from its true place, in the frame's units, or NO_ERRORS
+    )
     scale: float  # two points are at most this many times as far apart, in the frame, as their rows
 
 

@@ -41,7 +41,7 @@ class Text(NamedTuple):
 Column: TypeAlias = Array | Text  # an array holds numbers, with NaN for missing
 
 
-class Choice(NamedTuple):
+class FeatureChoice(NamedTuple):
     """The columns that are chosen as features, the kind of each, and the reason for each that is left out."""
 
     columns: dict[str, Column]
@@ -79,14 +79,14 @@ def read_column(cells: ColumnReader, name: str, kind: str, remedy: str = "") -> 
 
 
 def choose_features(
-    cells: ColumnReader, names: Sequence[str], categorical: Collection[str], insist: bool, is_sample: bool
-) -> Choice:
+    cells: ColumnReader, names: Sequence[str], categorical: Collection[str], *, insist: bool, is_sample: bool
+) -> FeatureChoice:
     """Read the columns `names`, and keep those worth using, or all if we `insist`.
 
     The user has declared the columns `categorical` to be text. A column that is constant in a sample may not be so in
     the whole table, and is kept for now.
     """
-    choice = Choice(columns={}, kinds={}, left_out={})
+    choice = FeatureChoice(columns={}, kinds={}, left_out={})
     for name in names:
         is_declared = name in categorical
         kind = "text" if is_declared else _kind_of(cells, name)

@@ -11,7 +11,7 @@ from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.encoding import MOST_CATEGORIES
-from nearline.tables.columns.features import Choice, Column, Text, choose_features, read_text
+from nearline.tables.columns.features import Column, FeatureChoice, Text, choose_features, read_text
 from nearline.tables.columns.rows import RowReader, Skipped
 from nearline.tables.columns.target import Target
 from nearline.tables.reading.options import Reading
@@ -130,7 +130,9 @@ def _group_numbers(cells: ColumnReader, name: str) -> Array:
     return np.where(cells.missing(name), codes.max() + 1 + np.arange(len(codes)), codes)
 
 
-def _choose(cells: ColumnReader, target: str, roles: Roles, *, is_sample: bool) -> tuple[Choice, str | None]:
+def _choose(
+    cells: ColumnReader, target: str, roles: Roles, *, is_sample: bool
+) -> tuple[FeatureChoice, str | None]:
     """The features, and the name of the group column as the table spells it."""
     table = cells.table
     asked = set(table.require_all(many(roles.features)))

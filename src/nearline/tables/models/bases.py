@@ -23,7 +23,7 @@ class BasisKind(ABC):
     """What a linear model's terms are, and all that follows from that for a table."""
 
     basis_type: ClassVar[type]  # of what `make` returns
-    settings: ClassVar[tuple[str, ...]] = ()
+    setting_names: ClassVar[tuple[str, ...]] = ()
     is_straight: ClassVar[bool] = False  # whether the terms are the columns themselves
     # Where terms are products of columns, one category of each text goes without a column: the intercept stands for it.
     with_references: ClassVar[bool] = True
@@ -58,7 +58,7 @@ class _Straight(BasisKind):
 
 class _Powers(BasisKind):
     basis_type = PolynomialBasis
-    settings = ("degree",)
+    setting_names = ("degree",)
 
     def usual_settings(self, rows: int) -> Fields:
         return {"degree": _USUAL_DEGREE}
@@ -72,7 +72,7 @@ class _Powers(BasisKind):
 
 class _Bumps(BasisKind):
     basis_type = GaussianBasis
-    settings = ("n_centers", "width")
+    setting_names = ("n_centers", "width")
     with_references = False  # bumps go by distance, so all categories must be equally far apart
 
     def usual_settings(self, rows: int) -> Fields:
@@ -97,6 +97,6 @@ BASIS_KINDS = {"polynomial": POWERS, "gaussian": BUMPS}  # by the value of the o
 def basis_kind(settings: Fields) -> BasisKind:
     """The kind of basis whose settings are among these."""
     for kind in BASIS_KINDS.values():
-        if any(name in settings for name in kind.settings):
+        if any(name in settings for name in kind.setting_names):
             return kind
     return STRAIGHT

@@ -71,9 +71,9 @@ class Entrants(NamedTuple):
 
     def _fixed_for(self, cls: type[Learner], rows: int) -> Fields:
         if not (self.basis and cls.takes_basis):
-            return only(self.settings, cls.settings)
+            return only(self.settings, cls.setting_names)
         basis = BASIS_KINDS[self.basis]
-        return basis.usual_settings(rows) | only(self.settings, [*cls.settings, *basis.settings])
+        return basis.usual_settings(rows) | only(self.settings, [*cls.setting_names, *basis.setting_names])
 
 
 def _any_model_of(names: list[str]) -> str:

@@ -69,7 +69,7 @@ class Learner(ABC):
 
     title: ClassVar[str]  # as in "The best model is …"
     estimator_types: ClassVar[tuple[type, ...]]  # those that `make` returns
-    settings: ClassVar[tuple[str, ...]] = ()  # the names of those that the user may fix
+    setting_names: ClassVar[tuple[str, ...]] = ()  # the names of those that the user may fix
     takes_basis: ClassVar[bool] = False  # then the settings of the basis may be fixed too
     is_in_auto: ClassVar[bool] = True
     has_probabilities: ClassVar[bool] = False  # then its classifier has `predict_proba`

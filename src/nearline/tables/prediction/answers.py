@@ -30,7 +30,7 @@ from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.pieces import Piece
 from nearline.tables.reading.sources import opened
-from nearline.tables.reading.table import Table, fold
+from nearline.tables.reading.table import Table, canonical
 
 _BYTES_PER_CELL = 8  # of a table with types
 
@@ -64,7 +64,7 @@ def answers_for(
     """The answers for a table, of which there is at least one. At the end, each kind of flag is also a warning."""
     budget = Budget.of(given.memory)
     reading = given.reading
-    if predictor.positions and reading.header is None:
+    if predictor.unnamed_columns and reading.header is None:
         reading = reading._replace(header=False)
     if wanted.interval is not None:
         arguments.number("interval", wanted.interval, 0, 1, "()")
@@ -98,7 +98,7 @@ def _check_read_alike(answer: RunAnswer, first_formats: dict[str, tuple[str, str
     `first_formats` has, for each column, that decimal mark or date order and that file's name.
     """
     for column, own_format in answer.column_formats.items():
-        first_format, first_file = first_formats.setdefault(fold(column), (own_format, answer.source))
+        first_format, first_file = first_formats.setdefault(canonical(column), (own_format, answer.source))
         if first_format != own_format:
             remedy = option("decimal" if own_format in (".", ",") else "dates")
             raise DataError(
@@ -143,7 +143,7 @@ class _Answerer(NamedTuple):
 
     def _named_by_position(self, table: Table) -> Table:
         """A table without a header, with the training names. Only their number tells whether the target is there."""
-        names = self.predictor.positions
+        names = self.predictor.unnamed_columns
         if not names:
             raise DataError("the model knows its columns by name, so the table needs a header")
         if len(table.columns) != len(names):

@@ -42,7 +42,7 @@ class Predictor(NamedTuple):
     calibration: Calibration
     background: Background
     training_formats: Reading
-    positions: list[str]  # all columns of a training file that had no header
+    unnamed_columns: list[str]  # all columns of a training file that had no header
 
     @classmethod
     def of(cls, evidence: FitEvidence, *, is_headerless: bool = False) -> Self:
@@ -58,7 +58,7 @@ class Predictor(NamedTuple):
             calibration=evidence.calibration,
             background=Background(model.encoding, average, row_numbers=problem.rows[kept]),
             training_formats=problem.training_formats,
-            positions=problem.header if is_headerless else [],
+            unnamed_columns=problem.header if is_headerless else [],
         )
 
     @property
@@ -114,7 +114,7 @@ class Predictor(NamedTuple):
             "classes": self.classes,
             "average": self.background.average,
             "numbers": self.background.row_numbers,
-            "positions": self.positions,
+            "positions": self.unnamed_columns,
             "encoding": self.model.encoding.saved(),
             "estimator": self.model.estimator,
             "settings": self.model.settings,
@@ -148,7 +148,7 @@ class Predictor(NamedTuple):
             calibration=Calibration.restored(state["calibration"]),
             background=background,
             training_formats=Reading.of({"decimal": state["decimal"], "dates": state["dates"]}),
-            positions=[str(column) for column in state["positions"]],
+            unnamed_columns=[str(column) for column in state["positions"]],
         )
 
 

@@ -4,9 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from nearline.runtime.errors import ArgumentError
+from nearline.runtime.errors import ArgumentError, option_name
 from nearline.runtime.parallel import machine
-from nearline.tables.reading.options import option_name
 
 _PREFIXES = ("", "k", "m", "g", "t")  # by their power of 1,000
 _SIZE = re.compile(r"(?P<amount>\d+\.?\d*|\.\d+) ?(?:(?P<prefix>[kmgt])(?P<binary>i?))?b?")

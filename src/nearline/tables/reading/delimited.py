@@ -21,11 +21,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from nearline.runtime.errors import ArgumentError, DataError, LimitError, option
+from nearline.runtime.errors import ArgumentError, DataError, LimitError, option, option_name
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.reading.grid import Grid, data_blocks, trimmed
 from nearline.tables.reading.header import HEAD_ROWS, Header, check_header, find_header
-from nearline.tables.reading.options import Reading, option_name
+from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table
 
 LONGEST_ROW = 1 << 24  # in characters

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from nearline.runtime import arguments
-from nearline.runtime.errors import ArgumentError, option, spells_flags
+from nearline.runtime.errors import ArgumentError, option_name
 from nearline.runtime.text import quoted
 
 DecimalMark: TypeAlias = Literal[".", ","]
@@ -39,8 +39,3 @@ class Reading(NamedTuple):
                 f"{option_name('encoding')} {quoted(reading.encoding)} is not a known encoding"
             ) from None
         return reading
-
-
-def option_name(name: str) -> str:
-    """An option as the subject of a sentence: `--memory` on the command line, and `memory` in Python."""
-    return option(name) if spells_flags() else name

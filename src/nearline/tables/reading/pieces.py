@@ -15,11 +15,11 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 from pyarrow import parquet
 
-from nearline.runtime.errors import ArgumentError, DataError, option
+from nearline.runtime.errors import ArgumentError, DataError, option, option_name
 from nearline.runtime.parallel.threads import spans
 from nearline.tables.reading.delimited import TextFile, read_delimited
 from nearline.tables.reading.files import PARQUET_MAGIC, TableFile
-from nearline.tables.reading.options import Reading, option_name
+from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table, from_arrow
 from nearline.tables.reading.workbooks import WORKBOOK_MAGICS, read_workbook
 

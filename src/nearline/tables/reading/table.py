@@ -137,6 +137,3 @@ def _plain_array(column: pa.ChunkedArray) -> pa.Array:
     if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_null(kind):
         return cells.cast(pa.string())
     return cells
-
-
-fold = canonical  # the name under which `tables.prediction` imports it

@@ -20,11 +20,11 @@ import pyarrow.compute as pc
 import python_calamine as calamine
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import DataError, option
+from nearline.runtime.errors import DataError, option, option_name
 from nearline.runtime.text import listed, quoted
 from nearline.tables.reading.grid import Grid, data_blocks, trimmed
 from nearline.tables.reading.header import HEAD_ROWS, check_header, find_header
-from nearline.tables.reading.options import DecimalMark, Reading, option_name
+from nearline.tables.reading.options import DecimalMark, Reading
 from nearline.tables.reading.table import Table, canonical
 
 WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -20,16 +20,16 @@ from sklearn.base import clone
 
 from nearline.estimators.neighbors.unsupervised import NearestNeighbors
 from nearline.linear.design.design import Design
-from nearline.linear.summary.summarise import Sample, summarise
+from nearline.linear.summary.observations import Observations
+from nearline.linear.summary.summarise import summarise
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import ArgumentError, DataError, option
+from nearline.runtime.errors import ArgumentError, DataError, option, option_name
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.search import Candidates, Neighbourhoods
 from nearline.tables.columns.tallies import Numbers
 from nearline.tables.reading.budget import Budget
-from nearline.tables.reading.options import option_name
 from nearline.tables.tasks.points import Coordinates, PointBlock, PointSet
 
 # At the peak of a search: for each value of the data or the queries, and for each neighbour found.
@@ -186,4 +186,4 @@ def _metric_parameters(data: PointSet, rescaling: _Rescaling, metric: str) -> di
 
 def _summary_of(values: Array) -> Summary:
     no_targets = np.empty((len(values), 0))
-    return summarise(Sample(Design(values), no_targets))
+    return summarise(Observations(Design(values), no_targets))

@@ -9,13 +9,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nearline.runtime.arrays import Array, check_finite
-from nearline.runtime.errors import ArgumentError, DataError, option
+from nearline.runtime.errors import ArgumentError, DataError, option, option_name
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.text import listed
 from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.features import is_identifier
 from nearline.tables.columns.problem import Skipped
-from nearline.tables.reading.options import Reading, option_name
+from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import read_table
 
 _CHUNK_VALUES = 1 << 18  # 2 MB of float64, which is small beside any useful budget

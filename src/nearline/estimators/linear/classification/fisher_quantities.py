@@ -122,7 +122,7 @@ class FisherQuantities(PlaneClassifier):
     def _state(self) -> Fields:
         return super()._state() | {
             "is_conditioned": self._is_conditioned,
-            "summary": self._summary.stored(),
+            "summary": self._summary.saved(),
             "priors": self.priors_,
             "scalings": self._solution.scalings,
             "centers": self._solution.centers,

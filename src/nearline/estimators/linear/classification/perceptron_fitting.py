@@ -227,7 +227,7 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
         )
 
     def _state(self) -> Fields:
-        own = {"progress": self._progress.stored(), "trace": getattr(self, "trace_", None)}
+        own = {"progress": self._progress.saved(), "trace": getattr(self, "trace_", None)}
         return super()._state() | self._stored_record() | own
 
     def _restore(self, state: Fields) -> None:

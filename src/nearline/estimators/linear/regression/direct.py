@@ -154,7 +154,7 @@ class DirectRegressor(MultiOutputMixin, PlaneRegressor):
             warn(f"rank deficient: with more columns than rows, the coefficients are {which}; use a penalty")
 
     def _state(self) -> Fields:
-        return super()._state() | {"summary": None if self._summary is None else self._summary.stored()}
+        return super()._state() | {"summary": None if self._summary is None else self._summary.saved()}
 
     def _restore(self, state: Fields) -> None:
         super()._restore(state)

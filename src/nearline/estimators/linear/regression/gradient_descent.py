@@ -260,7 +260,7 @@ class GradientDescentRegressor(PlaneRegressor):
         return super()._state() | {
             "losses": np.array(self.loss_curve_),
             "converged": self.converged_,
-            "seen": self._seen.stored(),
+            "seen": self._seen.saved(),
             "is_conditioned": self._is_conditioned,
         }
 

@@ -135,7 +135,7 @@ class RegressorWithInference(PlaneRegressor):
 
     def _state(self) -> Fields:
         return super()._state() | {
-            "uncertainty": None if self._uncertainty is None else self._uncertainty.stored()
+            "uncertainty": None if self._uncertainty is None else self._uncertainty.saved()
         }
 
     def _restore(self, state: Fields) -> None:

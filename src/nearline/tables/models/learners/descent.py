@@ -15,7 +15,7 @@ class DescentLearner(PlaneRegressionLearner):
 
     title = "linear regression by gradient descent"
     estimator_types = (GradientDescentRegressor,)
-    settings = ("max_iter", "learning_rate")
+    setting_names = ("max_iter", "learning_rate")
     is_in_auto = False  # at best it finds the model of linear regression
 
     def objection_to_time(self, rows: int, width: int) -> None:

@@ -23,7 +23,7 @@ class FisherLearner(PlaneClassificationLearner):
 
     title = "Fisher's discriminant"
     estimator_types = (LinearDiscriminantAnalysis,)
-    settings = ("shrinkage",)
+    setting_names = ("shrinkage",)
     has_probabilities = True
 
     def choose(self, rows: EncodedRows) -> Fields:

@@ -14,7 +14,7 @@ class GaussianLearner(CurveLearner):
     """Regression on Gaussian bumps, whose number and width are chosen."""
 
     title = "regression on Gaussian bumps"
-    settings = ("n_centers", "width", "alpha")
+    setting_names = ("n_centers", "width", "alpha")
     basis = BUMPS
 
     def terms(self, width: int) -> int:

@@ -38,7 +38,7 @@ class NeighborsLearner(Learner):
 
     title = "k nearest neighbours"
     estimator_types = (KNeighborsClassifier, KNeighborsRegressor)
-    settings = ("n_neighbors", "weights", "metric")
+    setting_names = ("n_neighbors", "weights", "metric")
     has_probabilities = True
     needs_all_rows = True
     short_title = "k-NN"

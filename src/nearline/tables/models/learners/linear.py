@@ -17,7 +17,7 @@ class LinearLearner(PlaneRegressionLearner):
 
     title = "linear regression"
     estimator_types = (LinearRegression, Ridge)
-    settings = ("alpha",)
+    setting_names = ("alpha",)
 
     def choose(self, rows: EncodedRows) -> Fields:
         if self.fixed or not rows.is_wide() or len(rows.y) < _FEWEST_ROWS:

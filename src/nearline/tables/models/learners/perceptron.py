@@ -29,7 +29,7 @@ class PerceptronLearner(PlaneClassificationLearner):
 
     title = "the perceptron"
     estimator_types = (Perceptron,)
-    settings = ("max_iter",)
+    setting_names = ("max_iter",)
     reports_warnings = (
         False  # mistakes are to be expected of an averaged perceptron, and its score tells how many
     )

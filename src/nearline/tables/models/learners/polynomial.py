@@ -17,7 +17,7 @@ class PolynomialLearner(CurveLearner):
     """Polynomial regression, of the best degree that has few enough terms."""
 
     title = "polynomial regression"
-    settings = ("degree", "alpha")
+    setting_names = ("degree", "alpha")
     basis = POWERS
 
     def terms(self, width: int) -> int:
