@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import nearline as nl
-from nearline.runtime.errors import LimitError
 
 CLOUD = np.random.default_rng(0).random((60_000, 3)) / 2
 
@@ -22,7 +21,7 @@ def constant(*shape):
 def refused_in_little_memory(message):
     tracemalloc.start()
     try:
-        with pytest.raises(LimitError, match=message):
+        with pytest.raises(nl.NearlineError, match=message):
             yield
         _, peak = tracemalloc.get_traced_memory()
         assert peak < 200e6
