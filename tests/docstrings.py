@@ -29,6 +29,8 @@ def faults_of(name, thing):
     if inspect.isclass(thing) and issubclass(thing, Exception):
         return
     signature = inspect.signature(thing)
+    if "numpy._typing" in str(signature):
+        yield "help() would spell out the type aliases; add `from __future__ import annotations`"
     for parameter in signature.parameters.values():
         if _BARE_ANY.search(str(parameter.annotation)) and parameter.kind is not parameter.VAR_KEYWORD:
             yield f"the type of {parameter.name} is Any"

@@ -4,6 +4,8 @@ The values come from `measures`. Input in memory that is not plainly right, such
 handed to scikit-learn's function, so that its errors, warnings and conversions apply.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

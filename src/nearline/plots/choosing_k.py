@@ -1,5 +1,7 @@
 """`error_against_k`: the cross-validated error of k-NN for each number of neighbours."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

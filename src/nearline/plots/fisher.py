@@ -1,5 +1,7 @@
 """`fisher_projection`: the rows along the directions that best separate their classes."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba

@@ -1,5 +1,7 @@
 """`loss_curve`: the course of an iterative fit."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter

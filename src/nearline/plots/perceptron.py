@@ -4,6 +4,8 @@ A plane is held here as one row, [w, b]. Its boundary is where w·x + b = 0: a s
 which is found as a contour of the scores on a grid.
 """
 
+from __future__ import annotations
+
 from copy import copy
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """`decision_regions`: the class that a model predicts at each point of the plane."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb

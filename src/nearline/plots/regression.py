@@ -1,5 +1,7 @@
 """`fitted_curve` and `residuals`: how a regressor's predictions lie among the targets."""
 
+from __future__ import annotations
+
 import textwrap
 from typing import Any, Literal, NamedTuple
 

@@ -1,5 +1,7 @@
 """`kd_tree`: the cells of a k-d tree, and the way of one search through them."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np

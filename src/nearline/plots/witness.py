@@ -5,6 +5,8 @@ not, it is a weight for each row such that both classes have the same weighted m
 both of its sides.
 """
 
+from __future__ import annotations
+
 import textwrap
 from typing import cast
 

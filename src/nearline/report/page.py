@@ -1,5 +1,7 @@
 """The report's page: a fit's summary, its pictures, and what the rows held out show."""
 
+from __future__ import annotations
+
 import os
 from functools import partial
 from importlib import resources

@@ -1,5 +1,7 @@
 """`KDTree`, with the arguments and shapes of `scipy.spatial.KDTree`."""
 
+from __future__ import annotations
+
 import math
 from functools import cached_property
 from typing import Literal, Self, overload
@@ -366,7 +368,7 @@ class KDTree:
     def _rows(self) -> Array:
         return self._index.rows() if self._index else np.empty((0, self.m))
 
-    def _partner(self, other: PointTree) -> "KDTree":
+    def _partner(self, other: PointTree) -> KDTree:
         """`other`, which may be SciPy's, as a tree in our space."""
         if not hasattr(other, "query_ball_point") or other.m != self.m:
             raise ArgumentError(f"other must be a KDTree with {self.m} columns")

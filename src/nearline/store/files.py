@@ -1,5 +1,7 @@
 """`save` and `load`: the zip of a model file, with its header and a member for each array."""
 
+from __future__ import annotations
+
 import json
 import math
 import os

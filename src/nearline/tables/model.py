@@ -1,5 +1,7 @@
 """`TableModel`: a table in, a scored model out."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
@@ -196,7 +198,7 @@ class TableModel(BaseEstimator):
     @overload
     def predict(self, table: LocalTable, **keywords: Unpack[TableKeywords]) -> Array: ...
     @overload
-    def predict(self, table: DaskFrame, **keywords: Unpack[TableKeywords]) -> "dask.array.Array": ...
+    def predict(self, table: DaskFrame, **keywords: Unpack[TableKeywords]) -> dask.array.Array: ...
     @checking_keywords
     @query
     def predict(
@@ -213,7 +215,7 @@ class TableModel(BaseEstimator):
         header: bool | None = None,
         dates: Dates = None,
         skip_bad_rows: bool = False,
-    ) -> "Array | dask.array.Array":
+    ) -> Array | dask.array.Array:
         """Predict each row of a table. Its columns are matched by name.
 
         Whatever `predict_table` would flag is a warning.
@@ -237,7 +239,7 @@ class TableModel(BaseEstimator):
     @overload
     def predict_table(
         self, table: DaskFrame, **keywords: Unpack[OutputKeywords]
-    ) -> "dask.dataframe.DataFrame": ...
+    ) -> dask.dataframe.DataFrame: ...
     @checking_keywords
     @query
     def predict_table(
@@ -258,7 +260,7 @@ class TableModel(BaseEstimator):
         header: bool | None = None,
         dates: Dates = None,
         skip_bad_rows: bool = False,
-    ) -> "pa.Table | dask.dataframe.DataFrame":
+    ) -> pa.Table | dask.dataframe.DataFrame:
         """Predict each row of a table, with all that `nearline predict` writes beside the prediction.
 
         Parameters

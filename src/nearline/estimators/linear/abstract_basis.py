@@ -1,5 +1,7 @@
 """What every basis has: the methods of a transformer for users, and an expansion for the models' kernels."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Self
 

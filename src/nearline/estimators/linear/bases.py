@@ -1,5 +1,7 @@
 """`PolynomialBasis` and `GaussianBasis`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal
 

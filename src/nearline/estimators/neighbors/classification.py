@@ -1,5 +1,7 @@
 """Classification by a vote of the neighbours, whichever those are."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any, Self
 

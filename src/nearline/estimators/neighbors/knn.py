@@ -1,5 +1,7 @@
 """Classification and regression by the k nearest neighbours."""
 
+from __future__ import annotations
+
 from typing import Self
 
 from numpy.typing import ArrayLike

@@ -1,5 +1,7 @@
 """The methods that list neighbours: the k nearest, and those within a radius."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any, Literal, TypeAlias, overload
 

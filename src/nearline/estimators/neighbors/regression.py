@@ -1,5 +1,7 @@
 """Regression by the mean of the neighbours' targets, whichever those are."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any, Literal, Self, overload
 

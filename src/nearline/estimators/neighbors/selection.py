@@ -1,5 +1,7 @@
 """The k-NN estimators that choose k, the weights and p by cross-validation. `validation` does the scoring."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """`NearestNeighbors`, and the transformers and functions that give its graphs."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, Self
 
 import sklearn

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from nearline.runtime import arguments
-from nearline.runtime.errors import ArgumentError, option, spells_flags
+from nearline.runtime.errors import ArgumentError, option, option_name, spells_flags
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
 from nearline.tables.models.bases import BASIS_KINDS
@@ -53,7 +53,7 @@ class Entrants(NamedTuple):
         if self.basis and not any(cls.takes_basis for cls in classes.values()):
             curved = [name for name, listing in MODELS.items() if listing.load().takes_basis]
             raise ArgumentError(
-                f"{option('basis')} goes with {_any_model_of(curved)}; "
+                f"{option_name('basis')} goes with {_any_model_of(curved)}; "
                 f"for regression use {option('model', self.basis)}"
             )
         learners = [cls(name, task, self._fixed_for(cls, rows)) for name, cls in classes.items()]

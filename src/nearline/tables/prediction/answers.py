@@ -15,7 +15,7 @@ from nearline.linear.design.design import TooFar
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import ArgumentError, DataError, option
+from nearline.runtime.errors import ArgumentError, DataError, option, option_name
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.text import quoted
@@ -70,7 +70,7 @@ def answers_for(
         arguments.number("interval", wanted.interval, 0, 1, "()")
         if predictor.classes is not None:
             raise ArgumentError(
-                f"{option('interval')} is for regression; a classifier has {option('reject')}"
+                f"{option_name('interval')} is for regression; a classifier has {option('reject')}"
             )
     flags: dict[FlagKey, FlagCount] = {}
     first_formats: dict[str, tuple[str, str]] = {}

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearline.estimators.measures import Score, ScoreSums
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import ArgumentError, option
+from nearline.runtime.errors import ArgumentError, option_name
 
 # For each task, the name and the title of each scoring. The first is the default.
 SCORINGS = {
@@ -26,7 +26,7 @@ def checked_scoring(scoring: str | None, task: str) -> str:
     """The scoring that was asked for, if it suits the task, or the task's default."""
     if scoring is not None and scoring not in SCORINGS[task]:
         choices = ", ".join(SCORINGS[task])
-        raise ArgumentError(f"{option('scoring')} for {task} is one of {choices}; got {scoring!r}")
+        raise ArgumentError(f"{option_name('scoring')} for {task} is one of {choices}; got {scoring!r}")
     return scoring or next(iter(SCORINGS[task]))
 
 

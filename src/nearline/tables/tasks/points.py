@@ -14,7 +14,7 @@ from nearline.runtime.parallel.threads import spans
 from nearline.runtime.text import listed
 from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.features import is_identifier
-from nearline.tables.columns.problem import Skipped
+from nearline.tables.columns.rows import Skipped
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import read_table
 

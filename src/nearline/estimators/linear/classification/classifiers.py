@@ -1,5 +1,7 @@
 """What the linear classifiers share: a discriminant g(x) = w·φ(x) + w₀ for two classes, or one for each of many."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """`LinearDiscriminantAnalysis`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Self
 

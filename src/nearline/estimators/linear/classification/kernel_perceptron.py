@@ -1,5 +1,7 @@
 """`KernelPerceptron`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 from typing import Literal, Self

@@ -1,5 +1,7 @@
 """`Perceptron`."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import sklearn

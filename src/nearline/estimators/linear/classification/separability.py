@@ -1,5 +1,7 @@
 """`check_separability`."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any

@@ -1,5 +1,7 @@
 """`BasisRegression` and `BasisRegressionCV`."""
 
+from __future__ import annotations
+
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -135,7 +137,7 @@ class _TargetRange(NamedTuple):
     def of(cls, block: Block) -> Self:
         return cls(len(block.y), float(block.y.min()), float(block.y.max()))
 
-    def merge(self, other: "_TargetRange") -> "_TargetRange":
+    def merge(self, other: _TargetRange) -> _TargetRange:
         return _TargetRange(self.rows + other.rows, min(self.least, other.least), max(self.most, other.most))
 
 

@@ -4,6 +4,8 @@ The summary is kept, so that `partial_fit` can merge more rows into it. Sparse i
 solved by iterations instead.
 """
 
+from __future__ import annotations
+
 from typing import Self
 
 import numpy as np

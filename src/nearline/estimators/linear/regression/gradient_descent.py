@@ -1,5 +1,7 @@
 """`GradientDescentRegressor`."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from typing import Any, Literal, Self

@@ -1,5 +1,7 @@
 """The standard errors, tests and intervals of the regressors that have them."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 import numpy as np

@@ -1,5 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
+from __future__ import annotations
+
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np

@@ -1,5 +1,7 @@
 """What the linear regressors share: reading rows and targets, the shapes of their results, and prediction."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any
 

@@ -4,6 +4,8 @@ One factorisation serves every penalty. Leave-one-out then needs one more pass o
 need one factorisation each.
 """
 
+from __future__ import annotations
+
 import inspect
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
