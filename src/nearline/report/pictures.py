@@ -3,7 +3,9 @@
 import base64
 from collections.abc import Iterator
 
+import matplotlib
 import numpy as np
+from matplotlib.contour import ContourSet
 from sklearn.base import BaseEstimator
 
 from nearline import plots
@@ -64,8 +66,11 @@ def _drawn(picture: ReportPicture) -> str:
     for axis, label in ((ax.xaxis, picture.x_label), (ax.yaxis, picture.y_label)):
         if label is not None:
             axis.label.set_text(short(label, _LONGEST_LABEL))
-    for dots in ax.collections:
-        dots.set_rasterized(True)
+    # An older matplotlib warns when contours are rasterised, so there they stay lines.
+    rasterises_contours = matplotlib.__version_info__ >= (3, 11)
+    for marks in ax.collections:
+        if rasterises_contours or not isinstance(marks, ContourSet):
+            marks.set_rasterized(True)
     encoded = base64.b64encode(canvas.svg().encode("utf-8", "replace")).decode()
     return f"data:image/svg+xml;base64,{encoded}"
 
