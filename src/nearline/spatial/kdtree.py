@@ -151,7 +151,7 @@ class KDTree:
             The row number of each neighbour, or `n` for one that is missing, in the shape of `distances`.
         """
         points = inputs.query_points(x, self.m)
-        metric = inputs.metric_of(p, eps, self.m, self.boxsize)
+        metric = self._metric(p, eps)
         most, ranks = inputs.wanted_ranks(k)
         limit = math.inf if distance_upper_bound == math.inf else inputs.largest_below(distance_upper_bound)
         queries = points.reshape(-1, self.m)
