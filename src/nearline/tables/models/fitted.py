@@ -39,7 +39,7 @@ def fit_model(
 
     The warnings that come back are those of the last fit, not of the trials that chose the settings.
     """
-    encoding = learner.encoding(tallied(rows.columns))
+    encoding = learner.encoding(tallied(rows.columns), rows.kinds)
     encoded = rows.encoded(encoding)
     if settings is None:
         with dropping_warnings():

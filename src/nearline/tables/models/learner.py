@@ -97,8 +97,8 @@ class Learner(ABC):
 
     # Fitting
 
-    def encoding(self, tallies: Tallies) -> Encoding:
-        """The encoding of columns with these tallies."""
+    def encoding(self, tallies: Tallies, kinds: dict[str, str]) -> Encoding:
+        """The encoding of columns with these tallies. A column's kind is "number", "text", "date" or "time"."""
         return Encoding.of(tallies, with_references=False)
 
     def choose(self, rows: EncodedRows) -> Fields:

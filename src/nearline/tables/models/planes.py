@@ -69,7 +69,7 @@ class PlaneLearner(Learner):
         terms = min(self.terms(width), max(width, self.most_terms()))
         return Footprint(terms, self.arrays_in_memory, self.arrays_streamed)
 
-    def encoding(self, tallies: Tallies) -> Encoding:
+    def encoding(self, tallies: Tallies, kinds: dict[str, str]) -> Encoding:
         return Encoding.of(tallies, with_references=self.basis.with_references)
 
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> StreamPlan:

@@ -56,6 +56,7 @@ class TrainingRows(NamedTuple):
     """Training rows that are not encoded yet, since each learner has its own encoding."""
 
     columns: dict[str, Column]
+    kinds: dict[str, str]  # of each column
     y: Array
     groups: Array
     scoring: str

@@ -132,7 +132,7 @@ class SummaryValidator(Validator):
         self.progress(f"{learner.name}, choosing settings")
         start = time.perf_counter()
         census = self.dataset.census
-        encoding = learner.encoding(census.tallies)
+        encoding = learner.encoding(census.tallies, self.rows.kinds)
         encoder = BlockEncoder(encoding, self.assigner, self._budget.values)
         positions = self._choosing_rows(encoding.width)
         sample = self.rows.take(positions).encoded(encoding, n_rows=census.n_rows)

@@ -80,7 +80,9 @@ class Validator(ABC):
                 f"all rows are in one group, so none can be held out; choose another {option('group')}"
             )
         groups = self.assigner.groups_of(sample.keys)
-        self.rows = TrainingRows(sample.columns, sample.y, groups, scoring, are_classes)
+        self.rows = TrainingRows(
+            sample.columns, dataset.problem.kinds, sample.y, groups, scoring, are_classes
+        )
         self.folds = self.assigner.folds[groups]
         self.n_folds = self.assigner.n_folds
         self.order = np.random.default_rng(seed).permutation(len(sample.y))
