@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from typing import Self
 
 from nearline.runtime.parallel.threads import holding
+from nearline.runtime.progress import reporting_to
 
 _outlet: ContextVar[Callable[[str, type[Warning]], None] | None] = ContextVar("outlet", default=None)
 _filters_lock = threading.RLock()
@@ -106,7 +107,7 @@ def sparing_filters() -> Iterator[None]:
     if _holds_filters_lock.get():
         yield
         return
-    with holding(_filters_lock):
+    with holding(_filters_lock), reporting_to(None):
         token = _holds_filters_lock.set(True)
         try:
             yield

@@ -15,6 +15,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import query, snapshot, update
+from nearline.runtime.progress import reporting_to
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.problem import Roles, many
 from nearline.tables.entries import ENTRIES
@@ -130,7 +131,7 @@ class TableModel(BaseEstimator):
         ----------
         $table
         progress : callable, optional
-            It is called with a few words before each step.
+            It is called with a few words before each step, and about once a second while a step lasts.
         $reading
 
         Returns
@@ -144,18 +145,21 @@ class TableModel(BaseEstimator):
         reading = checked_reading(Reading(sep, decimal, encoding, sheet, header, dates, skip_bad_rows))
         if is_dask(table):
             entrants.check_for_dask()
-        request = FitRequest(
-            roles=Roles(self.target, task, self.features, self.drop, self.categorical, self.na, self.group),
-            reading=reading,
-            entrants=entrants,
-            scoring=self.scoring,
-            seed=seed,
-            budget=Budget.of(memory, wants_all_rows=bool(entrants.needing_all_rows())),
-            limit=Budget.of(memory, wants_all_rows=True),
-            progress=progress or (lambda step: None),
-        )
-        with opened(table, [str(self.target)], reading, cluster) as source:
-            evidence = fit_best(source, request)
+        with reporting_to(progress) as begin_step:
+            request = FitRequest(
+                roles=Roles(
+                    self.target, task, self.features, self.drop, self.categorical, self.na, self.group
+                ),
+                reading=reading,
+                entrants=entrants,
+                scoring=self.scoring,
+                seed=seed,
+                budget=Budget.of(memory, wants_all_rows=bool(entrants.needing_all_rows())),
+                limit=Budget.of(memory, wants_all_rows=True),
+                progress=begin_step,
+            )
+            with opened(table, [str(self.target)], reading, cluster) as source:
+                evidence = fit_best(source, request)
         self._record(evidence)
         self._adopt(Predictor.of(evidence, is_headerless=header is False))
         for message in evidence.warnings:

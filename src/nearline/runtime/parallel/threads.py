@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel import machine
+from nearline.runtime.progress import tick
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -82,7 +83,8 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
     if threads == 1 or len(parts) <= 1:
         for part in parts:
             for _ in work(part) or ():
-                pass
+                tick()
+            tick()
         return
 
     waiting = deque(parts)
@@ -103,6 +105,8 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
                 for _ in work(part) or ():
                     if stop.is_set():
                         return
+                    tick()
+                tick()
         except BaseException as error:
             errors.append(error)
             stop.set()
@@ -147,6 +151,7 @@ def run_interruptibly(work: Callable[[], R]) -> R:
         return work()
     while not outcome.done():
         wait([outcome], _SECONDS_TO_WAIT)
+        tick()
     return outcome.result()
 
 

@@ -1,6 +1,6 @@
 """Training rows, as columns and as the matrix that a learner is given."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class EncodedRows(NamedTuple):
     scoring: str
     are_classes: bool
     n_rows: int  # how many rows the model will be fitted to; more than `len(y)` if these are a sample
+    shared: dict[str, Any]  # where learners that get these same rows leave work for each other
 
     def is_balanced(self) -> bool:
         """Whether the scoring gives each class the same say."""
@@ -49,7 +50,7 @@ class EncodedRows(NamedTuple):
     def thinned(self) -> "EncodedRows":
         """The first rows, which are enough to choose settings on."""
         first = slice(CHOOSING_ROWS)
-        return self._replace(X=self.X[first], y=self.y[first], groups=self.groups[first])
+        return self._replace(X=self.X[first], y=self.y[first], groups=self.groups[first], shared={})
 
 
 class TrainingRows(NamedTuple):
@@ -61,11 +62,12 @@ class TrainingRows(NamedTuple):
     groups: Array
     scoring: str
     are_classes: bool
+    shared: dict[str, Any]  # it goes with every encoding of these rows
 
     def take(self, positions: Array) -> "TrainingRows":
-        """The rows at these positions."""
+        """The rows at these positions, which share nothing with these."""
         columns = {name: take(column, positions) for name, column in self.columns.items()}
-        return self._replace(columns=columns, y=self.y[positions], groups=self.groups[positions])
+        return self._replace(columns=columns, y=self.y[positions], groups=self.groups[positions], shared={})
 
     def encoded(self, encoding: Encoding, n_rows: int | None = None) -> EncodedRows:
         """The rows as a matrix. `n_rows` is the size of the table, if they are a sample that stands for it."""
@@ -77,4 +79,5 @@ class TrainingRows(NamedTuple):
             scoring=self.scoring,
             are_classes=self.are_classes,
             n_rows=len(self.y) if n_rows is None else n_rows,
+            shared=self.shared,
         )

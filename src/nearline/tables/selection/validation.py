@@ -81,7 +81,7 @@ class Validator(ABC):
             )
         groups = self.assigner.groups_of(sample.keys)
         self.rows = TrainingRows(
-            sample.columns, dataset.problem.kinds, sample.y, groups, scoring, are_classes
+            sample.columns, dataset.problem.kinds, sample.y, groups, scoring, are_classes, shared={}
         )
         self.folds = self.assigner.folds[groups]
         self.n_folds = self.assigner.n_folds
