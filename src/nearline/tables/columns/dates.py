@@ -17,6 +17,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import option
 from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import MAJORITY, ColumnReader
+from nearline.tables.columns.zones import zoned
 from nearline.tables.reading.options import DateOrder
 
 TemporalKind: TypeAlias = Literal["date", "time"]
@@ -99,7 +100,11 @@ def read_temporal(cells: ColumnReader, name: str, kind: TemporalKind) -> Array:
         fault = f"is not a {kind}; fix it"
     remedies = f"treat it as missing with {option('na')}, or the column as text with {option('categorical')}"
     cells.reject(name, np.isnan(values) & ~missing, f"{fault}, or {remedies}")
-    return np.where(missing, np.nan, values)
+    values = np.where(missing, np.nan, values)
+    if kind == "time":
+        return values
+    offsets = np.array([_zone_hours(fields or {}) / 24 for fields in texts], np.float64)
+    return zoned(values, offsets[column.codes])
 
 
 def _fields_of(text: str, kind: TemporalKind) -> _Fields | None:
@@ -175,11 +180,16 @@ def _hours(fields: _Fields, kind: TemporalKind) -> float:
         return np.nan
     if "am_pm" in fields:
         hours = hours % 12 + (12 if fields["am_pm"] == "p" else 0)
-    hours = hours + minutes / 60 + seconds / 3600
-    if zone := fields.get("zone_hours"):
-        sign = zone[0]
-        hours -= float(zone) + float(sign + fields.get("zone_minutes", "0")) / 60
-    return hours
+    return hours + minutes / 60 + seconds / 3600 - _zone_hours(fields)
+
+
+def _zone_hours(fields: _Fields) -> float:
+    """The hours by which the clock is ahead of UTC, or 0 if no zone is given."""
+    zone = fields.get("zone_hours")
+    if zone is None:
+        return 0.0
+    sign = zone[0]
+    return float(zone) + float(sign + fields.get("zone_minutes", "0")) / 60
 
 
 def _days(fields: _Fields, order: str) -> float:

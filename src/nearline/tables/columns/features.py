@@ -17,6 +17,7 @@ from nearline.runtime.errors import DataError, option
 from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.dates import TemporalKind, read_temporal, temporal_kind
+from nearline.tables.columns.zones import take_numbers
 from nearline.tables.reading.table import canonical
 
 ColumnKind: TypeAlias = Literal["number", "text"] | TemporalKind
@@ -51,7 +52,9 @@ class FeatureChoice(NamedTuple):
 
 def take(column: Column, positions: Array | slice) -> Column:
     """Some rows of a column."""
-    return Text(column.codes[positions], column.categories) if isinstance(column, Text) else column[positions]
+    if isinstance(column, Text):
+        return Text(column.codes[positions], column.categories)
+    return take_numbers(column, positions)
 
 
 def read_text(cells: ColumnReader, name: str) -> Text:

@@ -60,6 +60,27 @@ class Numbers(NamedTuple):
         return not self.least < self.most
 
 
+class FeatureNumbers(Numbers):
+    """The `Numbers` of one feature, with how many of its cells are missing, and whether any number is not whole."""
+
+    missing: int
+    has_fractions: bool
+
+    @classmethod
+    def of(cls, values: Array) -> "FeatureNumbers":
+        tally = cls(*Numbers.of(values))
+        tally.missing = len(values) - int(tally.filled)
+        tally.has_fractions = bool((np.floor(values) < values).any())
+        return tally
+
+    def merge(self, other: Numbers) -> "FeatureNumbers":
+        assert isinstance(other, FeatureNumbers)
+        tally = FeatureNumbers(*super().merge(other))
+        tally.missing = self.missing + other.missing
+        tally.has_fractions = self.has_fractions or other.has_fractions
+        return tally
+
+
 class Categories(NamedTuple):
     """How often each category occurs in a column of text."""
 
@@ -82,12 +103,12 @@ class Categories(NamedTuple):
         return len(self.counts) < 2
 
 
-Tallies: TypeAlias = dict[str, Any]  # `Numbers` or `Categories`, by column
+Tallies: TypeAlias = dict[str, Any]  # `FeatureNumbers` or `Categories`, by column
 
 
 def tallied(columns: dict[str, Column]) -> Tallies:
     """The tally of each column."""
     return {
-        name: Categories.of(column) if isinstance(column, Text) else Numbers.of(column)
+        name: Categories.of(column) if isinstance(column, Text) else FeatureNumbers.of(column)
         for name, column in columns.items()
     }

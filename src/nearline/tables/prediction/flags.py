@@ -7,7 +7,7 @@ import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted, listed, quoted
-from nearline.tables.columns.encoding import Encoding, OneHot, Scaled
+from nearline.tables.columns.encoding import Coded, Encoding, OneHot, Scaled
 from nearline.tables.columns.features import Column, Text
 
 
@@ -35,14 +35,18 @@ def column_flags(encoding: Encoding, columns: dict[str, Column]) -> Iterator[Fla
     """The flags for cells that are unlike those of the training table. Some may have no rows."""
     for name, feature in encoding.features.items():
         column = columns[name]
-        if isinstance(feature, OneHot) and isinstance(column, Text):
+        if isinstance(feature, OneHot | Coded):
+            assert isinstance(column, Text)
             is_unseen = feature.is_unseen(column)
             unseen = listed(column.categories[code] for code in np.unique(column.codes[is_unseen]))
             yield Flag("unseen category", is_unseen, name, unseen)
-        elif isinstance(feature, Scaled) and not isinstance(column, Text):
+            continue
+        assert not isinstance(column, Text)
+        if isinstance(feature, Scaled):
             yield Flag("filled in", np.isnan(column), name, "with the mean")
-            training_range = f"{feature.least:g} to {feature.most:g}"
-            yield Flag("far outside the training data", feature.is_far(column), name, training_range)
+        elif not feature.has_missing:  # otherwise the model has learnt what a missing value means
+            yield Flag("missing", np.isnan(column), name, "given the average effect")
+        yield Flag("far outside the training data", feature.is_far(column), name, feature.range_in_words())
 
 
 def flag_cells(flags: list[Flag], count: int) -> Array:
