@@ -17,6 +17,7 @@ PACKAGES = [
     "faiss-cpu",
     "pykdtree",
     "napf",
+    "interpret-core",
 ]
 
 
@@ -24,9 +25,21 @@ def _options():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the groups whose name contains one of these")
     parser.add_argument("--avx2", action="store_true", help="hold every library to AVX2 without VNNI")
+    tables = parser.add_argument_group("the group `tables`")
+    tables.add_argument(
+        "--table", action="append", metavar="NAME", help="measure only this table; may be repeated"
+    )
+    tables.add_argument("--seed", type=int, default=0, help="the seed that picks the held-out rows")
+    ebm = tables.add_mutually_exclusive_group()
+    ebm.add_argument("--no-ebm", action="store_true", help="leave out EBM, which takes most of the time")
+    ebm.add_argument(
+        "--finish-ebm", action="store_true", help="let EBM's default fit finish, which can take hours"
+    )
     options = parser.parse_intermixed_args()
     if options.avx2 and not processor.has("avx2"):
         parser.error("--avx2 needs a processor that has AVX2")
+    if options.seed < 0:
+        parser.error("--seed cannot be negative")
     return options
 
 
@@ -40,6 +53,11 @@ def main():
     from benchmarks.harness import race as harness
     from benchmarks.harness.timing import THREADS
     from benchmarks.rows import beyond_search, classifiers, neighbours, regression
+    from benchmarks.tables import report as tables
+    from benchmarks.tables.splits import TABLES
+
+    if unknown := sorted(set(options.table or ()) - set(TABLES)):
+        sys.exit(f"There is no table {', '.join(unknown)}. The tables are {', '.join(TABLES)}.")
 
     def is_chosen(name):
         return not options.words or any(word in name for word in options.words)
@@ -47,16 +65,25 @@ def main():
     installed = {distribution.name: distribution.version for distribution in metadata.distributions()}
     print(processor.describe() + (", held to AVX2 without VNNI" if options.avx2 else ""))
     print(f"{platform.machine()}, {THREADS} threads, Python {platform.python_version()}")
-    print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES), end="\n\n")
-    print(harness.HEADER, flush=True)
+    print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES), flush=True)
+    groups = [*neighbours.GROUPS, *beyond_search.GROUPS, *regression.GROUPS, *classifiers.GROUPS]
+    groups = [group for group in groups if is_chosen(group.__name__)]
+    if groups:
+        print("\n" + harness.HEADER, flush=True)
     failed = []
-    for group in [*neighbours.GROUPS, *beyond_search.GROUPS, *regression.GROUPS, *classifiers.GROUPS]:
-        if is_chosen(group.__name__):
-            failed += harness.race(group())
+    for group in groups:
+        failed += harness.race(group())
     if is_chosen("processes"):
         processes.report()
     if is_chosen("scaling"):
         scaling.report()
+    if is_chosen("tables"):
+        failed += tables.report(
+            options.table or TABLES,
+            seed=options.seed,
+            with_ebm=not options.no_ebm,
+            finishes_ebm=options.finish_ebm,
+        )
     if failed:
         sys.exit("These rows FAILED:\n" + "\n".join(failed))
 

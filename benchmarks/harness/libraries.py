@@ -15,8 +15,9 @@ INTELEX = "scikit-learn-intelex"
 FAISS = "faiss"
 NAPF = "napf"
 PYKDTREE = "pykdtree"
+INTERPRET = "interpret-core"
 
-# Where each library keeps its nearest-neighbour search.
+# Where each library keeps its nearest-neighbour search, or its models if it has no search.
 SEARCH_MODULES = {
     NEARLINE: "nearline",
     SCIPY: "scipy.spatial",
@@ -25,9 +26,10 @@ SEARCH_MODULES = {
     FAISS: "faiss",
     NAPF: "napf",
     PYKDTREE: "pykdtree.kdtree",
+    INTERPRET: "interpret.glassbox",
 }
 # SciPy and scikit-learn are not among these, because others are built on them.
-_EXCLUSIVE = (NEARLINE, INTELEX, FAISS, NAPF, PYKDTREE)
+_EXCLUSIVE = (NEARLINE, INTELEX, FAISS, NAPF, PYKDTREE, INTERPRET)
 
 HAS_INTELEX = find_spec("sklearnex") is not None  # it is built for x86 only
 
