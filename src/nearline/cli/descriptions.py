@@ -79,18 +79,28 @@ def _say_notes(summary: dict[str, Any]) -> None:
 
 
 def _say_comparison(summary: dict[str, Any]) -> None:
-    from nearline.tables.scoring.scores import TITLES, guess_in_words
+    from nearline.tables.scoring.scores import BRIER, TITLES, guess_in_words
 
     scoring = summary["scoring"]
     figure = partial(text.figure, has_unit=scoring.startswith("neg_"))
     say()
-    say(f"{summary['n_folds']}-fold cross-validation: {TITLES[scoring]}")
-    ranked = [
-        (model["name"], figure(model["score"]), figure(model["stderr"]), f"{model['seconds']:.1f}", "")
-        for model in summary["models"]
-    ]
-    baseline = ("baseline", figure(summary["baseline"]), "", "", f"always {guess_in_words(scoring)}")
-    say_table([("model", "score", "± s.e.", "seconds", ""), *ranked, baseline], align="<>>><")
+    ranking = ", ranked by the error of the probabilities (Brier)" if summary["ranked_by"] == BRIER else ""
+    say(f"{summary['n_folds']}-fold cross-validation: {TITLES[scoring]}{ranking}")
+    has_brier = summary["models"][0]["brier"] is not None
+    lines = [["model", "score", "± s.e.", "Brier", "seconds", ""]]
+    for model in summary["models"]:
+        brier = text.figure(model["brier"]) if has_brier else ""
+        remark = (
+            f"dropped after {counted(model['n_rows'], 'row')}: clearly behind" if model["dropped"] else ""
+        )
+        scores = [figure(model["score"]), figure(model["stderr"]), brier]
+        lines.append([model["name"], *scores, f"{model['seconds']:.1f}", remark])
+    lines.append(["baseline", figure(summary["baseline"]), "", "", "", f"always {guess_in_words(scoring)}"])
+    if has_brier:
+        say_table(lines, align="<>>>><")
+    else:
+        column = lines[0].index("Brier")
+        say_table([line[:column] + line[column + 1 :] for line in lines], align="<>>><")
     for name, reason in summary["skipped"].items():
         say(f"  {name} was left out: {reason}")
     say()

@@ -3,7 +3,7 @@
 Each formula is written once, at the top. Two kinds of sums feed them. `AccuracySums` and `R2Sums` serve the estimators:
 they take weights and several outputs, and add up in scikit-learn's order, so that scores tie where its scores do.
 `ScoreSums` serves tables: it keeps its sums apart for each part of a jackknife, so that one pass gives a score and its
-standard error.
+standard error. `MeanSums` does the same for a loss that each row has on its own.
 """
 
 from typing import NamedTuple
@@ -25,6 +25,23 @@ class Score(NamedTuple):
 
     value: float
     stderr: float
+
+
+class Jackknifed(NamedTuple):
+    """A measure of some rows, and its value with each part of them left out in turn."""
+
+    value: float
+    replicates: Array
+
+    def score(self) -> Score:
+        """The measure with its standard error."""
+        with np.errstate(all="ignore"):
+            return Score(self.value, jackknife_error(self.replicates))
+
+    def lead_over(self, other: "Jackknifed") -> Score:
+        """The difference from another measure of the same rows, with the standard error of that difference."""
+        with np.errstate(all="ignore"):
+            return Jackknifed(self.value - other.value, self.replicates - other.replicates).score()
 
 
 def _accuracy(right: ArrayLike, total: ArrayLike) -> Array:
@@ -121,6 +138,34 @@ class R2Sums(NamedTuple):
         return float(_r2(self.squared_errors, self.spread, if_constant=self.squared_errors == 0).mean())
 
 
+class MeanSums(NamedTuple):
+    """The rows and the sum of their values, for each part of the jackknife. They can be merged."""
+
+    rows: Array
+    totals: Array
+
+    @classmethod
+    def of(cls, values: Array, groups: Array) -> "MeanSums":
+        parts = _parts_of(groups)
+        return cls(np.bincount(parts, None, _JACKKNIFE_PARTS), np.bincount(parts, values, _JACKKNIFE_PARTS))
+
+    def merge(self, other: "MeanSums") -> "MeanSums":
+        """The sums of both sets of rows together."""
+        return MeanSums(self.rows + other.rows, self.totals + other.totals)
+
+    def jackknifed(self) -> Jackknifed:
+        """The mean of all rows, and without each part that has any."""
+        rows = self.rows[self.rows > 0]
+        totals = self.totals[self.rows > 0]
+        with np.errstate(all="ignore"):
+            return Jackknifed(float(totals.sum() / rows.sum()), (totals.sum() - totals) / (rows.sum() - rows))
+
+
+def _parts_of(groups: Array) -> Array:
+    """The part of the jackknife that each row is in. The rows of a group share one."""
+    return (groups % _JACKKNIFE_PARTS).astype(np.intp)
+
+
 class ScoreSums(NamedTuple):
     """All that a task's scores need of some predictions, for each part of the jackknife. They can be merged.
 
@@ -134,8 +179,8 @@ class ScoreSums(NamedTuple):
 
     @classmethod
     def of(cls, scoring: str, y: Array, predictions: Array, groups: Array) -> "ScoreSums":
-        """The sums for class numbers or for numbers, as `scoring` says. The rows of a group share a part."""
-        parts = (groups % _JACKKNIFE_PARTS).astype(np.intp)
+        """The sums for class numbers or for numbers, as `scoring` says."""
+        parts = _parts_of(groups)
         if scoring in _OF_CLASSES:
             classes = int(max(y.max(), predictions.max())) + 1
 
@@ -168,13 +213,17 @@ class ScoreSums(NamedTuple):
         return self._replace(sums=self.sums + shifted)
 
     def score(self, scoring: str) -> Score:
-        """The score of all rows, and its standard error from leaving out each part that has any."""
+        """The score of all rows, and its standard error."""
+        return self.jackknifed(scoring).score()
+
+    def jackknifed(self, scoring: str) -> Jackknifed:
+        """The score of all rows, and without each part that has any."""
         has_rows = self.sums[0].reshape(_JACKKNIFE_PARTS, -1).any(axis=1)
         sums = self.sums[:, has_rows]
         total = sums.sum(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
             (value,) = self._values(scoring, total)
-            return Score(float(value), jackknife_error(self._values(scoring, total - sums)))
+            return Jackknifed(float(value), self._values(scoring, total - sums))
 
     def _values(self, scoring: str, sums: Array) -> Array:
         """A score for each entry along the second axis of `sums`."""

@@ -90,14 +90,13 @@ def _held_out_errors(evidence: FitEvidence) -> Fields:
     """The template's values for what the best model's predictions of the rows held out show."""
     y = evidence.problem.target.values
     classes = evidence.problem.target.classes
-    predictions = evidence.comparison.results[0].predictions
+    predictions = evidence.comparison.outcomes.predictions
     values: Fields = {"shown_rows": len(y), "confusion": None, "right": None, "typical": None}
     if classes is None:
         badness = np.abs(y - predictions)
         values["typical"] = np.quantile(badness, [0.5, 0.95]).tolist()
-    else:  # a mistake is the worse, the surer the model was
-        confidence_ranks = 1 + np.argsort(np.argsort(evidence.comparison.confidences))
-        badness = np.where(y != predictions, confidence_ranks, 0)
+    else:  # a mistake is the worse, the further off its probabilities were
+        badness = np.where(y != predictions, evidence.comparison.outcomes.losses, 0)
         values["right"] = int(np.sum(y == predictions))
         if len(classes) <= _MOST_CLASSES:
             values["confusion"] = _confusion(y, predictions, len(classes)).tolist()
@@ -113,7 +112,7 @@ def _worst_rows(evidence: FitEvidence, badness: Array) -> Fields:
     """The names of the columns that are `shown`, and the cells of the `worst` rows."""
     problem = evidence.problem
     truth = problem.target.values
-    predictions = evidence.comparison.results[0].predictions
+    predictions = evidence.comparison.outcomes.predictions
     if problem.target.classes is not None:
         truth = problem.target.classes[truth]
         predictions = problem.target.classes[predictions]

@@ -103,7 +103,7 @@ def _of_residuals(evidence: FitEvidence) -> Iterator[ReportPicture]:
         yield ReportPicture(
             "Residuals of the rows held out. A good model leaves an even band around zero.",
             "residuals",
-            (evidence.rows.y, evidence.comparison.results[0].predictions),
+            (evidence.rows.y, evidence.comparison.outcomes.predictions),
             x_label=f"predicted {evidence.problem.name}",
         )
 

@@ -25,9 +25,19 @@ class ModelRecord(NamedTuple):
     state: Fields  # what was learnt
 
 
-FORMAT_VERSION = 1
+def _without_calibrated_probabilities(record: ModelRecord) -> ModelRecord:
+    """A table's model of version 1 has no map to probabilities, and ranked its models by their score on all rows."""
+    if record.class_name != "TableModel":
+        return record
+    state = record.state
+    models = [each | {"brier": None, "n_rows": state["n_rows"], "dropped": False} for each in state["models"]]
+    added = {"probability_map": None, "ranked_by": state["scoring"], "models": models}
+    return record._replace(state=state | added)
+
+
+FORMAT_VERSION = 2
 # The function under version n turns a record of version n into one of version n + 1.
-MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {}
+MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {1: _without_calibrated_probabilities}
 
 
 def migrate(record: ModelRecord, file_version: int) -> ModelRecord:

@@ -15,7 +15,8 @@ ENTRIES = {
             By default it is inferred from the model, or else from the target.
         scoring : str, optional
             For classification "accuracy" (the default), "balanced_accuracy" or "f1_macro". For regression "r2" (the
-            default), "neg_mean_absolute_error" or "neg_root_mean_squared_error".
+            default), "neg_mean_absolute_error" or "neg_root_mean_squared_error". It also ranks the models, except
+            that without it classifiers are ranked by the error of their probabilities.
         group : str, optional
             Rows with one value in this column stay in one fold.
         features : list of str, optional
@@ -46,12 +47,15 @@ ENTRIES = {
             The number of folds: 5, unless there are fewer groups.
         scoring_ : str
             The measure of all the scores. Higher is better.
+        ranked_by_ : str
+            The measure that ranked the models: the scoring, or "brier", the mean squared error of the probabilities.
         models_ : list of dict
-            The `name`, `score`, `stderr` and `seconds` of each model that was compared, best first.
+            The `name`, `score`, `stderr`, `brier` and `seconds` of each model that was compared, the winner first. One
+            that was `dropped` for being clearly behind was scored on only `n_rows` of the rows.
         skipped_ : dict of str to str
             The models that were left out, each with the reason.
         best_ : str
-            The name of the best model, which is the one that predicts.
+            The name of the model that predicts: the simplest within a standard error of the best.
         settings_ : dict
             The settings of the best model, fixed or chosen.
         score_ : float
@@ -65,8 +69,8 @@ ENTRIES = {
         warnings_ : list of str
             The reasons to doubt the model or its score. `fit` also gives each as a `NearlineWarning`.
         estimator_ : estimator
-            The fitted estimator, which sees scaled, encoded columns and numbered classes. For coefficients in the
-            table's own units, see `summary()["equations"]`.
+            The fitted estimator, which sees scaled, encoded columns and numbered classes, and is not calibrated. For
+            coefficients in the table's own units, see `summary()["equations"]`.
     """,
     "table": """
         table : str, path, list of paths, dict of columns, or data frame

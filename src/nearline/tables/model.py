@@ -23,7 +23,12 @@ from nearline.tables.hints import AnyTable, Cluster, DaskFrame, Dates, Decimal, 
 from nearline.tables.keywords import OutputKeywords, TableKeywords, checked_reading, checking_keywords
 from nearline.tables.models.catalogue import AUTO, TASKS, BasisName, Task, sole_task
 from nearline.tables.models.entrants import Entrants
-from nearline.tables.prediction.answer_tables import as_tables, predicted_array, predicted_table
+from nearline.tables.prediction.answer_tables import (
+    as_tables,
+    predicted_array,
+    predicted_probabilities,
+    predicted_table,
+)
 from nearline.tables.prediction.answers import InputOptions, answers_for
 from nearline.tables.prediction.description import described_columns, equations_of
 from nearline.tables.prediction.evaluation import evaluation_of
@@ -44,6 +49,7 @@ _RECORDED = (
     "left_out",
     "best",
     "scoring",
+    "ranked_by",
     "score",
     "stderr",
     "baseline",
@@ -176,6 +182,7 @@ class TableModel(BaseEstimator):
         self.left_out_ = evidence.problem.left_out
         self.best_ = best.learner.name
         self.scoring_ = evidence.rows.scoring
+        self.ranked_by_ = evidence.ranked_by
         self.score_ = best.score.value
         self.stderr_ = best.score.stderr
         self.baseline_ = comparison.baseline.value
@@ -239,6 +246,46 @@ class TableModel(BaseEstimator):
         return predicted_array(self._predictor, table, given)
 
     @overload
+    def predict_proba(self, table: LocalTable, **keywords: Unpack[TableKeywords]) -> Array: ...
+    @overload
+    def predict_proba(self, table: DaskFrame, **keywords: Unpack[TableKeywords]) -> dask.array.Array: ...
+    @checking_keywords
+    @query
+    def predict_proba(
+        self,
+        table: AnyTable,
+        *,
+        na: Sequence[str] | None = None,
+        memory: Memory = None,
+        cluster: Cluster = None,
+        sep: str | None = None,
+        decimal: Decimal = None,
+        encoding: str = "utf-8",
+        sheet: str | int | None = None,
+        header: bool | None = None,
+        dates: Dates = None,
+        skip_bad_rows: bool = False,
+    ) -> Array | dask.array.Array:
+        """Give the probability of each class for each row of a table, as calibrated on the rows held out.
+
+        Whatever `predict_table` would flag is a warning.
+
+        Parameters
+        ----------
+        $table
+        $reading_again
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`, masked where a bad row is skipped. For a Dask data frame it
+            is a lazy Dask array.
+        """
+        reading = Reading(sep, decimal, encoding, sheet, header, dates, skip_bad_rows)
+        given = self._input_options(na, memory, cluster, reading)
+        return predicted_probabilities(self._predictor, table, given)
+
+    @overload
     def predict_table(self, table: LocalTable, **keywords: Unpack[OutputKeywords]) -> pa.Table: ...
     @overload
     def predict_table(
@@ -276,7 +323,7 @@ class TableModel(BaseEstimator):
         Returns
         -------
         pyarrow.Table
-            A row for each row, with the columns to `keep`, `prediction`, `probability_LABEL` where the model has them,
+            A row for each row, with the columns to `keep`, `prediction`, `probability_LABEL` for each class,
             the others that were asked for, and `flags`. For a Dask data frame it is another, which is lazy.
         """
         reading = Reading(sep, decimal, encoding, sheet, header, dates, skip_bad_rows)

@@ -106,8 +106,11 @@ def test_the_outputs_are_those_that_a_model_declares(name, task, how):
     new = sales(50, seed=1)
     plain = model.predict_table(new).to_pandas()
     probabilities = plain.filter(like="probability_")
-    if task == "classification" and MODELS[name].load().has_probabilities:
+    if task == "classification":
         assert_allclose(probabilities.sum(axis=1), 1)
+        assert_array_equal(model.predict_proba(new), probabilities)
+        of_prediction = model.classes_ == plain[["prediction"]].to_numpy()
+        assert_array_equal(probabilities.to_numpy()[of_prediction], probabilities.max(axis=1))
     else:
         assert probabilities.empty
     explained = model.predict_table(new, explain=True)

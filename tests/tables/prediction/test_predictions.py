@@ -59,12 +59,14 @@ def test_a_tied_vote_is_flagged_and_explained_by_row_numbers():
         .fit(table)
         .predict_table({"x": [15, 42]}, explain=True)
     )
-    assert found.select(["prediction", "probability_a", "neighbors", "flags"]).to_pydict() == {
+    assert found.select(["prediction", "neighbors", "flags"]).to_pydict() == {
         "prediction": ["a", "c"],
-        "probability_a": [0.5, 0],
         "neighbors": ["2 3", "6 5"],
         "flags": ["tied vote", ""],
     }
+    tied, unanimous = found.to_pylist()
+    assert tied["probability_a"] == tied["probability_b"] > tied["probability_c"] > 0
+    assert unanimous["probability_c"] > unanimous["probability_a"] == unanimous["probability_b"] > 0
 
 
 @pytest.mark.parametrize("name", ["knn", "linear", "polynomial", "gaussian", "descent"])

@@ -8,11 +8,14 @@ import numpy as np
 
 from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import spans
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
-from nearline.tables.columns.tallies import tallied
-from nearline.tables.models.learner import Learner, Predictions
+from nearline.tables.models.learner import SCORES_AT_ONCE, Learner, Predictions
 from nearline.tables.models.rows import TrainingRows
+from nearline.tables.scoring.probabilities import NEVER, ProbabilityMap, ScoreTraits
+
+_OWN_SAY = 1e-6  # the weight of a learner's own confidence, which only orders rows of equal lead
 
 
 class FittedModel(NamedTuple):
@@ -22,14 +25,62 @@ class FittedModel(NamedTuple):
     encoding: Encoding
     estimator: Any
     settings: Fields
+    probability_map: ProbabilityMap | None = None  # once a classifier has been calibrated
 
     def predict(self, X: Array) -> Array:
         """The prediction for each encoded row."""
+        if self.probability_map and self.probability_map.moves_decisions:
+            return self.answer(X).values
         return self.learner.predict(self.estimator, X)
 
     def answer(self, X: Array) -> Predictions:
         """The prediction for each encoded row, with its confidence."""
-        return self.learner.answer(self.estimator, X)
+        own = self.learner.answer(self.estimator, X)
+        if not (self.probability_map and self.probability_map.moves_decisions):
+            return own
+        n_classes = len(self.probability_map.offsets)
+        by_run = [
+            decided(own.take(span), self.class_scores(X[span], n_classes), self.probability_map)
+            for span in spans(len(X), SCORES_AT_ONCE // n_classes)
+        ]
+        return Predictions.joined(by_run)
+
+    def probabilities(self, X: Array) -> Array:
+        """The probability of each class for each encoded row. Without a map, they are the estimator's own."""
+        if self.probability_map is None:
+            return self.estimator.predict_proba(X)
+        return self.probability_map.probabilities(self.class_scores(X, len(self.probability_map.offsets)))
+
+    def class_scores(self, X: Array, n_classes: int) -> Array:
+        """A score for each encoded row and each of the table's classes, of which a fold may have lacked some."""
+        known = np.clip(self.learner.class_scores(self.estimator, X), NEVER, -NEVER)
+        if known.shape[1] == n_classes:
+            return known
+        scores = np.full((len(X), n_classes), NEVER)
+        scores[:, self.estimator.classes_] = known
+        return scores
+
+    def score_traits(self, *, is_balanced: bool) -> ScoreTraits:
+        """What the calibration needs to know of those scores."""
+        return ScoreTraits(
+            are_log_odds=self.learner.has_probabilities,
+            are_balanced=is_balanced,
+            may_be_shifted=self.learner.may_be_shifted(self.estimator),
+        )
+
+
+def decided(own: Predictions, scores: Array, probability_map: ProbabilityMap) -> Predictions:
+    """A learner's own predictions, once the offsets of a map have had their say. The learner settles a tie."""
+    if not probability_map.moves_decisions:
+        return own
+    shifted = scores + probability_map.shifts()
+    second, first = np.partition(shifted, -2)[:, -2:].T
+    stands = shifted[np.arange(len(shifted)), own.values] == first
+    return Predictions(
+        values=np.where(stands, own.values, shifted.argmax(axis=1)),
+        confidence=first - second + _OWN_SAY * own.confidence,
+        is_tied=first == second,
+    )
 
 
 def fit_model(
@@ -39,7 +90,7 @@ def fit_model(
 
     The warnings that come back are those of the last fit, not of the trials that chose the settings.
     """
-    encoding = learner.encoding(tallied(rows.columns), rows.kinds)
+    encoding = learner.encoding(rows.tallies(), rows.kinds)
     encoded = rows.encoded(encoding)
     if settings is None:
         with dropping_warnings():

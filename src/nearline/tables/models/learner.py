@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
@@ -11,6 +13,10 @@ from nearline.tables.columns.tallies import Tallies
 from nearline.tables.models.footprints import Footprint
 from nearline.tables.models.rows import EncodedRows
 from nearline.tables.models.stream_plans import StreamAccess, StreamPlan
+from nearline.tables.scoring.probabilities import ProbabilityMap
+
+# Scores of classes held at a time: 2 MB, which is enough to hide the cost of a call.
+SCORES_AT_ONCE = 1 << 18
 
 
 class Predictions(NamedTuple):
@@ -20,6 +26,15 @@ class Predictions(NamedTuple):
     confidence: Array  # only its order means anything
     is_tied: Array
 
+    def take(self, rows: Array | slice) -> "Predictions":
+        """Those of some of the rows."""
+        return Predictions(*(field[rows] for field in self))
+
+    @classmethod
+    def joined(cls, runs: Iterable["Predictions"]) -> "Predictions":
+        """Those of several runs of rows, one after another."""
+        return cls(*map(np.concatenate, zip(*runs, strict=True)))
+
 
 class Background(NamedTuple):
     """What an explanation may say of the training table."""
@@ -27,6 +42,7 @@ class Background(NamedTuple):
     encoding: Encoding
     average: Array  # the mean encoded row
     row_numbers: Array  # in the training file, of the rows that the estimator keeps
+    probability_map: ProbabilityMap | None = None  # a classifier's, unless its file is older than calibration
 
 
 class ReportPicture(NamedTuple):
@@ -58,6 +74,9 @@ class Learner(ABC):
     raising a `NearlineError`. A comparison then goes on without it, unless it is the only learner or has fixed
     settings.
 
+    A learner's own predictions are the classes with the highest `class_scores`, unless the scoring is balanced. The
+    comparison calibrates those scores, so a learner need not.
+
     Parameters
     ----------
     name : str
@@ -72,7 +91,9 @@ class Learner(ABC):
     setting_names: ClassVar[tuple[str, ...]] = ()  # the names of those that the user may fix
     takes_basis: ClassVar[bool] = False  # then the settings of the basis may be fixed too
     is_in_auto: ClassVar[bool] = True
-    has_probabilities: ClassVar[bool] = False  # then its classifier has `predict_proba`
+    has_probabilities: ClassVar[bool] = (
+        False  # then its classifier has `predict_proba`; else it writes `class_scores`
+    )
     reports_warnings: ClassVar[bool] = True  # whether the user gets those of its final fit in memory
 
     # A model that cannot be streamed sets `needs_all_rows`. Messages that say so use the next two, if they are set.
@@ -113,6 +134,13 @@ class Learner(ABC):
         """Settings that were chosen on the whole table, made possible for a fit to only so many rows."""
         return settings
 
+    def scale_settings(self, settings: Fields) -> Fields:
+        """The settings on which the scale of its confidences and scores depends.
+
+        The winner is fitted again, for its calibration, to folds that chose other values than the final model.
+        """
+        return only(settings, self.setting_names)
+
     @abstractmethod
     def make(self, rows: EncodedRows, settings: Fields) -> Any:
         """An unfitted estimator with these settings, for these rows."""
@@ -138,6 +166,31 @@ class Learner(ABC):
     @abstractmethod
     def answer(self, estimator: Any, X: Array) -> Predictions:
         """The prediction for each encoded row, with its confidence."""
+
+    def class_scores(self, estimator: Any, X: Array) -> Array:
+        """A score for each encoded row and each of the estimator's classes: by default, its log probability.
+
+        A vote is given one more voter, who is undecided, so that no class is ruled out.
+        """
+        shares = estimator.predict_proba(X)
+        if voters := self.voters(estimator):
+            shares = shares + 1 / (voters * shares.shape[1])
+        return np.log(np.maximum(shares, np.finfo(float).tiny))
+
+    def voters(self, estimator: Any) -> int:
+        """How many neighbours' votes a classifier's probabilities are the shares of, or 0 if they are no vote."""
+        return getattr(estimator, "n_neighbors", 0)
+
+    def score_unit(self, estimator: Any) -> float:
+        """What the scores of its equations are divided by, so that those of different folds can be compared."""
+        return 1
+
+    def may_be_shifted(self, estimator: Any) -> bool:
+        """Whether the calibration may favour some classes, which changes predictions.
+
+        Then `explain` must follow the background's map, or like the rows behind a vote, not depend on who wins.
+        """
+        return self.voters(estimator) > 0
 
     def interval(self, estimator: Any, X: Array, level: float) -> Array | None:
         """The limits of each prediction, of shape (rows, 2), or None to take them from the held-out errors."""

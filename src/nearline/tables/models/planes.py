@@ -27,17 +27,15 @@ from nearline.tables.models.contributions import (
     contributions_by_slopes,
     contributions_by_steps,
 )
-from nearline.tables.models.fitted import dropping_warnings
+from nearline.tables.models.fitted import decided, dropping_warnings
 from nearline.tables.models.footprints import ArrayCounts, Footprint
-from nearline.tables.models.learner import Background, Learner, Predictions, ReportPicture
+from nearline.tables.models.learner import SCORES_AT_ONCE, Background, Learner, Predictions, ReportPicture
 from nearline.tables.models.rows import EncodedRows
 from nearline.tables.models.stream_plans import FromSummaries, Mergeable, StreamAccess, StreamPlan
 
 # What a comparison can afford of a direct solver: terms, and rows × terms².
 _MOST_SOLVED_TERMS = 4000
 _MOST_PRODUCTS = 5e11
-# Scores of classes held at a time: 2 MB, which is enough to hide the cost of a call.
-_SCORES_AT_ONCE = 1 << 18
 
 
 class PlaneLearner(Learner):
@@ -101,6 +99,10 @@ class PlaneLearner(Learner):
 class PlaneRegressionLearner(PlaneLearner):
     """A learner of a linear regression. It is surest in the middle of the data."""
 
+    def scale_settings(self, settings: Fields) -> Fields:
+        """There are none: its confidence depends on the row alone."""
+        return {}
+
     def answer(self, estimator: Any, X: Array) -> Predictions:
         predictions = estimator.predict(X)
         distances_from_mean = np.hypot.reduce(X, axis=1, initial=0)
@@ -121,9 +123,11 @@ class PlaneClassificationLearner(PlaneLearner):
 
     takes_basis = True
 
-    def score_unit(self, estimator: Any) -> float:
-        """What a lead is divided by, so that those of estimators from different folds can be compared."""
-        return 1
+    def class_scores(self, estimator: Any, X: Array) -> Array:
+        return _for_each_class(relative_scores(estimator, X)) / self.score_unit(estimator)
+
+    def may_be_shifted(self, estimator: Any) -> bool:
+        return True
 
     def predict(self, estimator: Any, X: Array) -> Array:
         return np.concatenate([estimator.predict(rows) for rows in _in_runs(estimator, X)])
@@ -140,26 +144,34 @@ class PlaneClassificationLearner(PlaneLearner):
 
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
         """The contributions to the winning class's lead, and with over two classes the `runner_up`."""
-        scores = estimator.decision_function(X)
-        if scores.ndim == 1:
-            signs = np.where(scores >= 0, 1, -1)
-            return self._contributions(
-                X,
-                background,
-                value=lambda rows: signs * estimator.decision_function(rows),
-                slopes=lambda span: signs[:, None] * estimator.coef_[:, span],
-            )
-        first, second = np.argsort(-scores, kind="stable")[:, :2].T.copy()
+        unit = self.score_unit(estimator)
+        probability_map = background.probability_map
+        shifts = 0 if probability_map is None else probability_map.shifts()
+        # Where the probabilities decide, a lead is the logarithm of their odds.
+        scale = probability_map.slope if probability_map and probability_map.decides else unit
+
+        def scores_of(rows: Array) -> Array:
+            return self.class_scores(estimator, rows) + shifts
+
+        scores = scores_of(X)
         each = np.arange(len(X))
+        own = Predictions(self.predict(estimator, X), np.zeros(len(X)), np.zeros(len(X), bool))
+        first = (own if probability_map is None else decided(own, scores, probability_map)).values
+        scores[each, first] = -np.inf
+        second = scores.argmax(axis=1)
 
         def lead(rows: Array) -> Array:
-            own = estimator.decision_function(rows)
-            return own[each, first] - own[each, second]
+            scores = scores_of(rows)
+            return scale * (scores[each, first] - scores[each, second])
 
         def slopes(span: slice) -> Array:
-            return estimator.coef_[first, span] - estimator.coef_[second, span]
+            weights = estimator.coef_[:, span]
+            if len(weights) == 1:  # the plane of the second of two classes
+                return scale / unit * (first - second)[:, None] * weights
+            return scale / unit * (weights[first] - weights[second])
 
-        return {"runner_up": second} | self._contributions(X, background, lead, slopes)
+        contributions = self._contributions(X, background, lead, slopes)
+        return contributions if scores.shape[1] == 2 else {"runner_up": second} | contributions
 
 
 def loss_picture(estimator: Any) -> ReportPicture:
@@ -169,8 +181,13 @@ def loss_picture(estimator: Any) -> ReportPicture:
 
 def _in_runs(classifier: Any, X: Array) -> Iterator[Array]:
     """Runs of rows whose scores, one for each row and class, take little memory."""
-    for span in spans(len(X), _SCORES_AT_ONCE // len(classifier.classes_)):
+    for span in spans(len(X), SCORES_AT_ONCE // len(classifier.classes_)):
         yield X[span]
+
+
+def _for_each_class(scores: Array) -> Array:
+    """Scores with a column for each class. The first of two classes scores 0."""
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
 
 
 def _leads(scores: Array) -> Array:

@@ -7,7 +7,9 @@ import numpy as np
 from nearline.runtime.arrays import Array
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column, take
+from nearline.tables.columns.tallies import Tallies, tallied
 from nearline.tables.scoring.folds import assign_folds
+from nearline.tables.scoring.scores import is_balanced
 
 # Settings are chosen on about this many rows at most, and on a stream on at least the second number.
 CHOOSING_ROWS = 5000
@@ -30,7 +32,7 @@ class EncodedRows(NamedTuple):
 
     def is_balanced(self) -> bool:
         """Whether the scoring gives each class the same say."""
-        return self.are_classes and self.scoring != "accuracy"
+        return is_balanced(self.scoring)
 
     def has_one_group(self) -> bool:
         """Whether no row can be held out from the others."""
@@ -68,6 +70,12 @@ class TrainingRows(NamedTuple):
         """The rows at these positions, which share nothing with these."""
         columns = {name: take(column, positions) for name, column in self.columns.items()}
         return self._replace(columns=columns, y=self.y[positions], groups=self.groups[positions], shared={})
+
+    def tallies(self) -> Tallies:
+        """The tally of each column, which is made once for all learners."""
+        if "tallies" not in self.shared:
+            self.shared["tallies"] = tallied(self.columns)
+        return self.shared["tallies"]
 
     def encoded(self, encoding: Encoding, n_rows: int | None = None) -> EncodedRows:
         """The rows as a matrix. `n_rows` is the size of the table, if they are a sample that stands for it."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import ArgumentError
+from nearline.runtime.errors import ArgumentError, option
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.text import quoted
 from nearline.tables.prediction.answers import InputOptions, RunAnswer, answers_for
@@ -38,6 +38,31 @@ def predicted_array(predictor: Predictor, table: Any, given: InputOptions) -> An
         predictions = classes[predictions]
     is_blank = np.concatenate(masks)
     return np.ma.MaskedArray(predictions, is_blank) if is_blank.any() else predictions
+
+
+def predicted_probabilities(predictor: Predictor, table: Any, given: InputOptions) -> Any:
+    """The probabilities, of shape (rows, classes), masked in a bad row. For a Dask data frame they are a Dask array."""
+    classes = predictor.classes
+    if classes is None:
+        raise ArgumentError(f"a regression has no probabilities; predict_table has {option('interval')}")
+    if not predictor.has_probabilities:
+        raise ArgumentError("this model was saved before the perceptron had probabilities; fit it again")
+    if is_dask(table):
+        from nearline.cluster.collections import map_rows
+
+        _check_lazy(given)
+        example = np.empty((1, len(classes)))
+        return map_rows(partial(predicted_probabilities, predictor, given=given), table, example)
+    runs = []
+    masks = []
+    for answer in answers_for(predictor, table, OutputOptions(probabilities=True), given):
+        runs.append(np.column_stack([answer.outputs[f"probability_{label}"] for label in classes]))
+        masks.append(answer.is_bad)
+    probabilities = np.concatenate(runs)
+    is_bad = np.concatenate(masks)
+    if not is_bad.any():
+        return probabilities
+    return np.ma.MaskedArray(probabilities, np.repeat(is_bad[:, None], len(classes), axis=1))
 
 
 def predicted_table(predictor: Predictor, table: Any, wanted: OutputOptions, given: InputOptions) -> Any:

@@ -13,10 +13,20 @@ def described_columns(predictor: Predictor) -> Fields:
 
 
 def equations_of(predictor: Predictor) -> list[Fields]:
-    """The equation of the target, or of each class's score. With two classes, only the second has one."""
+    """The equation of the target, or of each class's score. With two classes, only the second has one.
+
+    The intercepts include the calibration's offsets where those decide, so the highest score is the prediction.
+    """
     outputs = [predictor.target]
     if predictor.classes is not None:
         labels = predictor.classes.tolist()
         outputs = labels[1:] if len(labels) == 2 else labels
     model = predictor.model
-    return model.learner.equations(model.estimator, model.encoding, outputs)
+    equations = model.learner.equations(model.estimator, model.encoding, outputs)
+    if equations and model.probability_map and model.probability_map.moves_decisions:
+        shifts = model.probability_map.shifts() * model.learner.score_unit(model.estimator)
+        if len(shifts) == 2:
+            shifts = shifts[1:] - shifts[0]
+        for equation, shift in zip(equations, shifts.tolist(), strict=True):
+            equation["intercept"] += shift
+    return equations

@@ -16,6 +16,7 @@ from nearline.tables.models.fitted import FittedModel
 from nearline.tables.models.learner import Background, Predictions
 from nearline.tables.reading.options import Reading
 from nearline.tables.scoring.calibration import Calibration
+from nearline.tables.scoring.probabilities import ProbabilityMap
 from nearline.tables.selection.fitting import FitEvidence
 
 _USUAL_OUTPUTS = 2  # the prediction and the flags
@@ -56,7 +57,7 @@ class Predictor(NamedTuple):
             target=problem.name,
             classes=problem.labels(),
             calibration=evidence.calibration,
-            background=Background(model.encoding, average, row_numbers=problem.rows[kept]),
+            background=Background(model.encoding, average, problem.rows[kept], model.probability_map),
             training_formats=problem.training_formats,
             unnamed_columns=problem.header if is_headerless else [],
         )
@@ -64,6 +65,14 @@ class Predictor(NamedTuple):
     @property
     def task(self) -> str:
         return "regression" if self.classes is None else "classification"
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether it gives probabilities. Every classifier does, except a perceptron from a file of version 1."""
+        model = self.model
+        return self.classes is not None and (
+            model.probability_map is not None or model.learner.has_probabilities
+        )
 
     def outputs(self, X: Array, wanted: OutputOptions) -> tuple[Predictions, dict[str, Array]]:
         """The predictions for encoded rows, and the further output columns that are wanted."""
@@ -73,7 +82,7 @@ class Predictor(NamedTuple):
         columns: dict[str, Array] = {}
         labels = self._labels_with_probabilities(wanted)
         if len(labels):
-            for label, probabilities in zip(labels, estimator.predict_proba(X).T, strict=True):
+            for label, probabilities in zip(labels, self.model.probabilities(X).T, strict=True):
                 columns[f"probability_{label}"] = probabilities
         if wanted.interval is not None:
             columns["lower"], columns["upper"] = self.interval(X, predictions.values, wanted.interval).T
@@ -103,11 +112,12 @@ class Predictor(NamedTuple):
         return model.encoding.width + model.learner.working_values(model.estimator)
 
     def _labels_with_probabilities(self, wanted: OutputOptions) -> Sequence[Any] | Array:
-        if self.classes is not None and wanted.probabilities and self.model.learner.has_probabilities:
+        if self.classes is not None and wanted.probabilities and self.has_probabilities:
             return self.classes
         return ()
 
     def saved(self) -> Fields:
+        probability_map = self.model.probability_map
         return {
             "kinds": self.kinds,
             "target": self.target,
@@ -119,6 +129,7 @@ class Predictor(NamedTuple):
             "estimator": self.model.estimator,
             "settings": self.model.settings,
             "calibration": self.calibration.saved(),
+            "probability_map": None if probability_map is None else probability_map.saved(),
             "decimal": self.training_formats.decimal,
             "dates": self.training_formats.dates,
         }
@@ -135,10 +146,12 @@ class Predictor(NamedTuple):
             is_numbered = estimator.classes_.dtype.kind == "i"
             if not (is_numbered and np.array_equal(estimator.classes_, np.arange(len(classes)))):
                 raise ModelFileError("the classes do not fit the estimator")
+            model = model._replace(probability_map=_restored_map(state["probability_map"], model))
         background = Background(
             encoding,
             average=saved_array(state, "average", (encoding.width,)),
             row_numbers=saved_array(state, "numbers", (model.learner.kept_rows(estimator),), "i"),
+            probability_map=model.probability_map,
         )
         return cls(
             model=model,
@@ -164,6 +177,15 @@ def _restored_model(name: str, state: Fields) -> FittedModel:
     if estimator.n_features_in_ != encoding.width:
         raise ModelFileError("the encoding does not fit the estimator")
     return FittedModel(learner, encoding, estimator, settings)
+
+
+def _restored_map(saved: Fields | None, model: FittedModel) -> ProbabilityMap | None:
+    if saved is None:
+        return None
+    probability_map = ProbabilityMap.restored(saved, len(model.estimator.classes_))
+    if probability_map.moves_decisions and not model.learner.may_be_shifted(model.estimator):
+        raise ModelFileError("the offsets of the probabilities do not fit the estimator")
+    return probability_map
 
 
 def _restored_kinds(saved: Fields, encoding: Encoding) -> dict[str, str]:

@@ -20,6 +20,9 @@ SCORINGS = {
     },
 }
 TITLES = SCORINGS["classification"] | SCORINGS["regression"]
+BRIER = (
+    "brier"  # the mean squared error of probabilities, which ranks classifiers unless a scoring is asked for
+)
 
 
 def checked_scoring(scoring: str | None, task: str) -> str:
@@ -28,6 +31,16 @@ def checked_scoring(scoring: str | None, task: str) -> str:
         choices = ", ".join(SCORINGS[task])
         raise ArgumentError(f"{option_name('scoring')} for {task} is one of {choices}; got {scoring!r}")
     return scoring or next(iter(SCORINGS[task]))
+
+
+def ranking_measure(scoring: str | None, task: str) -> str:
+    """What ranks the models: the scoring that was asked for, or else the Brier score or the task's default."""
+    return BRIER if scoring is None and task == "classification" else checked_scoring(scoring, task)
+
+
+def is_balanced(scoring: str) -> bool:
+    """Whether a scoring gives each class the same say."""
+    return scoring in SCORINGS["classification"] and scoring != "accuracy"
 
 
 def guesses_median(scoring: str) -> bool:

@@ -16,7 +16,6 @@ from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import Source
 from nearline.tables.scoring.calibration import Calibration
-from nearline.tables.scoring.scores import checked_scoring
 from nearline.tables.selection.diagnostics import notes_on_filling, warnings_about
 from nearline.tables.selection.from_summaries import SummaryValidator
 from nearline.tables.selection.refitting import RefittingValidator
@@ -49,6 +48,7 @@ class FitEvidence(NamedTuple):
     rows: TrainingRows
     order: Array  # the shuffle in which the models were given those rows
     n_folds: int
+    ranked_by: str
     comparison: Comparison
     calibration: Calibration
     notes: list[str]
@@ -62,13 +62,14 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
     problem = dataset.problem
     comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
     rows = validator.rows
-    errors = np.empty(0) if rows.are_classes else rows.y - comparison.results[0].predictions
+    errors = np.empty(0) if rows.are_classes else rows.y - comparison.outcomes.predictions
     return FitEvidence(
         problem=problem,
         census=dataset.census,
         rows=rows,
         order=validator.order,
         n_folds=validator.n_folds,
+        ranked_by=validator.ranked_by,
         comparison=comparison,
         calibration=Calibration.of(errors, comparison.confidences),
         notes=[*problem.notes, *notes_on_filling(dataset.census), *comparison.notes],
@@ -88,16 +89,16 @@ def _validator(source: Source, request: FitRequest) -> Validator:
         dataset = streamed_dataset(
             source, request.roles, request.reading, request.budget, request.seed, request.progress
         )
-        scoring = checked_scoring(request.scoring, dataset.problem.target.task)
         return SummaryValidator(
-            dataset, scoring, request.seed, request.limit, request.progress, request.budget
+            dataset, request.scoring, request.seed, request.limit, request.progress, request.budget
         )
-    scoring = checked_scoring(request.scoring, problem.target.task)
     if not is_local:
         models = " and ".join(needing_all_rows)
         remark = f"the cluster was not used: the table fits in memory, where {models} can be fitted"
         problem = problem._replace(remarks=[*problem.remarks, remark])
-    return RefittingValidator(held_dataset(problem), scoring, request.seed, request.limit, request.progress)
+    return RefittingValidator(
+        held_dataset(problem), request.scoring, request.seed, request.limit, request.progress
+    )
 
 
 def _read_if_it_fits(source: Source, request: FitRequest) -> Problem | None:

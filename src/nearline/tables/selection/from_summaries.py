@@ -6,11 +6,15 @@ The dataset already has its sample and its census. All folds share a learner's e
    `models.stream_plans`). A learner that cannot be solved from a summary makes its own passes now.
 2. One pass makes a summary of each fold, for all the other learners at once. The estimator without a fold is solved
    from the merged summaries of the other folds, and the final one from them all.
-3. A last pass scores every row with the estimator that has not seen its fold.
+3. A last pass scores every row with the estimator that has not seen its fold. A classifier's probabilities for a fold
+   are calibrated on the sample's rows in the other folds.
+
+All models share the passes, so none is dropped on the way.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -18,16 +22,21 @@ import numpy as np
 
 from nearline.estimators.measures import ScoreSums
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import option
+from nearline.runtime.errors import NearlineError, option
+from nearline.runtime.parallel.threads import spans
+from nearline.runtime.progress import tick
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
 from nearline.tables.models.fitted import FittedModel, collecting_warnings, dropping_warnings
-from nearline.tables.models.learner import Learner
+from nearline.tables.models.learner import SCORES_AT_ONCE, Learner
 from nearline.tables.models.rows import CHOOSING_ROWS, FEWEST_CHOOSING_ROWS
 from nearline.tables.models.stream_plans import FoldEstimators, FromSummaries, StreamAccess, StreamPlan
 from nearline.tables.reading.budget import Budget, needed_for
+from nearline.tables.scoring.probabilities import brier_losses
 from nearline.tables.scoring.scores import guesses_median, trivial_guess
-from nearline.tables.selection.validation import Comparison, HeldOutResult, Validator, chose_settings, ranked
+from nearline.tables.selection.held_out import HeldOutAnswers, Outcomes
+from nearline.tables.selection.ranking import HeldOutResult, HeldOutSums, ranked
+from nearline.tables.selection.validation import Comparison, Validator, chose_settings
 from nearline.tables.streaming.dataset import Dataset, RowBlock
 from nearline.tables.streaming.passes import BlockEncoder, EncodedPasses, PassResults
 
@@ -37,6 +46,7 @@ _JUDGED_ROWS = 10**6
 # In bytes, at the peak of choosing settings. Placing Gaussians takes the most: about ten copies of the rows.
 _PER_CHOOSING_VALUE = 96
 _BASELINE = None  # its key among the scores, which no model's name can equal
+_REFUSAL = "refusal"  # with a model's name, the key of its refusal among a pass's results
 
 
 class _Planned(NamedTuple):
@@ -57,22 +67,50 @@ class _Trained(NamedTuple):
     fits: FoldEstimators
     seconds: float
 
-    def predictions(self, block: RowBlock) -> Array:
-        """The prediction of each row by the estimator that has not seen its fold."""
-        predictions = np.empty_like(block.y)
-        for fold, members, X in self.encoder.by_fold(block):
-            predictions[members] = self.learner.predict(self.fits.estimators[fold], X)
-        return predictions
+    def model(self, number: int) -> FittedModel:
+        """The model without the fold of this number, or for −1 the final one."""
+        return FittedModel(
+            self.learner, self.encoder.encoding, self.fits.estimators[number], self.fits.settings
+        )
 
-    def confidences(self, block: RowBlock) -> Array:
-        """The confidence of each of those predictions."""
-        confidences = np.empty(len(block.y))
-        for fold, members, X in self.encoder.by_fold(block):
-            confidences[members] = self.learner.answer(self.fits.estimators[fold], X).confidence
-        return confidences
 
-    def final(self) -> FittedModel:
-        return FittedModel(self.learner, self.encoder.encoding, self.fits.estimators[-1], self.fits.settings)
+class _FoldModels(NamedTuple):
+    """A learner's calibrated model for each fold, which has not seen that fold."""
+
+    encoder: BlockEncoder
+    models: list[FittedModel]
+
+    def outcomes(self, block: RowBlock) -> Outcomes:
+        """The outcome of each row of a block."""
+        are_classes = self.models[0].learner.is_classifier
+        found = Outcomes(np.empty_like(block.y), np.empty(len(block.y) if are_classes else 0))
+        for fold, members, X in self.encoder.by_fold(block):
+            model = self.models[fold]
+            found.predictions[members] = model.predict(X)
+            if model.probability_map is not None:
+                for span in spans(len(X), SCORES_AT_ONCE // len(model.probability_map.offsets)):
+                    run = members[span]
+                    found.losses[run] = brier_losses(model.probabilities(X[span]), block.y[run])
+        return found
+
+
+class _Calibrated(NamedTuple):
+    """A learner that is ready for the last pass, with what its final model needs should it win."""
+
+    folds: _FoldModels
+    final: FittedModel
+    confidences: Array
+    warnings: Sequence[str]
+    seconds: float
+
+
+class _Refusal(NamedTuple):
+    """A learner's refusal during a pass, which goes on for the others. The first one stands."""
+
+    error: NearlineError
+
+    def merge(self, later: "_Refusal") -> "_Refusal":
+        return self
 
 
 class SummaryValidator(Validator):
@@ -81,7 +119,7 @@ class SummaryValidator(Validator):
     def __init__(
         self,
         dataset: Dataset,
-        scoring: str,
+        scoring: str | None,
         seed: int,
         limit: Budget,
         progress: Callable[[str], None],
@@ -99,33 +137,43 @@ class SummaryValidator(Validator):
         return too_slow or learner.footprint(size.width).objection_streamed(size, self.limit)
 
     def compare(self, learners: list[Learner]) -> Comparison:
-        planned, skipped = self.try_each(learners, self._planned)
-        trained = self._trained(planned)
+        exclusions = self.exclusions(learners)
+        planned = []
+        for learner in exclusions.left():
+            with exclusions.catching(learner):
+                planned.append(self._planned(learner))
+        summaries = self._summaries(planned)
+        calibrated = {}
+        for each in planned:
+            with exclusions.catching(each.learner):
+                calibrated[each.learner.name] = self._calibrated(self._trained(each, summaries))
+        left = exclusions.left()
+
         self.progress("scoring")
         scoring = self.rows.scoring
         guess = self._guess()
-        sums = self.dataset.blocks.map_reduce(
-            partial(_score_sums, trained, scoring, guess), PassResults.merge
-        )
-        results = ranked(
-            HeldOutResult(
-                learner=model.learner,
-                score=sums.results[name].score(scoring),
-                seconds=model.seconds + sums.seconds[name],
-                predictions=model.predictions(self.dataset.sample),
-            )
-            for name, model in trained.items()
-        )
-        best = trained[results[0].learner.name]
+        folds = {name: each.folds for name, each in calibrated.items()}
+        found = self.dataset.blocks.map_reduce(partial(_score_sums, folds, scoring, guess), PassResults.merge)
+        results = []
+        for learner in left:
+            with exclusions.catching(learner):
+                _raise_any_refusal(found, learner.name)
+                sums = found.results[learner.name]
+                seconds = calibrated[learner.name].seconds + found.seconds[learner.name]
+                results.append(HeldOutResult(learner, sums.scores.score(scoring), sums, seconds))
+        exclusions.left()  # it is an error if that pass has left none
+        ranking = ranked(results, self.ranked_by)
+        best = calibrated[ranking.results[0].learner.name]
         return Comparison(
-            results=results,
-            skipped=skipped,
+            results=ranking.results,
+            skipped=exclusions.reasons(),
             guess=guess,
-            baseline=sums.results[_BASELINE].score(scoring),
-            best=best.final(),
-            warnings=best.fits.warnings,
-            confidences=best.confidences(self.dataset.sample),
-            notes=[self._note(best.final())],
+            baseline=found.results[_BASELINE].score(scoring),
+            best=best.final,
+            warnings=best.warnings,
+            outcomes=best.folds.outcomes(self.dataset.sample),
+            confidences=best.confidences,
+            notes=[*ranking.notes, self._note(best.final)],
         )
 
     def _planned(self, learner: Learner) -> _Planned:
@@ -160,29 +208,50 @@ class SummaryValidator(Validator):
             is_chosen[firsts] = True
         return self.order[is_chosen[self.order]]
 
-    def _trained(self, planned: list[_Planned]) -> dict[str, _Trained]:
-        """Carry out the plans that wait for summaries."""
+    def _summaries(self, planned: list[_Planned]) -> PassResults:
+        """The summary of each fold, for each plan that waits for them."""
         summarisers = {
             each.learner.name: (each.encoder, each.plan.summarise)
             for each in planned
             if isinstance(each.plan, FromSummaries)
         }
-        summaries = PassResults({}, {})
-        if summarisers:
-            self.progress("summarising the folds")
-            summaries = self.dataset.blocks.map_reduce(
-                partial(_fold_summaries, summarisers), PassResults.merge
+        if not summarisers:
+            return PassResults({}, {})
+        self.progress("summarising the folds")
+        return self.dataset.blocks.map_reduce(partial(_fold_summaries, summarisers), PassResults.merge)
+
+    def _trained(self, planned: _Planned, summaries: PassResults) -> _Trained:
+        name = planned.learner.name
+        start = time.perf_counter()
+        fits = planned.plan
+        if isinstance(fits, FromSummaries):
+            _raise_any_refusal(summaries, name)
+            self.progress(f"{name}, solving")
+            fits = _solved(
+                planned, fits.solve, [summaries.results[name, fold] for fold in range(self.n_folds)]
             )
-        trained = {}
-        for each in planned:
-            name = each.learner.name
-            fits = each.plan
-            if isinstance(fits, FromSummaries):
-                by_fold = [summaries.results[name, fold] for fold in range(self.n_folds)]
-                fits = _solved(each, fits.solve, by_fold)
-            seconds = each.seconds + summaries.seconds.get(name, 0.0)
-            trained[name] = _Trained(each.learner, each.encoder, fits, seconds)
-        return trained
+        seconds = planned.seconds + summaries.seconds.get(name, 0.0) + time.perf_counter() - start
+        return _Trained(planned.learner, planned.encoder, fits, seconds)
+
+    def _calibrated(self, trained: _Trained) -> _Calibrated:
+        start = time.perf_counter()
+        counts = self.dataset.census.class_counts
+        answers = HeldOutAnswers(self.rows, self.folds, counts, trained.encoder.values_at_once)
+        models = [trained.model(fold) for fold in range(self.n_folds)]
+        for fold, model in enumerate(models):
+            answers.add(fold, self.members(fold), model)
+        if self.rows.are_classes:
+            models = [
+                model._replace(probability_map=answers.map_without(f)) for f, model in enumerate(models)
+            ]
+        final_map = answers.final_map()
+        return _Calibrated(
+            folds=_FoldModels(trained.encoder, models),
+            final=trained.model(-1)._replace(probability_map=final_map),
+            confidences=answers.confidences(final_map),
+            warnings=trained.fits.warnings,
+            seconds=trained.seconds + time.perf_counter() - start,
+        )
 
     def _guess(self) -> float:
         """The trivial guess of all rows. Only a median must come from the sample."""
@@ -210,11 +279,27 @@ def _fold_summaries(
     """A block's summaries, by model and fold."""
     found = PassResults({}, {})
     for name, (encoder, summarise) in summarisers.items():
-        start = time.perf_counter()
-        for fold, members, X in encoder.by_fold(block):
-            found.add((name, fold), summarise(X, block.y[members]))
-        found.seconds[name] = time.perf_counter() - start
+        with _working_for(name, found):
+            for fold, members, X in encoder.by_fold(block):
+                found.add((name, fold), summarise(X, block.y[members]))
     return found
+
+
+@contextmanager
+def _working_for(name: str, found: PassResults) -> Iterator[None]:
+    """Record the seconds of a model's work on a block, and its refusal if there is one."""
+    tick()
+    start = time.perf_counter()
+    try:
+        yield
+    except NearlineError as error:
+        found.add((name, _REFUSAL), _Refusal(error.with_traceback(None)))
+    found.seconds[name] = time.perf_counter() - start
+
+
+def _raise_any_refusal(found: PassResults, name: str) -> None:
+    if (name, _REFUSAL) in found.results:
+        raise found.results[name, _REFUSAL].error
 
 
 def _solved(planned: _Planned, solve: Callable[[Any], Any], by_fold: list[Any]) -> FoldEstimators:
@@ -230,14 +315,13 @@ def _solved(planned: _Planned, solve: Callable[[Any], Any], by_fold: list[Any]) 
     return FoldEstimators(estimators, planned.settings, warnings)
 
 
-def _score_sums(trained: dict[str, _Trained], scoring: str, guess: float, block: RowBlock) -> PassResults:
+def _score_sums(folds: dict[str, _FoldModels], scoring: str, guess: float, block: RowBlock) -> PassResults:
     """What the scores need of a block, for each model and for the baseline."""
-    found = PassResults({}, dict.fromkeys(trained, 0.0))
+    found = PassResults({}, dict.fromkeys(folds, 0.0))
     if not len(block.y):
         return found
     found.add(_BASELINE, ScoreSums.of(scoring, block.y, np.full_like(block.y, guess), block.keys))
-    for name, model in trained.items():
-        start = time.perf_counter()
-        found.add(name, ScoreSums.of(scoring, block.y, model.predictions(block), block.keys))
-        found.seconds[name] = time.perf_counter() - start
+    for name, models in folds.items():
+        with _working_for(name, found):
+            found.add(name, HeldOutSums.of(scoring, block.y, models.outcomes(block), block.keys))
     return found

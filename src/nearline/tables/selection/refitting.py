@@ -1,22 +1,37 @@
 """Cross-validation of a table in memory, by fitting each model anew without each fold.
 
-A row is scored by a model whose encoding and settings come from the other folds alone. The best learner is then fitted
-to all rows, and once more without each fold, under its final settings, to find the confidences for the calibration.
+A row is scored by a model whose encoding and settings come from the other folds alone. All learners take one fold
+before any takes the next, and those that are then clearly behind are dropped. The winner is fitted to all rows.
 """
 
 import time
-from collections.abc import Callable
 
 import numpy as np
 
 from nearline.estimators.measures import Score
-from nearline.runtime.arrays import Array
-from nearline.runtime.saved import Fields
 from nearline.tables.models.fitted import FittedModel, fit_model
 from nearline.tables.models.learner import Learner
-from nearline.tables.models.rows import CHOOSING_ROWS
+from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows
 from nearline.tables.scoring.scores import score, trivial_guess
-from nearline.tables.selection.validation import Comparison, HeldOutResult, Validator, chose_settings, ranked
+from nearline.tables.selection.held_out import HeldOutAnswers, Outcomes
+from nearline.tables.selection.ranking import HeldOutResult, HeldOutSums, is_hopeless, ranked
+from nearline.tables.selection.validation import Comparison, Exclusions, Validator, chose_settings
+
+_FEWEST_DROPPING_ROWS = 1000  # a smaller table takes little time, and a fold of it says little
+_DROPPING_FOLDS = 3  # a model that lasts longer is finished, since little time is left to save
+# So many rows of a large first fold are scored before the others, and may be enough to drop a model. It has been fitted
+# to all of its training rows, so a model that needs many is at no disadvantage.
+_FIRST_ROWS = 4000
+_CALIBRATING_ROWS = 4000  # they place the threshold of a share to within a hundredth
+
+
+class _Runner:
+    """A learner in the comparison, with its answers and its seconds so far."""
+
+    def __init__(self, learner: Learner, answers: HeldOutAnswers) -> None:
+        self.learner = learner
+        self.answers = answers
+        self.seconds = 0.0
 
 
 class RefittingValidator(Validator):
@@ -28,66 +43,112 @@ class RefittingValidator(Validator):
         return too_slow or learner.footprint(size.width).objection_in_memory(size, self.limit)
 
     def compare(self, learners: list[Learner]) -> Comparison:
-        results, skipped = self.try_each(learners, self._result)
-        results = ranked(results)
-        learner = results[0].learner
-        self.progress(f"{learner.name}, on all rows")
-        best, warnings = fit_model(learner, self.rows.take(self.order))
-        notes = []
+        exclusions = self.exclusions(learners)
+        finishers: list[_Runner] = []
+        while not finishers:  # if the leaders refuse a later fold, those that they beat run again
+            finishers, dropped = self._race(exclusions)
+        results = [self._result(runner) for runner in finishers]
+        ranking = ranked([*results, *dropped], self.ranked_by)
+        (winner,) = (runner for runner in finishers if runner.learner is ranking.results[0].learner)
+        finishers.clear()  # the others' answers make room for the final fit
+
+        self.progress(f"{winner.learner.name}, on all rows")
+        best, warnings = fit_model(winner.learner, self.rows.take(self.order))
+        calibrating = self._under_final_settings(winner.answers, best)
+        probability_map = calibrating.final_map()
+        notes = ranking.notes
         if chose_settings(best) and self.size.rows > 2 * CHOOSING_ROWS:
             notes.append(f"settings were chosen on samples of some {CHOOSING_ROWS:,} rows")
         return Comparison(
-            results=results,
-            skipped=skipped,
+            results=ranking.results,
+            skipped=exclusions.reasons(),
             guess=float(trivial_guess(self.rows.y, self.rows.scoring)),
             baseline=self._baseline(),
-            best=best,
+            best=best._replace(probability_map=probability_map),
             warnings=warnings,
-            confidences=self._confidences(best),
+            outcomes=self.by_row(winner.answers.outcomes()),
+            confidences=calibrating.confidences(probability_map),
             notes=notes,
         )
 
-    def _result(self, learner: Learner) -> HeldOutResult:
+    def _race(self, exclusions: Exclusions) -> tuple[list[_Runner], list[HeldOutResult]]:
+        """The learners that finish all folds, simplest first, and the results of those that are dropped."""
+        counts = self.dataset.census.class_counts
+        runners = [_Runner(each, HeldOutAnswers(self.rows, self.folds, counts)) for each in exclusions.left()]
+        dropped: list[HeldOutResult] = []
+        for fold in range(self.n_folds):
+            train = self._training_rows(fold)
+            done: list[_Runner] = []
+            # Those that search all rows are slowest to answer, so they meet the others' results.
+            for runner in sorted(runners, key=lambda runner: runner.learner.needs_all_rows):
+                with exclusions.catching(runner.learner):
+                    if self._runs_fold(runner, fold, train, done):
+                        done.append(runner)
+                    else:
+                        dropped.append(self._result(runner, is_dropped=True))
+            if len(done) > 1 and self._may_drop_after(fold):
+                sums = {runner: self._sums(runner) for runner in done}
+                behind = [each for each in done if is_hopeless(sums[each], [*sums.values()], self.ranked_by)]
+                dropped += [self._result(runner, is_dropped=True) for runner in behind]
+                done = [runner for runner in done if runner not in behind]
+            runners = [runner for runner in runners if runner in done]
+        return runners, dropped
+
+    def _may_drop_after(self, fold: int) -> bool:
+        return self.size.rows >= _FEWEST_DROPPING_ROWS and fold < min(_DROPPING_FOLDS, self.n_folds - 1)
+
+    def _runs_fold(self, runner: _Runner, fold: int, train: TrainingRows, rivals: list[_Runner]) -> bool:
+        """Fit a learner without a fold and answer for it. False if it is hopeless after only the first rows."""
+        self.progress(f"{runner.learner.name}, fold {fold + 1} of {self.n_folds}")
         start = time.perf_counter()
-        predictions = self._held_out(learner, FittedModel.predict, step=learner.name)
-        return HeldOutResult(learner, self._score(predictions), time.perf_counter() - start, predictions)
+        model, _ = fit_model(runner.learner, train)
+        test = self.members(fold)
+        is_behind = False
+        if fold == 0 and rivals and len(test) > 2 * _FIRST_ROWS:
+            runner.answers.add(fold, test[:_FIRST_ROWS], model)
+            test = test[_FIRST_ROWS:]
+            rival_sums = [self._sums(rival, _FIRST_ROWS) for rival in rivals]
+            is_behind = is_hopeless(self._sums(runner), rival_sums, self.ranked_by)
+        if not is_behind:
+            runner.answers.add(fold, test, model)
+        runner.seconds += time.perf_counter() - start
+        return not is_behind
+
+    def _training_rows(self, fold: int) -> TrainingRows:
+        return self.rows.take(self.order[self.folds[self.order] != fold])
+
+    def _sums(self, runner: _Runner, n_rows: int | None = None) -> HeldOutSums:
+        """The sums of a runner's first rows, or of all that it has answered for."""
+        first = slice(n_rows or runner.answers.n_rows)
+        positions = self.answering_order[first]
+        outcomes = Outcomes(*(values[first] for values in runner.answers.outcomes()))
+        return HeldOutSums.of(
+            self.rows.scoring, self.rows.y[positions], outcomes, self.rows.groups[positions]
+        )
+
+    def _result(self, runner: _Runner, *, is_dropped: bool = False) -> HeldOutResult:
+        sums = self._sums(runner)
+        return HeldOutResult(
+            runner.learner, sums.scores.score(self.rows.scoring), sums, runner.seconds, is_dropped
+        )
 
     def _baseline(self) -> Score:
         """The score of always making the trivial guess of the other folds."""
         y = self.rows.y
         guesses = [trivial_guess(y[self.folds != fold], self.rows.scoring) for fold in range(self.n_folds)]
-        return self._score(np.array(guesses)[self.folds])
+        return score(self.rows.scoring, y, np.array(guesses)[self.folds], self.rows.groups)
 
-    def _confidences(self, best: FittedModel) -> Array:
-        """The confidence in each row when it is held out, under the final settings, on which its scale depends."""
+    def _under_final_settings(self, answers: HeldOutAnswers, best: FittedModel) -> HeldOutAnswers:
+        """Answers on the scale of the final model. Folds that chose another are fitted again, as far as needed."""
+        learner = best.learner
         fewest_training_rows = len(self.folds) - int(np.bincount(self.folds).max())
-        return self._held_out(
-            best.learner,
-            lambda model, X: model.answer(X).confidence,
-            step="calibrating",
-            settings=best.learner.limited(best.settings, fewest_training_rows),
-        )
-
-    def _held_out(
-        self,
-        learner: Learner,
-        answer: Callable[[FittedModel, Array], Array],
-        step: str,
-        settings: Fields | None = None,
-    ) -> Array:
-        """A value for each row, which `answer` gives from a model of the other folds and the row's encoding."""
-
-        def answers_for(fold: int) -> Array:  # a function, so that one fold's model is freed before the next
-            self.progress(f"{step}, fold {fold + 1} of {self.n_folds}")
-            train = self.rows.take(self.order[self.folds[self.order] != fold])
-            model, _ = fit_model(learner, train, settings)
-            test = self.rows.take(np.flatnonzero(self.folds == fold))
-            return answer(model, model.encoding.matrix(test.columns))
-
-        by_fold = np.concatenate([answers_for(fold) for fold in range(self.n_folds)])
-        by_row = np.empty_like(by_fold)
-        by_row[np.argsort(self.folds, kind="stable")] = by_fold
-        return by_row
-
-    def _score(self, predictions: Array) -> Score:
-        return score(self.rows.scoring, self.rows.y, predictions, self.rows.groups)
+        settings = learner.limited(best.settings, fewest_training_rows)
+        scale = learner.scale_settings(settings)
+        alike = [fold for fold, own in answers.settings.items() if learner.scale_settings(own) == scale]
+        calibrating = answers.of_folds(alike)
+        for fold in range(self.n_folds):
+            if fold not in alike and calibrating.n_rows < _CALIBRATING_ROWS:
+                self.progress(f"calibrating, fold {fold + 1} of {self.n_folds}")
+                model, _ = fit_model(learner, self._training_rows(fold), settings)
+                calibrating.add(fold, self.members(fold)[: 2 * _CALIBRATING_ROWS], model)
+        return calibrating

@@ -1,0 +1,178 @@
+"""What one learner has answered for the rows that were held out from it, and what those answers calibrate.
+
+A classifier's row is predicted through a map to probabilities that has seen neither it nor its group: the map of the
+other folds, or while there is only one fold, that of the other half of its groups.
+
+The scores of all rows and classes may be too many to hold. So each fold keeps those of its first rows, and these wait
+for the folds to come. Its other rows are settled at once, by the map that can be had by then.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import spans
+from nearline.runtime.progress import tick
+from nearline.runtime.saved import Fields
+from nearline.tables.models.fitted import FittedModel, decided
+from nearline.tables.models.learner import Predictions
+from nearline.tables.models.rows import TrainingRows
+from nearline.tables.scoring.probabilities import ProbabilityMap, ScoreTraits, brier_losses, fitted_map
+from nearline.tables.scoring.scores import is_balanced
+
+# A fold keeps so many scores, half a megabyte, but those of at least so many rows, which are enough to fit a slope.
+_KEPT_SCORES = 1 << 16
+_FEWEST_KEPT_ROWS = 128
+_VALUES_AT_ONCE = 1 << 22  # encoded values, unless a budget says otherwise: 32 MB
+
+
+class Outcomes(NamedTuple):
+    """For each of some rows that were held out, its prediction, and for classes the Brier loss of its probabilities."""
+
+    predictions: Array
+    losses: Array
+
+
+class _Run(NamedTuple):
+    """Some rows of one fold, as the model of the other folds has answered for them."""
+
+    fold: int
+    positions: Array
+    own: Predictions  # before any calibration
+    scores: Array | None  # of each row and class, if they are kept
+    settled: Outcomes | None  # if they are not
+
+
+class HeldOutAnswers:
+    """One learner's answers for rows of a dataset's sample, whose `folds` and census `class_counts` are given."""
+
+    def __init__(
+        self, rows: TrainingRows, folds: Array, class_counts: Array, values_at_once: int = _VALUES_AT_ONCE
+    ) -> None:
+        self.settings: dict[int, Fields] = {}  # of each fold's model
+        self._rows = rows
+        self._folds = folds
+        self._class_counts = class_counts
+        self._values_at_once = values_at_once
+        self._traits: ScoreTraits | None = None
+        self._runs: list[_Run] = []
+        self._maps: dict[tuple[int, int | None], ProbabilityMap] = {}  # from the scores that are kept so far
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows have been answered for."""
+        return sum(len(run.positions) for run in self._runs)
+
+    def add(self, fold: int, positions: Array, model: FittedModel) -> None:
+        """Answer for some rows of a fold, in a random order, with a model that has not seen that fold."""
+        self.settings[fold] = model.settings
+        if not self._rows.are_classes:
+            for run, X in self._encoded(positions, model):
+                own = model.answer(X)
+                self._runs.append(_Run(fold, run, own, None, Outcomes(own.values, np.empty(0))))
+            return
+        self._traits = model.score_traits(is_balanced=is_balanced(self._rows.scoring))
+        n_classes = len(self._class_counts)
+        room = max(_FEWEST_KEPT_ROWS, _KEPT_SCORES // n_classes)
+        room -= sum(len(run.positions) for run in self._kept() if run.fold == fold)
+        for run, X in self._encoded(positions[:room], model):
+            self._runs.append(_Run(fold, run, model.answer(X), model.class_scores(X, n_classes), None))
+            self._maps.clear()
+        for run, X in self._encoded(positions[room:], model):
+            answered = _Run(fold, run, model.answer(X), model.class_scores(X, n_classes), None)
+            self._runs.append(answered._replace(scores=None, settled=self._outcomes(answered)))
+
+    def _encoded(self, positions: Array, model: FittedModel) -> Iterator[tuple[Array, Array]]:
+        """Runs of the positions, with their matrices. Neither those nor their classes' scores take much memory."""
+        length = self._values_at_once // model.encoding.width
+        if self._rows.are_classes:
+            length = min(length, _KEPT_SCORES // len(self._class_counts))
+        for span in spans(len(positions), length):
+            tick()
+            yield positions[span], model.encoding.matrix(self._rows.take(positions[span]).columns)
+
+    def of_folds(self, folds: list[int]) -> "HeldOutAnswers":
+        """A copy that has only the answers for these folds."""
+        copy = HeldOutAnswers(self._rows, self._folds, self._class_counts, self._values_at_once)
+        copy.settings = {fold: self.settings[fold] for fold in folds}
+        copy._traits = self._traits
+        copy._runs = [run for run in self._runs if run.fold in folds]
+        return copy
+
+    def outcomes(self) -> Outcomes:
+        """The outcomes of all rows so far, in the order in which they were added."""
+        by_run = [run.settled or self._outcomes(run) for run in self._runs]
+        return Outcomes(*map(np.concatenate, zip(*by_run, strict=True)))
+
+    def _outcomes(self, run: _Run) -> Outcomes:
+        assert run.scores is not None
+        found = Outcomes(np.empty_like(run.own.values), np.empty(len(run.positions)))
+        for members, probability_map in self._maps_for(run):
+            scores = run.scores[members]
+            y = self._rows.y[run.positions[members]]
+            found.predictions[members] = decided(run.own.take(members), scores, probability_map).values
+            found.losses[members] = brier_losses(probability_map.probabilities(scores), y)
+        return found
+
+    def _maps_for(self, run: _Run) -> Iterator[tuple[Array | slice, ProbabilityMap]]:
+        """Parts of a run, each with a map that was fitted without the groups of its rows."""
+        if any(other.fold != run.fold for other in self._kept()):
+            yield slice(None), self.map_without(run.fold)
+            return
+        for half in (0, 1):
+            yield self._halves(run) == half, self.map_without(run.fold, half)
+
+    def map_without(self, fold: int, half: int | None = None) -> ProbabilityMap:
+        """The map to probabilities that is fitted without a fold, or without one half of its groups."""
+        if (fold, half) not in self._maps:
+            halves_left_out = [0, 1] if half is None else [half]
+            is_used = [
+                (run.fold != fold) | ~np.isin(self._halves(run), halves_left_out) for run in self._kept()
+            ]
+            held_out = np.bincount(self._rows.y[self._folds == fold], minlength=len(self._class_counts))
+            self._maps[fold, half] = self._fitted_map(is_used, self._class_counts - held_out)
+        return self._maps[fold, half]
+
+    def final_map(self) -> ProbabilityMap | None:
+        """The map to probabilities that is fitted to all folds, or None for regression."""
+        if not self._rows.are_classes:
+            return None
+        return self._fitted_map(
+            [np.ones(len(run.positions), bool) for run in self._kept()], self._class_counts
+        )
+
+    def _fitted_map(self, is_used: list[Array], class_counts: Array) -> ProbabilityMap:
+        """The map of some of the kept rows, which are thinned to about as many as one fold may keep."""
+        assert self._traits is not None
+        tick()
+        most_rows = max(2 * _FEWEST_KEPT_ROWS, _KEPT_SCORES // len(class_counts))
+        stride = max(1, round(sum(map(np.count_nonzero, is_used)) / most_rows))
+        scores = []
+        y = []
+        for run, mask in zip(self._kept(), is_used, strict=True):
+            assert run.scores is not None
+            members = np.flatnonzero(mask)[::stride]
+            scores.append(run.scores[members])
+            y.append(self._rows.y[run.positions[members]])
+        return fitted_map(np.concatenate(scores), np.concatenate(y), class_counts, self._traits)
+
+    def confidences(self, final_map: ProbabilityMap | None) -> Array:
+        """The confidences in some or all of the rows, on the scale of a model with that map."""
+        if final_map is None or not final_map.moves_decisions:
+            return np.concatenate([run.own.confidence for run in self._runs])
+        return np.concatenate(
+            [
+                decided(run.own, run.scores, final_map).confidence
+                for run in self._runs
+                if run.scores is not None
+            ]
+        )
+
+    def _kept(self) -> list[_Run]:
+        return [run for run in self._runs if run.scores is not None]
+
+    def _halves(self, run: _Run) -> Array:
+        """0 or 1 for each row, and the same for all of a group."""
+        return self._rows.groups[run.positions] % 2
