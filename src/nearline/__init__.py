@@ -18,6 +18,7 @@ _HOMES = {
     "KNeighborsRegressorCV": "estimators.neighbors.selection",
     "KNeighborsTransformer": "estimators.neighbors.unsupervised",
     "KernelPerceptron": "estimators.linear.classification.kernel_perceptron",
+    "LearnedMetric": "estimators.neighbors.learned_metric",
     "LinearDiscriminantAnalysis": "estimators.linear.classification.fisher",
     "LinearRegression": "estimators.linear.regression.least_squares",
     "NearestNeighbors": "estimators.neighbors.unsupervised",
@@ -64,6 +65,7 @@ if _TYPE_CHECKING:
     from nearline.estimators.linear.regression.ridge_cv import RidgeCV as RidgeCV
     from nearline.estimators.neighbors.knn import KNeighborsClassifier as KNeighborsClassifier
     from nearline.estimators.neighbors.knn import KNeighborsRegressor as KNeighborsRegressor
+    from nearline.estimators.neighbors.learned_metric import LearnedMetric as LearnedMetric
     from nearline.estimators.neighbors.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from nearline.estimators.neighbors.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearline.estimators.neighbors.selection import KNeighborsClassifierCV as KNeighborsClassifierCV

@@ -22,6 +22,7 @@ ESTIMATORS = [
     nl.RadiusNeighborsTransformer(),
     nl.KNeighborsClassifierCV(),
     nl.KNeighborsRegressorCV([1, 3], weights=["uniform", "gaussian"]),
+    nl.LearnedMetric(),
     nl.LinearRegression(),
     nl.LinearRegression(positive=True),
     nl.Ridge(),

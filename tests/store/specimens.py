@@ -58,6 +58,7 @@ MAKERS = {
     "radius-classifier": lambda: nl.RadiusNeighborsClassifier(2, outlier_label="low").fit(X, LABELS),
     "radius-regressor": lambda: nl.RadiusNeighborsRegressor(2).fit(X, Y),
     "radius-transformer": lambda: nl.RadiusNeighborsTransformer(radius=2).fit(X),
+    "learned-metric": lambda: nl.LearnedMetric().fit(X, Y),
     "linear": lambda: nl.LinearRegression().fit(X, Y),
     "ridge": lambda: nl.Ridge(2).fit(X, Y),
     "ridge-cv": lambda: nl.RidgeCV(store_cv_results=True).fit(X, Y),

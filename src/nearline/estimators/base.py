@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, Self, TypeVar, cast
 
@@ -157,6 +157,18 @@ class Estimator(BaseEstimator):
     def _column_names(self) -> list[str]:
         """The names of the columns seen in `fit`, or x0, x1 and so on."""
         return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+
+    def _checked_column_names(self, input_features: Sequence[str] | None) -> list[str]:
+        """The names of the columns, given the argument of a transformer's `get_feature_names_out`."""
+        check_is_fitted(self)
+        columns = self._column_names() if input_features is None else list(input_features)
+        if hasattr(self, "feature_names_in_") and columns != self._column_names():
+            raise ArgumentError("input_features is not equal to feature_names_in_")
+        if len(columns) != self.n_features_in_:
+            raise ArgumentError(
+                f"input_features should have length equal to the {self.n_features_in_} features"
+            )
+        return columns
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_when in vars(self)

@@ -30,6 +30,7 @@ MODELS = frozenset(
         "KNeighborsRegressorCV",
         "KNeighborsTransformer",
         "KernelPerceptron",
+        "LearnedMetric",
         "LinearDiscriminantAnalysis",
         "LinearRegression",
         "NearestNeighbors",

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, by_partition
 from nearline.estimators.linear.entries import LINEAR_ENTRIES
@@ -105,15 +104,7 @@ class Basis(TransformerMixin, Estimator):
         array of shape (n_output_features_,)
             The names, such as "x0 x1^2" or "gaussian3".
         """
-        check_is_fitted(self)
-        columns = self._column_names() if input_features is None else list(input_features)
-        if hasattr(self, "feature_names_in_") and columns != self._column_names():
-            raise ArgumentError("input_features is not equal to feature_names_in_")
-        if len(columns) != self.n_features_in_:
-            raise ArgumentError(
-                f"input_features should have length equal to the {self.n_features_in_} features"
-            )
-        return np.array(self._names(columns), object)
+        return np.array(self._names(self._checked_column_names(input_features)), object)
 
     @query
     def __nearline_save__(self) -> tuple[Fields, Fields]:

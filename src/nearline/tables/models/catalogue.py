@@ -59,7 +59,7 @@ MODELS = {
 SETTINGS = {
     "n_neighbors": Setting(int, "For knn.", least=1, short_flag="-k"),
     "weights": Setting(str, "For knn.", choices=("uniform", "distance", "gaussian")),
-    "metric": Setting(str, "For knn.", choices=("euclidean", "manhattan", "chebyshev", "cosine")),
+    "metric": Setting(str, "For knn.", choices=("euclidean", "manhattan", "chebyshev", "cosine", "learned")),
     "shrinkage": Setting(float, "For fisher.", least=0, most=1),
     "degree": Setting(int, "For a polynomial.", least=1),
     "n_centers": Setting(int, "For Gaussians.", least=1),

@@ -59,10 +59,8 @@ def plan_folds(
     """The folds that the arguments `cv` and `groups` ask for."""
     count = X.shape[0]
     groups = exact_labels(groups, "groups")
-    if groups is not None and np.shape(groups) != (count,):
-        raise DataError(f"groups must have the shape ({count},); got {np.shape(groups)}")
     rows = np.arange(count)
-    numbers = rows if groups is None else _numbered(groups)
+    numbers = group_numbers(groups, count)
     can_vote = targets.can_vote()
     if cv is None:
         fewest_voters = int(can_vote.sum() - np.bincount(numbers, can_vote).max())
@@ -81,6 +79,16 @@ def plan_folds(
         gives_error = len(splits) == 1 and len(np.unique(numbers[test])) > 1
         folds.append(NeighborFold(test, train, _numbered(numbers[test]) if gives_error else None))
     return FoldPlan(folds, min(int(can_vote[train].sum()) for train, _ in splits))
+
+
+def group_numbers(groups: Any, rows: int) -> Array:
+    """The argument `groups` as a number from 0 for each row. By default each row is a group of its own."""
+    if groups is None:
+        return np.arange(rows)
+    groups = exact_labels(groups, "groups")
+    if np.shape(groups) != (rows,):
+        raise DataError(f"groups must have the shape ({rows},); got {np.shape(groups)}")
+    return _numbered(groups)
 
 
 def _numbered(labels: Any) -> Array:
