@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 
 import nearline as nl
 from nearline.runtime.kernels.cache import KernelCache
+from tests.smoothing.test_kriging import check_kriging
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(301, 7))
@@ -101,8 +102,12 @@ def classifiers():
     assert_array_equal(model.predict(apart), LABELS)
 
 
+def krigings():
+    check_kriging(queries=37, k=5, width=3)
+
+
 def kernels():
-    for package in ("nearline.search", "nearline.linear"):
+    for package in ("nearline.search", "nearline.linear", "nearline.smoothing"):
         for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
             for name, value in vars(import_module(module.name)).items():
                 if isinstance(value, Dispatcher) and isinstance(value._cache, KernelCache):
@@ -111,7 +116,7 @@ def kernels():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_kernel_gives_the_answer_of_its_definition():
-    for check in (searches, projected_search, votes, regressions, classifiers):
+    for check in (searches, projected_search, votes, regressions, classifiers, krigings):
         check()
     found = dict(kernels())
     assert len(found) > 40

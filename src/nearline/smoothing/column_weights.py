@@ -15,7 +15,7 @@ from nearline.smoothing.descent import LOG_RATE, descend
 from nearline.smoothing.inner_folds import InnerFold, inner_folds, nearest_others
 
 _NEIGHBORS = 32
-# The weights are learnt on a sample of at most so many rows and so many cells, but of at least the third number of rows.
+# The weights are learnt on a sample of at most so many rows and cells, but of at least the third number of rows.
 _MOST_ROWS = 20_000
 _MOST_CELLS = 4_000_000
 _FEWEST_ROWS = 1000
@@ -130,7 +130,7 @@ def _first_shares(points: Array, classes: Array) -> Array:
 
 
 class AverageLoss:
-    """The squared error of the neighbours' average, as a `NeighborLoss`. `owners` has each coordinate's weight number."""
+    """The squared error of the neighbours' average, as a `NeighborLoss`. `owners` numbers each coordinate's weight."""
 
     def __init__(
         self,

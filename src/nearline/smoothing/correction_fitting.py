@@ -16,7 +16,7 @@ from nearline.runtime.parallel.threads import spans
 from nearline.runtime.progress import tick
 from nearline.smoothing import placements
 from nearline.smoothing.correction import NEIGHBORS, Correction, RowMap
-from nearline.smoothing.descent import LOG_RATE, descend
+from nearline.smoothing.descent import LOG_RATE, descend, outweighs_lightest
 from nearline.smoothing.inner_folds import InnerFold, inner_folds, nearest_others
 from nearline.smoothing.kriging import LEAST_NUGGET, Kriging
 from nearline.smoothing.placements import Placement
@@ -196,9 +196,7 @@ def _trust(gains: Array, groups: Array) -> float:
 def _correction(row_map: RowMap, rows: ScoredRows, learnt: CorrectionParameters, owners: Array) -> Correction:
     """The correction with these parameters, whose map has the weights in it."""
     weights = np.exp(learnt.log_weights)
-    lightest_first = np.argsort(weights, kind="stable")
-    is_kept = np.empty(len(weights), bool)
-    is_kept[lightest_first] = np.cumsum(weights[lightest_first]) > _NEGLIGIBLE_SHARE * weights.sum()
+    is_kept = outweighs_lightest(weights, _NEGLIGIBLE_SHARE)
     is_kept[-1] = True
     scales = np.sqrt(weights)
     weighted_map = row_map._replace(

@@ -67,6 +67,14 @@ def descend(loss: NeighborLoss, start: Array, rates: Array) -> Array:
     return parameters
 
 
+def outweighs_lightest(weights: Array, share: float) -> Array:
+    """A mask of all weights but the lightest, which together have no more than this share of the total."""
+    lightest_first = np.argsort(weights, kind="stable")
+    is_heavy = np.empty(len(weights), bool)
+    is_heavy[lightest_first] = np.cumsum(weights[lightest_first]) > share * weights.sum()
+    return is_heavy
+
+
 def _batches(queries: int, size: int, count: int) -> Array:
     """The numbers of the queries of each batch, which go through one shuffle after another."""
     random = np.random.default_rng(0)

@@ -26,10 +26,15 @@ class Listing(NamedTuple):
 
     home: str  # its class, as "module:Class"
     tasks: tuple[Task, ...]
+    home_in_auto: str | None = None  # a subclass with other defaults, which "auto" enters in its place
 
     def load(self) -> "type[Learner]":
         """Import the model's class."""
         return resolve_name(self.home)
+
+    def load_for_auto(self) -> "type[Learner]":
+        """Import the class that "auto" enters."""
+        return resolve_name(self.home_in_auto or self.home)
 
 
 class Setting(NamedTuple):
@@ -52,7 +57,7 @@ MODELS = {
     "linear": Listing(f"{_LEARNERS}.linear:LinearLearner", ("regression",)),
     "polynomial": Listing(f"{_LEARNERS}.polynomial:PolynomialLearner", ("regression",)),
     "gaussian": Listing(f"{_LEARNERS}.gaussian:GaussianLearner", ("regression",)),
-    "knn": Listing(f"{_LEARNERS}.knn:NeighborsLearner", TASKS),
+    "knn": Listing(f"{_LEARNERS}.knn:NeighborsLearner", TASKS, f"{_LEARNERS}.knn:ComparedNeighborsLearner"),
     "descent": Listing(f"{_LEARNERS}.descent:DescentLearner", ("regression",)),
 }
 

@@ -7,12 +7,15 @@ import numpy as np
 
 from nearline.estimators.neighbors.access import vote_details
 from nearline.estimators.neighbors.knn import KNeighborsClassifier, KNeighborsRegressor
+from nearline.estimators.neighbors.learned_metric import LearnedMetric
 from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError, spells_flags
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
+from nearline.smoothing.descent import outweighs_lightest
 from nearline.tables.columns.encoding import Encoding
+from nearline.tables.models.catalogue import Task
 from nearline.tables.models.learner import (
     Background,
     Learner,
@@ -21,20 +24,30 @@ from nearline.tables.models.learner import (
     ReportPicture,
     only,
 )
-from nearline.tables.models.rows import CHOOSING_ROWS, EncodedRows
+from nearline.tables.models.rows import CHOOSING_ROWS, INNER_FOLDS, EncodedRows
 
 _KS = (*range(1, 11), 12, 15, 20, 25, 30, 40, 50)
 _WEIGHTS = ("uniform", "distance")
-# What a comparison can afford, in pairs of coordinates. In few columns a tree spares most of them.
-_MOST_PAIRS = 2e13
-_FEW_COLUMNS = 8
+_LEARNED = "learned"
+_LEARNED_WEIGHTS = "weights of the learned metric"  # their key among what learners share
+# Under a learned metric, k is chosen on about this many held-out rows. Its error is flat near the best k.
+_CHOOSING_QUERIES = 1500
+# The lightest columns, up to this share of all the weight, are left out of a learned metric. That speeds the search.
+_NEGLIGIBLE_SHARE = 0.005
+# What a comparison can afford, in pairs of coordinates: some 15 s of one core. In few columns a tree spares most.
+_MOST_PAIRS = 1.5e12
+_FEW_COLUMNS = 5
 _COLUMNS_PER_ROW = 20  # the fixed cost of a pair of rows, counted as further columns
+_MEASURED_ROWS = 30_000  # what it costs a query to measure its shortlist exactly, counted as further rows
 # Among equal votes, a row with nearer neighbours counts as surer, by up to this much.
 _NEARNESS = 1e-4
 
 
 class NeighborsLearner(Learner):
-    """k-NN, whose k and weights are chosen by holding out rows. Agreement gives confidence, and then nearness."""
+    """k-NN, whose k and weights are chosen by holding out rows. Agreement gives confidence, and then nearness.
+
+    The metric "learned" becomes a weighted Euclidean one, whose weights `LearnedMetric` finds from the training rows.
+    """
 
     title = "k nearest neighbours"
     estimator_types = (KNeighborsClassifier, KNeighborsRegressor)
@@ -45,7 +58,8 @@ class NeighborsLearner(Learner):
     dask_estimator = "KNeighborsClassifier"
 
     def objection_to_time(self, rows: int, width: int) -> str | None:
-        if width > _FEW_COLUMNS and rows * rows * (width + _COLUMNS_PER_ROW) > _MOST_PAIRS:
+        scanned = rows * (width + _COLUMNS_PER_ROW) if width > _FEW_COLUMNS else 0
+        if rows * (scanned + _MEASURED_ROWS * width) > _MOST_PAIRS:
             return f"{rows:,} rows of {width:,} columns would take too long to search"
         return None
 
@@ -55,14 +69,32 @@ class NeighborsLearner(Learner):
         if isinstance(k, int) and k > count:
             name = "-k" if spells_flags() else "n_neighbors"
             raise DataError(f"{name} is {k}, but a fold has only {counted(count, 'row')} to learn from")
-        if "n_neighbors" in self.fixed or rows.has_one_group():
-            return {"n_neighbors": 1, "weights": "uniform"} | self.fixed
-        chooser = self._chooser(rows, self.values_to_try("weights", _WEIGHTS), **only(self.fixed, ["metric"]))
-        if count > 2 * CHOOSING_ROWS:  # one small fold is held out, and searched for among all the other rows
+        given = self._given()
+        if "n_neighbors" in given or rows.has_one_group():
+            return {"n_neighbors": 1, "weights": "uniform"} | given
+        metric = self._arguments(rows, only(given, ["metric"]))
+        chooser = self._chooser(rows, self.values_to_try("weights", _WEIGHTS), **metric)
+        # Of many rows, one small fold is held out, and searched for among all the others.
+        if given.get("metric") == _LEARNED and count > 2 * _CHOOSING_QUERIES:
+            train, test = rows.splits(max(INNER_FOLDS, count // _CHOOSING_QUERIES))[0]
+            chooser.set_params(cv=[(train, test[: 2 * _CHOOSING_QUERIES])])
+        elif count > 2 * CHOOSING_ROWS:
             train, test = rows.splits(count // CHOOSING_ROWS * 2)[0]
             chooser.set_params(cv=[(train, test[: 2 * CHOOSING_ROWS])])
         chooser.fit(rows.X, rows.y, groups=rows.groups)
-        return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | self.fixed
+        return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | given
+
+    def _given(self) -> Fields:
+        """The settings that are not chosen."""
+        return self.fixed
+
+    def _arguments(self, rows: EncodedRows, settings: Fields) -> Fields:
+        """An estimator's arguments for these settings. A metric is learnt only once for the same rows."""
+        if settings.get("metric") != _LEARNED:
+            return settings
+        if _LEARNED_WEIGHTS not in rows.shared:
+            rows.shared[_LEARNED_WEIGHTS] = _learned_weights(rows)
+        return settings | {"metric": "minkowski", "metric_params": {"w": rows.shared[_LEARNED_WEIGHTS]}}
 
     def _chooser(self, rows: EncodedRows, weights: list[Any], **metric: Any) -> Any:
         if self.is_classifier:
@@ -74,8 +106,8 @@ class NeighborsLearner(Learner):
 
     def make(self, rows: EncodedRows, settings: Fields) -> KNeighborsClassifier | KNeighborsRegressor:
         if self.is_classifier:
-            return KNeighborsClassifier(**settings, **_voting(rows))
-        return KNeighborsRegressor(**settings)
+            return KNeighborsClassifier(**self._arguments(rows, settings), **_voting(rows))
+        return KNeighborsRegressor(**self._arguments(rows, settings))
 
     def answer(self, estimator: Any, X: Array) -> Predictions:
         votes = vote_details(estimator, X)
@@ -110,6 +142,23 @@ class NeighborsLearner(Learner):
             chooser = self._chooser(rows, list(_WEIGHTS)).fit(rows.X, rows.y, groups=rows.groups)
             caption = f"The error of k nearest neighbours against k{sample.caption_end}"
             yield ReportPicture(caption, "error_against_k", (chooser,))
+
+
+class ComparedNeighborsLearner(NeighborsLearner):
+    """k-NN as "auto" enters it: with the learned metric, unless the user fixes another."""
+
+    def _given(self) -> Fields:
+        return {"metric": _LEARNED} | self.fixed
+
+
+def _learned_weights(rows: EncodedRows) -> Array:
+    """The factor on each encoded column's squared difference."""
+    task: Task = "classification" if rows.are_classes else "regression"
+    metric = LearnedMetric(task=task).fit(rows.X, rows.y, groups=rows.groups)
+    is_kept = outweighs_lightest(metric.weights_, _NEGLIGIBLE_SHARE)
+    if not is_kept.any():  # no column varies
+        return np.ones(len(is_kept))
+    return np.divide(metric.weights_, metric.scale_**2, out=np.zeros(len(is_kept)), where=is_kept)
 
 
 def _voting(rows: EncodedRows) -> Fields:
