@@ -150,19 +150,17 @@ class PlaneClassificationLearner(PlaneLearner):
         # Where the probabilities decide, a lead is the logarithm of their odds.
         scale = probability_map.slope if probability_map and probability_map.decides else unit
 
-        def scores_of(rows: Array) -> Array:
-            return self.class_scores(estimator, rows) + shifts
-
-        scores = scores_of(X)
+        scores = self.class_scores(estimator, X)
         each = np.arange(len(X))
         own = Predictions(self.predict(estimator, X), np.zeros(len(X)), np.zeros(len(X), bool))
         first = (own if probability_map is None else decided(own, scores, probability_map)).values
+        scores += shifts
         scores[each, first] = -np.inf
         second = scores.argmax(axis=1)
 
         def lead(rows: Array) -> Array:
-            scores = scores_of(rows)
-            return scale * (scores[each, first] - scores[each, second])
+            shifted = self.class_scores(estimator, rows) + shifts
+            return scale * (shifted[each, first] - shifted[each, second])
 
         def slopes(span: slice) -> Array:
             weights = estimator.coef_[:, span]

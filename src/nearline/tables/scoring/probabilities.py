@@ -3,7 +3,7 @@
 The probabilities are the softmax of slope × score + offset, with one slope, and an offset for each class. That is
 temperature scaling, and with two classes and offsets it is Platt's. So few numbers can be fitted to few rows.
 
-The maps that are tried are nested: the scores as they are, then with a slope, then with offsets too. The Bayesian
+The maps that are tried are nested: the scores as they are, then with a slope, then with offsets too. An
 information criterion picks one, so a model that is calibrated already is nearly always left alone.
 """
 
@@ -100,12 +100,20 @@ def fitted_map(scores: Array, y: Array, class_counts: Array, traits: ScoreTraits
     no_directions = np.empty((len(log_shares), 0))
     start = min(plain, plain._replace(slope=guess), key=likelihood.loss)
     sloped = likelihood.maximised(start, no_directions)
-    candidates = [(plain, 0), (sloped, 1)] if traits.are_log_odds else [(sloped, 1)]
+    is_presumed_right = traits.are_log_odds and not traits.are_balanced
+    price = (
+        np.log(likelihood.n_rows + 1) / 2 if is_presumed_right else 1.0
+    )  # of a parameter: Schwarz's or Akaike's
+    candidates = [(plain, 0.0), (sloped, price)] if traits.are_log_odds else [(sloped, price)]
     if traits.may_be_shifted or traits.are_balanced:
         directions = _offset_directions(log_shares)
-        candidates.append((likelihood.maximised(sloped, directions), 1 + directions.shape[1]))
-    price = np.log(likelihood.n_rows + 1) / 2  # of a parameter
-    criteria = [likelihood.loss(each) + price * parameters for each, parameters in candidates]
+        cost = price * (1 + directions.shape[1])
+        if (
+            len(log_shares) > _MOST_FREE_OFFSETS
+        ):  # the shares were counted on these rows too, and so flatter them
+            cost += len(log_shares) * likelihood.n_rows / max(likelihood.n_rows, class_counts.sum())
+        candidates.append((likelihood.maximised(sloped, directions), cost))
+    criteria = [likelihood.loss(each) + cost for each, cost in candidates]
     return candidates[int(np.argmin(criteria))][0]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import option
+from nearline.runtime.progress import tick
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.features import Column, Text
 from nearline.tables.columns.tallies import Numbers
@@ -97,14 +98,16 @@ def _codes_for_missing(columns: dict[str, Array]) -> Iterator[str]:
 
 def _isolated_extremes(column: Array) -> Iterator[float]:
     """A frequent lowest or highest value, much further from the others than they are from each other."""
+    tick()
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(values) < _FEWEST_VALUES:
         return
     halves = values / 2  # so that no difference overflows
     for end, others in ((0, halves[1:]), (-1, halves[:-1])):
+        if counts[end] < max(_FEWEST_CODED_CELLS, _LEAST_CODED_SHARE * len(column)):
+            continue
         lower, upper = np.quantile(others, [0.25, 0.75])
-        is_frequent = counts[end] >= max(_FEWEST_CODED_CELLS, _LEAST_CODED_SHARE * len(column))
-        if is_frequent and abs(halves[end] - others[end]) > _CODE_GAP * (upper - lower):
+        if abs(halves[end] - others[end]) > _CODE_GAP * (upper - lower):
             yield float(values[end])
 
 
@@ -121,6 +124,7 @@ def _giveaways(columns: dict[str, Column], y: Array, copies: Array, *, are_class
         y = y / (np.abs(y).max() or 1)
         by_chance = 2 * y.var()
     for name, column in columns.items():
+        tick()
         unexplained = _unexplained(column, rows, y, are_classes=are_classes)
         is_most_rows = 2 * len(unexplained) > len(y)
         if is_most_rows and unexplained.mean() < _GIVEAWAY * by_chance:

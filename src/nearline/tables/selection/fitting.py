@@ -61,6 +61,7 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
     dataset = validator.dataset
     problem = dataset.problem
     comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
+    request.progress("checking the columns")
     rows = validator.rows
     errors = np.empty(0) if rows.are_classes else rows.y - comparison.outcomes.predictions
     return FitEvidence(

@@ -25,6 +25,7 @@ from nearline.tables.scoring.scores import is_balanced
 # A fold keeps so many scores, half a megabyte, but those of at least so many rows, which are enough to fit a slope.
 _KEPT_SCORES = 1 << 16
 _FEWEST_KEPT_ROWS = 128
+_CONFIDENT_ROWS = 4000  # of a classifier's fold; five times that is all that a calibration keeps
 _VALUES_AT_ONCE = 1 << 22  # encoded values, unless a budget says otherwise: 32 MB
 
 
@@ -40,7 +41,7 @@ class _Run(NamedTuple):
 
     fold: int
     positions: Array
-    own: Predictions  # before any calibration
+    own: Predictions  # before any calibration; a confidence that was not asked for is NaN
     scores: Array | None  # of each row and class, if they are kept
     settled: Outcomes | None  # if they are not
 
@@ -78,11 +79,28 @@ class HeldOutAnswers:
         room = max(_FEWEST_KEPT_ROWS, _KEPT_SCORES // n_classes)
         room -= sum(len(run.positions) for run in self._kept() if run.fold == fold)
         for run, X in self._encoded(positions[:room], model):
-            self._runs.append(_Run(fold, run, model.answer(X), model.class_scores(X, n_classes), None))
+            self._runs.append(self._classified(fold, run, X, model))
             self._maps.clear()
         for run, X in self._encoded(positions[room:], model):
-            answered = _Run(fold, run, model.answer(X), model.class_scores(X, n_classes), None)
+            answered = self._classified(fold, run, X, model)
             self._runs.append(answered._replace(scores=None, settled=self._outcomes(answered)))
+
+    def _classified(self, fold: int, positions: Array, X: Array, model: FittedModel) -> _Run:
+        """A run with its scores. Asking the model again may mean a second search, so that is done only where needed.
+
+        It is needed for the confidences of a fold's first rows, for a tie, and for the choice of a balanced model.
+        """
+        scores = model.class_scores(X, len(self._class_counts))
+        earlier = sum(len(run.positions) for run in self._runs if run.fold == fold)
+        is_early = earlier + np.arange(len(X)) < _CONFIDENT_ROWS
+        is_tied = np.count_nonzero(scores == scores.max(axis=1, keepdims=True), axis=1) > 1
+        own = Predictions(scores.argmax(axis=1), np.full(len(X), np.nan), is_tied)
+        is_asked = is_early | is_tied | is_balanced(self._rows.scoring)
+        if is_asked.any():
+            answer = model.answer(X[is_asked])
+            own.values[is_asked] = answer.values
+            own.confidence[is_early] = answer.confidence[is_early[is_asked]]
+        return _Run(fold, positions, own, scores, None)
 
     def _encoded(self, positions: Array, model: FittedModel) -> Iterator[tuple[Array, Array]]:
         """Runs of the positions, with their matrices. Neither those nor their classes' scores take much memory."""
@@ -161,14 +179,13 @@ class HeldOutAnswers:
     def confidences(self, final_map: ProbabilityMap | None) -> Array:
         """The confidences in some or all of the rows, on the scale of a model with that map."""
         if final_map is None or not final_map.moves_decisions:
-            return np.concatenate([run.own.confidence for run in self._runs])
-        return np.concatenate(
-            [
-                decided(run.own, run.scores, final_map).confidence
-                for run in self._runs
-                if run.scores is not None
+            answers = [run.own for run in self._runs]
+        else:
+            answers = [
+                decided(run.own, run.scores, final_map) for run in self._runs if run.scores is not None
             ]
-        )
+        confidences = Predictions.joined(answers).confidence
+        return confidences[~np.isnan(confidences)]
 
     def _kept(self) -> list[_Run]:
         return [run for run in self._runs if run.scores is not None]

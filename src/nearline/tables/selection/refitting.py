@@ -22,7 +22,7 @@ _DROPPING_FOLDS = 3  # a model that lasts longer is finished, since little time 
 # So many rows of a large first fold are scored before the others, and may be enough to drop a model. It has been fitted
 # to all of its training rows, so a model that needs many is at no disadvantage.
 _FIRST_ROWS = 4000
-_CALIBRATING_ROWS = 4000  # they place the threshold of a share to within a hundredth
+_CALIBRATING_ROWS = 2000  # they place the threshold of a share to about a hundredth
 
 
 class _Runner:

@@ -7,11 +7,14 @@ import numpy as np
 from nearline.estimators.linear.regression.basis_regression import BasisRegression, BasisRegressionCV
 from nearline.runtime.saved import Fields
 from nearline.tables.models.planes import PlaneRegressionLearner
-from nearline.tables.models.rows import EncodedRows
+from nearline.tables.models.rows import INNER_FOLDS, EncodedRows
 
 # Powers of a 0/1 column are all alike, so a basis on a table always has some penalty. Columns are in standard units.
 _ALPHAS = (1e-6, 1e-4, 1e-2, 1, 100, 1e4)
 ROWS_PER_TERM = 2  # no basis with fewer is tried
+# One row of each group is enough if that is as many as an inner fold trains on, and not just a handful.
+_LEAST_KEPT_SHARE = 1 - 1 / INNER_FOLDS
+_FEWEST_KEPT_ROWS = 10
 
 
 class CurveLearner(PlaneRegressionLearner):
@@ -23,9 +26,15 @@ class CurveLearner(PlaneRegressionLearner):
         return BasisRegression(self.basis.make(settings), settings["alpha"])
 
     def search(self, rows: EncodedRows, basis: Any, **grids: Any) -> BasisRegressionCV:
-        """Try the grids and the penalties: by leave-one-out, or in folds where rows must be held out together."""
+        """Try the grids and the penalties: by leave-one-out, or in folds where rows must be held out together.
+
+        Leave-one-out is many times as fast. So if most rows are alone in their group, it gets one row of each.
+        """
         few = rows.thinned()
-        has_groups = 1 < len(np.unique(few.groups)) < len(few.groups)
-        alphas = self.values_to_try("alpha", _ALPHAS)
-        search = BasisRegressionCV(basis, alphas=alphas, cv=few.splits() if has_groups else None, **grids)
-        return search.fit(few.X, few.y)
+        _, firsts = np.unique(few.groups, return_index=True)
+        search = BasisRegressionCV(basis, alphas=self.values_to_try("alpha", _ALPHAS), **grids)
+        if len(firsts) >= max(_LEAST_KEPT_SHARE * len(few.y), _FEWEST_KEPT_ROWS):
+            firsts.sort()
+            return search.fit(few.X[firsts], few.y[firsts])
+        has_groups = 1 < len(firsts) < len(few.y)
+        return search.set_params(cv=few.splits() if has_groups else None).fit(few.X, few.y)

@@ -10,11 +10,15 @@ from nearline.estimators.linear.classification.fisher import LinearDiscriminantA
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.models.learner import PictureSample, ReportPicture
+from nearline.tables.models.learners.shrinkages import predictions_by_shrinkage
 from nearline.tables.models.planes import PlaneClassificationLearner
 from nearline.tables.models.rows import EncodedRows
 from nearline.tables.scoring.scores import score
 
 _SOME_SHRINKAGES = (0.01, 0.1, 0.4, 0.8)
+_MOST_TRIAL_WORK = (
+    1e10  # rows × terms², over all inner folds: about a second. A very wide table gets only one
+)
 _MOST_PROJECTED_COLUMNS = 1000  # a fit to more would take too long for a picture
 
 
@@ -43,14 +47,16 @@ class FisherLearner(PlaneClassificationLearner):
         """The held-out score of each shrinkage. A basis is expanded once, for all the trials."""
         basis = self.basis.make(self.fixed)
         features = rows.X if basis is None else basis.fit_transform(rows.X)
-        predictions = np.empty((len(shrinkages), len(rows.y)), np.intp)
-        for train, test in splits:
-            priors = _priors(rows.y[train]) if rows.is_balanced() else None
-            for own, shrinkage in zip(predictions, shrinkages, strict=True):
-                trial = LinearDiscriminantAnalysis(shrinkage=shrinkage or None, priors=priors)
-                own[test] = self.predict(trial.fit(features[train], rows.y[train]), features[test])
-        tested = np.concatenate([test for _, test in splits])
-        return [score(rows.scoring, rows.y[tested], own[tested]).value for own in predictions]
+        work = features.size * min(features.shape)
+        splits = splits[: max(1, int(_MOST_TRIAL_WORK / work))]
+        predictions = [
+            predictions_by_shrinkage(
+                features[train], rows.y[train], features[test], shrinkages, is_balanced=rows.is_balanced()
+            )
+            for train, test in splits
+        ]
+        y = np.concatenate([rows.y[test] for _, test in splits])
+        return [score(rows.scoring, y, own).value for own in np.hstack(predictions)]
 
     def make(self, rows: EncodedRows, settings: Fields) -> LinearDiscriminantAnalysis:
         return LinearDiscriminantAnalysis(
