@@ -29,11 +29,15 @@ def patients(rows, seed, n_classes=2, strength=1.0):
 
 
 def assert_calibrated(model):
-    """In each fifth of new rows, from the least to the most likely, the mean probability is the true one."""
+    """In each fifth of new rows, from the least to the most likely, the mean probability is the true one.
+
+    The tolerance is three standard errors of a class's share among as many training rows.
+    """
     new, truth = patients(2000, 1)
     found = model.predict_proba(new)[:, 1]
     for rows in np.array_split(np.argsort(found), 5):
-        assert found[rows].mean() == pytest.approx(truth[rows, 1].mean(), abs=0.05)
+        share = truth[rows, 1].mean()
+        assert found[rows].mean() == pytest.approx(share, abs=3 * np.sqrt(share * (1 - share) / len(rows)))
 
 
 @pytest.mark.parametrize("scoring", [None, "balanced_accuracy"])

@@ -35,7 +35,7 @@ def test_calibrated_scores_are_left_alone(n_classes):
 def test_the_slope_is_recovered(slope, are_log_odds):
     found = map_of(*drawn(3, slope), LOG_ODDS._replace(are_log_odds=are_log_odds))
     assert found.slope == pytest.approx(slope, rel=0.06)
-    assert not found.moves_decisions
+    assert_allclose(found.offsets, 0, atol=0.15)
 
 
 def test_offsets_are_recovered_only_where_they_are_allowed():

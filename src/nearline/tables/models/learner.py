@@ -181,10 +181,6 @@ class Learner(ABC):
         """How many neighbours' votes a classifier's probabilities are the shares of, or 0 if they are no vote."""
         return getattr(estimator, "n_neighbors", 0)
 
-    def score_unit(self, estimator: Any) -> float:
-        """What the scores of its equations are divided by, so that those of different folds can be compared."""
-        return 1
-
     def may_be_shifted(self, estimator: Any) -> bool:
         """Whether the calibration may favour some classes, which changes predictions.
 

@@ -123,8 +123,12 @@ class PlaneClassificationLearner(PlaneLearner):
 
     takes_basis = True
 
+    def score_unit(self, estimator: Any) -> float:
+        """What a lead is divided by, so that those of estimators from different folds can be compared."""
+        return 1
+
     def class_scores(self, estimator: Any, X: Array) -> Array:
-        return _for_each_class(relative_scores(estimator, X)) / self.score_unit(estimator)
+        return _for_each_class(relative_scores(estimator, X))
 
     def may_be_shifted(self, estimator: Any) -> bool:
         return True
@@ -144,11 +148,10 @@ class PlaneClassificationLearner(PlaneLearner):
 
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
         """The contributions to the winning class's lead, and with over two classes the `runner_up`."""
-        unit = self.score_unit(estimator)
         probability_map = background.probability_map
         shifts = 0 if probability_map is None else probability_map.shifts()
         # Where the probabilities decide, a lead is the logarithm of their odds.
-        scale = probability_map.slope if probability_map and probability_map.decides else unit
+        scale = probability_map.slope if probability_map and probability_map.decides else 1
 
         scores = self.class_scores(estimator, X)
         each = np.arange(len(X))
@@ -165,8 +168,8 @@ class PlaneClassificationLearner(PlaneLearner):
         def slopes(span: slice) -> Array:
             weights = estimator.coef_[:, span]
             if len(weights) == 1:  # the plane of the second of two classes
-                return scale / unit * (first - second)[:, None] * weights
-            return scale / unit * (weights[first] - weights[second])
+                return scale * (first - second)[:, None] * weights
+            return scale * (weights[first] - weights[second])
 
         contributions = self._contributions(X, background, lead, slopes)
         return contributions if scores.shape[1] == 2 else {"runner_up": second} | contributions

@@ -1,5 +1,6 @@
 """Training rows, as columns and as the matrix that a learner is given."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,22 @@ CHOOSING_ROWS = 5000
 FEWEST_CHOOSING_ROWS = CHOOSING_ROWS // 5
 # The folds in which settings are chosen, inside one fold's training rows.
 INNER_FOLDS = 4
+
+
+class Splits:
+    """For each fold, the positions of the rows to train on and of those to test on, made only when they are wanted."""
+
+    def __init__(self, folds: Array) -> None:
+        self._folds = folds
+
+    def __getitem__(self, fold: int) -> tuple[Array, Array]:
+        return np.flatnonzero(self._folds != fold), np.flatnonzero(self._folds == fold)
+
+    def __len__(self) -> int:
+        return int(self._folds.max()) + 1
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        return (self[fold] for fold in range(len(self)))
 
 
 class EncodedRows(NamedTuple):
@@ -42,12 +59,11 @@ class EncodedRows(NamedTuple):
         """Whether the model will have under two rows for each column, so that it needs a penalty."""
         return self.n_rows < 2 * self.X.shape[1]
 
-    def splits(self, n_folds: int = INNER_FOLDS) -> list[tuple[Array, Array]]:
-        """For each of some stratified folds, the positions of the rows to train on and of those to test on."""
-        folds = assign_folds(self.y, self.groups, are_classes=self.are_classes, seed=0, n_folds=n_folds)
-        return [
-            (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)
-        ]
+    def splits(self, n_folds: int = INNER_FOLDS) -> Splits:
+        """The splits of some stratified folds."""
+        return Splits(
+            assign_folds(self.y, self.groups, are_classes=self.are_classes, seed=0, n_folds=n_folds)
+        )
 
     def thinned(self) -> "EncodedRows":
         """The first rows, which are enough to choose settings on."""

@@ -24,7 +24,7 @@ def equations_of(predictor: Predictor) -> list[Fields]:
     model = predictor.model
     equations = model.learner.equations(model.estimator, model.encoding, outputs)
     if equations and model.probability_map and model.probability_map.moves_decisions:
-        shifts = model.probability_map.shifts() * model.learner.score_unit(model.estimator)
+        shifts = model.probability_map.shifts()
         if len(shifts) == 2:
             shifts = shifts[1:] - shifts[0]
         for equation, shift in zip(equations, shifts.tolist(), strict=True):

@@ -37,4 +37,4 @@ class CurveLearner(PlaneRegressionLearner):
             firsts.sort()
             return search.fit(few.X[firsts], few.y[firsts])
         has_groups = 1 < len(firsts) < len(few.y)
-        return search.set_params(cv=few.splits() if has_groups else None).fit(few.X, few.y)
+        return search.set_params(cv=list(few.splits()) if has_groups else None).fit(few.X, few.y)
