@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use: scikit-learn alone takes over a second to load.
 _HOMES = {
+    "AdditiveClassifier": "estimators.linear.additive.classifier",
+    "AdditiveRegressor": "estimators.linear.additive.regressor",
     "BasisRegression": "estimators.linear.regression.basis_regression",
     "BasisRegressionCV": "estimators.linear.regression.basis_regression",
     "GaussianBasis": "estimators.linear.bases",
@@ -43,6 +45,8 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if _TYPE_CHECKING:
+    from nearline.estimators.linear.additive.classifier import AdditiveClassifier as AdditiveClassifier
+    from nearline.estimators.linear.additive.regressor import AdditiveRegressor as AdditiveRegressor
     from nearline.estimators.linear.bases import GaussianBasis as GaussianBasis
     from nearline.estimators.linear.bases import PolynomialBasis as PolynomialBasis
     from nearline.estimators.linear.classification.fisher import (

@@ -19,6 +19,8 @@ from nearline.store.migrations import ModelRecord, migrate
 # The only classes that a file can name.
 MODELS = frozenset(
     {
+        "AdditiveClassifier",
+        "AdditiveRegressor",
         "BasisRegression",
         "BasisRegressionCV",
         "GaussianBasis",

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from nearline.estimators.linear.additive.effect import Effect
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
@@ -212,6 +213,10 @@ class Learner(ABC):
 
     def equations(self, estimator: Any, encoding: Encoding, outputs: list[Any]) -> list[Fields]:
         """For each output, what it is `of`, its `intercept` and its `terms`; or nothing, if there is no equation."""
+        return []
+
+    def effects(self, estimator: Any, encoding: Encoding, level: float) -> list[Effect]:
+        """The effects of its terms with their bands, the most important first; or nothing, if it is not additive."""
         return []
 
     def pictures_of_fit(self, estimator: Any) -> Iterable[ReportPicture]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
+from nearline.tables.columns.tallies import Numbers
 
 R = TypeVar("R")
 
@@ -62,5 +63,7 @@ class StreamAccess(NamedTuple):
     n_folds: int
     sample_folds: Array  # of the rows of that sample
     class_counts: Array  # of all rows; empty for regression
+    target: Numbers  # of all rows; of no values for classification
+    limit: int  # the bytes that one model may take
     y_in_file_order: Array  # the targets of a sample, in the order in which the passes will meet them
     progress: Callable[[str], None]

@@ -191,6 +191,8 @@ class SummaryValidator(Validator):
             n_folds=self.n_folds,
             sample_folds=self.folds[positions],
             class_counts=census.class_counts,
+            target=census.target,
+            limit=self.limit.size,
             y_in_file_order=self.rows.y,
             progress=self.progress,
         )

@@ -1,0 +1,131 @@
+"""Which further terms would explain most of what a model has left over.
+
+A candidate is judged alone, on its few smoothest modes, as if they were uncorrelated. Each mode has a *pull*, the
+gradient of the loss along it, and a *precision*, the curvature along it. Its *gain* is the logarithm of the factor by
+which the evidence would rise if it had the best size.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearline.linear.additive.design import Terms
+from nearline.linear.additive.prior import AxisModes
+from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import spans
+from nearline.runtime.progress import tick
+
+_MODES = 6  # of each axis
+_VALUES_AT_ONCE = 1 << 20
+# The bar for a pair is low, since one that is let in by chance gets a small size and does little harm.
+_LEAST_GAIN = 0.5
+_GAIN_PER_LOG_CANDIDATES = 0.25
+_SIZES = 4.0 ** np.arange(-1, 9)  # that are tried, in units of the chief mode's standard error squared
+
+
+class Leftovers(NamedTuple):
+    """What a model has not explained in some rows. Both arrays are weighted, and over the dispersion."""
+
+    X: Array
+    gradients: Array  # (rows, outputs)
+    curvatures: Array  # the mean over the outputs
+
+
+class Gains(NamedTuple):
+    """What each candidate would bring."""
+
+    gains: Array
+    sizes: Array  # of its component
+    precisions: Array  # of a typical mode
+
+
+def column_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> Gains:
+    """The gains of a main effect on each axis."""
+    terms = Terms([(each.axis,) for each in axes])
+    pulls = np.zeros((terms.slots, leftovers.gradients.shape[1]))
+    masses = np.zeros(terms.slots)
+    for span in spans(len(leftovers.X), _VALUES_AT_ONCE // terms.entries):
+        tick()
+        matrix = terms.design(leftovers.X[span], threads).matrix()
+        pulls += matrix.T @ leftovers.gradients[span]
+        masses += matrix.T @ leftovers.curvatures[span]
+    squares = np.zeros((len(axes), _MODES))
+    precisions = np.zeros((len(axes), _MODES))
+    for number, each in enumerate(axes):
+        shapes = each.shapes[:, :_MODES]
+        slots = terms.slots_of(number)
+        squares[number, : shapes.shape[1]] = np.mean((shapes.T @ pulls[slots]) ** 2, axis=1)
+        precisions[number, : shapes.shape[1]] = masses[slots] @ shapes**2
+    variances = np.array([_padded(each.variances) for each in axes])
+    return _gains(squares, precisions, variances, outputs=pulls.shape[1])
+
+
+def pair_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> Gains:
+    """The gains of each pair of axes, in the order of `numpy.triu_indices(len(axes), 1)`."""
+    terms = Terms([(each.axis,) for each in axes])
+    shapes = np.zeros((terms.slots, len(axes), _MODES))
+    for number, each in enumerate(axes):
+        own = each.shapes[:, :_MODES]
+        shapes[terms.slots_of(number), number, : own.shape[1]] = own
+    present = np.flatnonzero(shapes.any(axis=0))
+    shapes = shapes.reshape(terms.slots, -1)[:, present]
+    outputs = leftovers.gradients.shape[1]
+    pulls = np.zeros((outputs, len(present), len(present)))
+    precisions = np.zeros(pulls.shape[1:])
+    for span in spans(len(leftovers.X), _VALUES_AT_ONCE // len(present)):
+        tick()
+        modes = terms.design(leftovers.X[span], threads).matrix() @ shapes
+        for own, gradients in zip(pulls, leftovers.gradients[span].T, strict=True):
+            own += modes.T @ (gradients[:, None] * modes)
+        modes *= modes * np.sqrt(leftovers.curvatures[span])[:, None]
+        precisions += modes.T @ modes
+    first, second = np.triu_indices(len(axes), 1)
+
+    def by_pair(matrix: Array) -> Array:
+        padded = np.zeros((len(axes) * _MODES,) * 2)
+        padded[np.ix_(present, present)] = matrix
+        return padded.reshape(len(axes), _MODES, len(axes), _MODES)[first, :, second].reshape(len(first), -1)
+
+    own = np.array([_padded(each.variances) for each in axes])
+    variances = (own[first, :, None] * own[second, None, :]).reshape(len(first), -1)
+    return _gains(by_pair(np.mean(pulls**2, axis=0)), by_pair(precisions), variances, outputs)
+
+
+def _padded(variances: Array) -> Array:
+    return np.concatenate([variances, np.zeros(_MODES)])[:_MODES]
+
+
+def _gains(squares: Array, precisions: Array, variances: Array, outputs: int) -> Gains:
+    """The gains of candidates whose modes have these mean squared pulls, precisions and shares of the variance."""
+    chief = np.max(variances * precisions, axis=1)
+    sizes = _SIZES[:, None] / np.where(chief > 0, chief, np.inf)
+    priors = sizes[:, :, None] * variances
+    gains = np.sum(squares * priors / (1 + priors * precisions) - np.log1p(priors * precisions), axis=2)
+    best = gains.argmax(axis=0)
+    each = np.arange(len(chief))
+    typical = np.sum(variances * precisions, axis=1) / np.maximum(variances.sum(axis=1), np.finfo(float).tiny)
+    return Gains(outputs * gains[best, each] / 2, sizes[best, each], typical)
+
+
+class PairCandidate(NamedTuple):
+    """Two axes whose pair would gain, and the size that its component would have."""
+
+    one: AxisModes
+    other: AxisModes
+    size: float
+    precision: float
+
+    def strengths(self) -> Array:
+        """For each product of two modes, its prior variance over the variance with which the data would show it."""
+        return self.size * self.precision * np.outer(self.one.variances, self.other.variances)
+
+
+def promising_pairs(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> list[PairCandidate]:
+    """The pairs of at least two axes that gain enough to be tried, the best first."""
+    found = pair_gains(axes, leftovers, threads)
+    first, second = np.triu_indices(len(axes), 1)
+    return [
+        PairCandidate(axes[first[place]], axes[second[place]], found.sizes[place], found.precisions[place])
+        for place in np.argsort(-found.gains, kind="stable")
+        if found.gains[place] > _LEAST_GAIN + _GAIN_PER_LOG_CANDIDATES * np.log(len(first))
+    ]
