@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 from sklearn import datasets
@@ -56,15 +57,43 @@ def pictures() -> dict[str, Callable]:
     }
 
 
+def rentals() -> nl.AdditiveRegressor:
+    """A model of simulated bicycle rentals, with a curve, some gaps, categories and a pair."""
+    rng = np.random.default_rng(0)
+    rows = 3000
+    hour = rng.integers(0, 24, rows)
+    warmth = rng.uniform(-5, 35, rows)
+    sky = rng.integers(0, 4, rows)
+    is_working = rng.random(rows) < 0.7
+    rush = np.exp(-((hour - 8) ** 2) / 3) + np.exp(-((hour - 17) ** 2) / 3)
+    y = 80 * np.sin(np.pi * hour / 24) ** 2 + 70 * rush * is_working - (warmth - 22) ** 2 / 7 - 20 * sky
+    X = pd.DataFrame(
+        {
+            "hour": hour,
+            "temperature": np.where(rng.random(rows) < 0.03, np.nan, warmth),
+            "sky": pd.Categorical.from_codes(sky, ["clear", "cloud", "rain", "snow"]),
+            "day": pd.Categorical(np.where(is_working, "working", "free")),
+        }
+    )
+    return nl.AdditiveRegressor().fit(X, y + rng.normal(300, 30, rows))
+
+
+def save(figure: Figure, name: str) -> None:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=100)
+    # A palette makes the file a third of the size.
+    Image.open(png).convert("RGB").quantize(256).save(FOLDER / f"{name}.png", optimize=True)
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     for name, draw in pictures().items():
         figure = Figure(figsize=(6.8, 4), layout="constrained")
-        png = io.BytesIO()
         draw(ax=figure.subplots())
-        figure.savefig(png, format="png", dpi=100)
-        # A palette makes the file a third of the size.
-        Image.open(png).convert("RGB").quantize(256).save(FOLDER / f"{name}.png", optimize=True)
+        save(figure, name)
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    plots.effects(rentals(), ax=figure.subplots(2, 2))
+    save(figure, "effects")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Reading a picture back."""
 
 import io
+from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
@@ -14,6 +16,14 @@ def new_axes():
 def render(ax):
     """Draw the figure. Warnings are errors, so this also finds a missing glyph or a layout with no room."""
     ax.figure.savefig(io.BytesIO(), format="raw", dpi=40)
+
+
+def drawn_texts(ax):
+    """The texts of the picture as SVG. A formula would come out in pieces."""
+    svg = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg, format="svg")
+    return {element.text for element in ElementTree.fromstring(svg.getvalue()).findall(".//{*}text")}
 
 
 def legend_of(ax):

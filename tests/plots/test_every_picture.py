@@ -1,11 +1,9 @@
 """What all pictures promise: literal text, many classes and rows, clear errors, and no global state."""
 
 import importlib
-import io
 import re
 import string
 import sys
-from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -21,17 +19,9 @@ from sklearn.exceptions import NotFittedError
 import nearline as nl
 from nearline import LinearDiscriminantAnalysis as Fisher
 from nearline import plots
-from tests.plots.looking import blobs, dots_of, legend_of, new_axes, render, texts_of
+from tests.plots.looking import blobs, dots_of, drawn_texts, legend_of, new_axes, render, texts_of
 
 X, y = blobs(apart=9)
-
-
-def drawn_texts(ax):
-    """The texts of the picture as SVG. A formula would come out in pieces."""
-    svg = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(svg, format="svg")
-    return {element.text for element in ElementTree.fromstring(svg.getvalue()).findall(".//{*}text")}
 
 
 @pytest.mark.parametrize(
@@ -136,13 +126,6 @@ def test_a_sample_never_hides_the_worst_residual():
     (dots,) = dots_of(plots.residuals(truth, np.zeros(len(truth)), ax=new_axes()))
     assert len(dots) < 3100
     assert dots[:, 1].min() == -50
-
-
-@pytest.fixture
-def without_pyplot(monkeypatch):
-    """Make any import of pyplot fail."""
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    monkeypatch.delattr(matplotlib, "pyplot", raising=False)
 
 
 def with_nan(values):

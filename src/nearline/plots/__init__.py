@@ -3,10 +3,12 @@
 Each function draws on the matplotlib axes `ax` and returns them. Without `ax` it opens a new figure, and only then
 is pyplot loaded. None changes matplotlib's settings.
 
-Each picture has a module, in which the function checks its input, asks the model, and only then draws. `drawing` has
-what they share, `textbook_tree` the tree that `kd_tree` shows, and `entries` the common parts of the docstrings.
+Each picture has a module, in which the function checks its input, asks the model, and only then draws. `effects` has
+the package `additive`. `drawing` has what they share, `textbook_tree` the tree that `kd_tree` shows, and `entries` the
+common parts of the docstrings.
 """
 
+from nearline.plots.additive.picture import effects
 from nearline.plots.choosing_k import error_against_k
 from nearline.plots.fisher import fisher_projection
 from nearline.plots.losses import loss_curve
@@ -18,6 +20,7 @@ from nearline.plots.witness import separability_witness
 
 __all__ = [
     "decision_regions",
+    "effects",
     "error_against_k",
     "fisher_projection",
     "fitted_curve",

@@ -1,15 +1,20 @@
 """The axes, and the part of the plane that they show."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError
 
 _FIGURE_INCHES = (7.2, 4.2)  # wide enough for a legend beside the axes
+_PANEL_INCHES = (4.5, 3.5)
+_PANEL_PAD_INCHES = 0.1  # enough to part a panel's title from the label of the one above
+_MOST_PANELS_ACROSS = 3
 _PADDING = 0.08  # of the data's range, on each side
 _PADDING_OF_ZERO = 0.5  # where all values are 0, and so give no scale
 _LEAST_PADDING = 1e-13  # of the values' size: matplotlib cannot draw an axis only a few ulps long
@@ -25,6 +30,18 @@ def axes_or_new(ax: Axes | None) -> Axes:
     if not isinstance(ax, Axes):
         raise ArgumentError(f"ax must be one matplotlib Axes, or None; got {type(ax).__name__}")
     return ax
+
+
+def new_panels(count: int) -> list[Axes]:
+    """So many axes in a new figure, row by row. Call it after the checks, too."""
+    from matplotlib import pyplot
+
+    rows = math.ceil(count / _MOST_PANELS_ACROSS)
+    columns = math.ceil(count / rows)
+    width, height = _PANEL_INCHES
+    layout = ConstrainedLayoutEngine(h_pad=_PANEL_PAD_INCHES, w_pad=_PANEL_PAD_INCHES)
+    figure = pyplot.figure(figsize=(columns * width, rows * height), layout=layout)
+    return [figure.add_subplot(rows, columns, number) for number in range(1, count + 1)]
 
 
 def padded(values: Array) -> tuple[float, float]:

@@ -109,9 +109,9 @@ def note(ax: Axes, words: str, corner: Literal["top", "bottom"]) -> None:
     tag(ax, _NOTE_PLACES[corner], words, xycoords="axes fraction", ha="right", va=corner)
 
 
-def legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
-    """Draw a legend: beside the axes if the figure's layout will make room there, and otherwise inside them."""
-    has_room = ax.figure.figure.get_layout_engine() is not None
+def legend(ax: Axes, entries: Sequence[LegendEntry], *, inside: bool = False, title: str = "") -> None:
+    """Draw a legend: beside the axes if the figure's layout will make room there, unless it is to be `inside` them."""
+    has_room = not inside and ax.figure.figure.get_layout_engine() is not None
     beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "frameon": False}
     place: dict[str, Any] = beside if has_room else {"loc": "best"}
     # The labels go in afterwards, because some versions of matplotlib drop those that begin with "_".
@@ -127,6 +127,9 @@ def legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
     for text, entry in zip(box.get_texts(), entries, strict=True):
         text.set_text(entry.label)
         literal(text)
+    if title:
+        box.set_title(title)
+        literal(box.get_title()).set_fontsize("small")
 
 
 def three_digits(value: float) -> str:
