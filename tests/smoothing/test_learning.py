@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from nearline.smoothing.column_weights import AverageLoss
 from nearline.smoothing.correction_fitting import CorrectionLoss, ScoredRows
 from nearline.smoothing.inner_folds import inner_folds, nearest_others
-from nearline.smoothing.responses import ClassResponse, NumberResponse
+from nearline.smoothing.responses import ClassResponse, IdentityResponse, LogResponse
 from tests.smoothing.test_kriging import slopes
 
 ROWS = 150
@@ -64,19 +64,23 @@ def test_the_loss_of_an_average_is_its_squared_error(are_classes):
     check_gradient(loss, at)
 
 
-@pytest.mark.parametrize("classes", [0, 2, 3])
-def test_the_gradient_of_a_correction_is_that_of_its_loss(classes):
+SIGNAL = POINTS[:, 0] * POINTS[:, 1].astype(float) + POINTS[:, 3]
+
+
+@pytest.mark.parametrize(
+    ("response", "y", "outputs"),
+    [
+        (IdentityResponse(1.3), SIGNAL, 1),
+        (LogResponse(1.5), np.floor(np.exp(SIGNAL / 2)), 1),
+        (ClassResponse(0.4), np.digitize(SIGNAL, [0]), 1),
+        (ClassResponse(), np.digitize(SIGNAL, [0, 1]), 3),
+    ],
+)
+def test_the_gradient_of_a_correction_is_that_of_its_loss(response, y, outputs):
     random = np.random.default_rng(1)
-    signal = POINTS[:, 0] * POINTS[:, 1] + POINTS[:, 3]
-    if classes:
-        response = ClassResponse()
-        y = np.digitize(signal, [0, 1][: classes - 1])
-    else:
-        response = NumberResponse(lambda scores: np.exp(scores[:, 0]), np.log, unit=0.7, target_unit=1.5)
-        y = np.exp(signal / 2)
     rehearsals = []
     for _ in FOLDS:
-        scores = random.normal(size=(ROWS, 3 if classes == 3 else 1)) / 2
+        scores = random.normal(size=(ROWS, outputs)) / 2
         residuals = response.residuals(scores, y)
         rehearsals.append(ScoredRows(POINTS, scores, scores, residuals, random.normal(size=ROWS), y))
     loss = CorrectionLoss(rehearsals, FOLDS, OWNERS, response, threads=1)

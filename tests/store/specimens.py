@@ -41,6 +41,15 @@ def _on_table(target, model, **arguments):
     return lambda: nl.TableModel("y", model=model, **arguments).fit(TABLE | {"y": target})
 
 
+def _blend_of(target_of):
+    """A blend of enough rows to have a correction, for a target that three columns decide together."""
+    steps = np.arange(300.0)
+    towns = np.array(["Ulm", "Graz"])[np.arange(300) % 2]
+    table = {"a": steps * 7 % 11, "b": steps * 5 % 13 / 4, "town": towns}
+    ripples = (table["a"] - 5.2) * (table["b"] - 1.6) * np.where(towns == "Ulm", 1, -1)
+    return lambda: nl.TableModel("y", model="blend").fit(table | {"y": target_of(ripples)})
+
+
 MAKERS = {
     "tree": lambda: nl.KDTree(X),
     "periodic-tree": lambda: nl.KDTree(X, boxsize=[11, 4]),
@@ -77,6 +86,9 @@ MAKERS = {
     "table-polynomial": _on_table(Y, "polynomial", drop=["day"], settings={"degree": 2}),
     "table-gaussian": _on_table(Y, "gaussian"),
     "table-descent": _on_table(Y, "descent"),
+    "table-learned-knn": _on_table(Y, "knn", settings={"metric": "learned"}),
+    "table-blend": _blend_of(lambda ripples: ripples),
+    "table-blend-classes": _blend_of(lambda ripples: np.where(ripples > 0, "high", "low")),
 }
 
 

@@ -60,6 +60,11 @@ class Corrected(NamedTuple):
     neighbors: Array  # positions among the training rows, nearest first, (queries, k)
     weights: Array  # (queries, k)
 
+    @classmethod
+    def of_nothing(cls, scores: Array) -> Self:
+        """No change to these scores, from no neighbours."""
+        return cls(np.zeros_like(scores), np.empty((len(scores), 0), np.intp), np.empty((len(scores), 0)))
+
 
 class Correction:
     """A correction that has been learnt. It never changes.

@@ -121,7 +121,8 @@ def fit_correction(
 
     def scored(own_scores: Array) -> ScoredRows:
         tick()
-        standard = row_map.standard(own_scores)
+        # Each fit has its own centre. A shift from the common one would betray the mean of the rows held out.
+        standard = row_map._replace(centre=own_scores.mean(axis=0)).standard(own_scores)
         own_signs = (response.noise_signs(own_scores) - signs.mean()) / (signs.std() or 1)
         return ScoredRows(
             points=row_map.points(placed, standard),

@@ -76,7 +76,7 @@ class Kriging:
         lanes.measure_pairs(self._offsets.ravel(), *self._size, len(scales), squares.ravel())
         self._distances = np.sqrt(squares, out=squares)
         self._decays = np.negative(self._distances)
-        np.exp(self._decays, out=self._decays)
+        np.exp(self._decays, out=self._decays, dtype=np.float64)  # in float32 it differs among processors
 
         self._factor = self._smoothness * self._distances
         self._factor += 1

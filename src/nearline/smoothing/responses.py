@@ -4,7 +4,6 @@ Scores are (rows, outputs). A regression has one output, on the scale of its lin
 class 1, and more classes have one each.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,13 +15,18 @@ from nearline.runtime.arrays import Array
 _LOG_ODDS_PER_PROBABILITY = 4
 _SCORE_PER_PROBABILITY = 8
 _LEAST_VARIANCE = 0.02  # added to that of a row's class before the logarithm, so that sure rows are all alike
-_SLOPE_STEP = 1e-4  # of a central difference, in standard deviations of the target's scores
+_LOG_CUSHION = (
+    0.05  # times the mean, is added before a logarithm. A fifth or four times as much did nearly as well
+)
+_LARGEST_LOGARITHM = 50  # of a prediction over the mean. It keeps every sum finite
 
 
 class Response(Protocol):
     """The relation of scores to targets."""
 
-    unit: float  # a usual difference between scores
+    @property
+    def unit(self) -> float:
+        """A usual difference between scores."""
 
     def residuals(self, scores: Array, y: Array) -> Array:
         """How far each score should move towards its target, in the shape of the scores."""
@@ -35,19 +39,27 @@ class Response(Protocol):
 
 
 class ClassResponse:
-    """Classes, whose loss is minus the logarithm of the right one's probability."""
+    """Classes, whose loss is minus the logarithm of the right one's probability.
+
+    `offsets` are added to the scores first. They restore the classes' shares to balanced scores.
+    """
 
     unit = 1.0
+
+    def __init__(self, offsets: Array | float = 0.0) -> None:
+        self._offsets = offsets
 
     def residuals(self, scores: Array, y: Array) -> Array:
         factor = _LOG_ODDS_PER_PROBABILITY if scores.shape[1] == 1 else _SCORE_PER_PROBABILITY
         return -factor * self.losses(scores, y)[1]
 
     def noise_signs(self, scores: Array) -> Array:
+        scores = scores + self._offsets
         probabilities = special.expit(scores) if scores.shape[1] == 1 else special.softmax(scores, axis=1)
         return np.log(np.sum(probabilities * (1 - probabilities), axis=1) + _LEAST_VARIANCE)
 
     def losses(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        scores = scores + self._offsets
         if scores.shape[1] == 1:
             return np.logaddexp(0, np.where(y, -1, 1) * scores[:, 0]), special.expit(scores) - y[:, None]
         own = (np.arange(len(y)), y)
@@ -57,23 +69,47 @@ class ClassResponse:
         return -logarithms[own], by_scores
 
 
-class NumberResponse(NamedTuple):
-    """Numbers, whose loss is the squared error in the target's own units, whatever the link."""
+class IdentityResponse(NamedTuple):
+    """Numbers whose scores are their predictions. The loss is the squared error."""
 
-    means_of: Callable[[Array], Array]  # the prediction for each row of scores
-    link: Callable[[Array], Array]  # the score at which a target, or a prediction, would be
     unit: float
-    target_unit: float  # a usual difference between targets
 
     def residuals(self, scores: Array, y: Array) -> Array:
-        gaps = self.link(y) - self.link(self.means_of(scores))
-        return (gaps - gaps.mean())[:, None]
+        return y[:, None] - scores
 
     def noise_signs(self, scores: Array) -> Array:
         return scores[:, 0] / self.unit
 
     def losses(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        errors = (self.means_of(scores) - y) / self.target_unit
-        step = _SLOPE_STEP * self.unit
-        rise = (self.means_of(scores + step) - self.means_of(scores - step)) / self.target_unit
-        return errors**2, (errors * rise / step)[:, None]
+        errors = (scores - y[:, None]) / self.unit
+        return errors[:, 0] ** 2, 2 * errors / self.unit
+
+
+class LogResponse:
+    """Numbers of at least 0 with this mean, whose scores are logarithms. The loss is half of Poisson's deviance.
+
+    On real tables that gave lower squared errors than their own sum as a loss, which heeds only the largest rows.
+    """
+
+    unit = 1.0
+
+    def __init__(self, mean: float) -> None:
+        self._mean = mean
+
+    def _log_predictions(self, scores: Array) -> Array:
+        """The logarithms of the predictions over the mean."""
+        return np.minimum(scores - np.log(self._mean), _LARGEST_LOGARITHM)
+
+    def residuals(self, scores: Array, y: Array) -> Array:
+        predictions = np.exp(self._log_predictions(scores))
+        log_ratios = np.log((y[:, None] / self._mean + _LOG_CUSHION) / (predictions + _LOG_CUSHION))
+        return log_ratios - log_ratios.mean()  # the mean of a logarithm lies below the logarithm of the mean
+
+    def noise_signs(self, scores: Array) -> Array:
+        return np.logaddexp(self._log_predictions(scores[:, 0]), np.log(_LOG_CUSHION))
+
+    def losses(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        logarithms = self._log_predictions(scores[:, 0])
+        y = y / self._mean
+        errors = np.exp(logarithms) - y
+        return special.xlogy(y, y) - y * logarithms + errors, errors[:, None]

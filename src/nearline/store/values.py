@@ -1,7 +1,8 @@
 """Models as JSON values that point to arrays, and back. Only the types listed here can be expressed.
 
 What JSON has itself is written as it is. Any other value is an object with one key, which names its kind:
-`{"tuple": [1, 2]}`, `{"array": "0.npy"}`. Decoding builds only those kinds, and the classes in `MODELS`.
+`{"tuple": [1, 2]}`, `{"array": "0.npy"}`. Decoding builds only those kinds, and the classes in `MODELS` and
+`PARTS`.
 """
 
 import math
@@ -16,7 +17,7 @@ from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields
 from nearline.store.migrations import ModelRecord, migrate
 
-# The only classes that a file can name.
+# The public classes that a file can name.
 MODELS = frozenset(
     {
         "AdditiveClassifier",
@@ -46,6 +47,9 @@ MODELS = frozenset(
         "TableModel",
     }
 )
+# The only others, each with its module. They are the estimators of some of a table's models.
+PARTS = {"BlendClassifier": "nearline.estimators.blend", "BlendRegressor": "nearline.estimators.blend"}
+_CLASS_NAMES = MODELS | PARTS.keys()
 # Booleans, numbers, text, bytes, dates and durations.
 ARRAY_KINDS = "biufUSMm"
 
@@ -60,13 +64,13 @@ class Savable(Protocol):
 
 
 def _model_class(name: str) -> type[Savable]:
-    """The public class of this name. Only its own module is imported, so a `KDTree` needs no scikit-learn."""
-    return getattr(import_module("nearline"), name)
+    """The class of this name. Only its own module is imported, so a `KDTree` needs no scikit-learn."""
+    return getattr(import_module(PARTS.get(name, "nearline")), name)
 
 
 def is_model(value: object) -> bool:
     """Whether `value` is of one of our own classes, and not of a subclass or a namesake."""
-    return type(value).__name__ in MODELS and type(value) is _model_class(type(value).__name__)
+    return type(value).__name__ in _CLASS_NAMES and type(value) is _model_class(type(value).__name__)
 
 
 def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
@@ -158,7 +162,7 @@ def decode(value: Any, fetch: Callable[[str], Array], file_version: int) -> Any:
 
 
 def _restore_model(record: ModelRecord) -> Savable:
-    if record.class_name not in MODELS:
+    if record.class_name not in _CLASS_NAMES:
         raise ModelFileError(f"{record.class_name!r} is not a model that this release knows")
     return _model_class(record.class_name).__nearline_restore__(record.arguments, record.state)
 

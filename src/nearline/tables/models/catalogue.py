@@ -60,6 +60,7 @@ MODELS = {
     "additive": Listing(f"{_LEARNERS}.additive:AdditiveLearner", TASKS),
     "gaussian": Listing(f"{_LEARNERS}.gaussian:GaussianLearner", ("regression",)),
     "knn": Listing(f"{_LEARNERS}.knn:NeighborsLearner", TASKS, f"{_LEARNERS}.knn:ComparedNeighborsLearner"),
+    "blend": Listing(f"{_LEARNERS}.blend:BlendLearner", TASKS),
     "descent": Listing(f"{_LEARNERS}.descent:DescentLearner", ("regression",)),
 }
 
