@@ -111,11 +111,13 @@ def _of_residuals(evidence: FitEvidence) -> Iterator[ReportPicture]:
 def _of_a_sample(evidence: FitEvidence) -> Iterator[ReportPicture]:
     """The pictures for which a model that was compared is fitted anew. Their order does not follow the ranking."""
     best = evidence.comparison.best
-    rows = evidence.rows.take(evidence.order[:CHOOSING_ROWS]).encoded(best.encoding)
-    caption_end = f", from {rows.n_rows:,} of the rows." if rows.n_rows < evidence.census.n_rows else "."
-    sample = PictureSample(rows, evidence.problem.target.classes, caption_end)
+    rows = evidence.rows.take(evidence.order[:CHOOSING_ROWS])
+    n_rows = len(rows.y)
+    caption_end = f", from {n_rows:,} of the rows." if n_rows < evidence.census.n_rows else "."
     learners = {result.learner.name: result.learner for result in evidence.comparison.results}
     for name in model_choices():
         if name in learners:
             learner = learners[name]
+            encoded = rows.encoded(learner.encoding(evidence.census.tallies, rows.kinds))
+            sample = PictureSample(encoded, evidence.problem.target.classes, caption_end)
             yield from learner.pictures_of_sample(sample, best.estimator if learner is best.learner else None)

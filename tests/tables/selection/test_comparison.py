@@ -45,6 +45,21 @@ def test_shuffled_targets_score_as_the_baseline_does(example, rng):
     assert said(model, "no better than guessing")
 
 
+@pytest.mark.parametrize("copies", [1, 3], ids=["noise", "repeated rows"])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_on_noise_the_winners_score_is_no_better_than_the_baseline(task, copies):
+    """The winner is chosen by the scores, which favours it. Even so, it stays within the standard error on average."""
+    leads = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.normal(size=(150, 3))).add_prefix("x")
+        frame["y"] = rng.random(150) < 0.4 if task == "classification" else rng.normal(size=150)
+        model = TableModel("y").fit(pd.concat([frame] * copies))
+        leads.append((model.score_ - model.baseline_) / model.stderr_)
+    assert np.mean(leads) < 1
+    assert max(leads) < 2
+
+
 def test_copies_of_a_row_stay_in_one_fold(rng):
     frame = pd.DataFrame(rng.normal(size=(400, 4))).assign(kind=rng.choice(list("abc"), 400))
     model = TableModel("kind", model="knn", settings={"n_neighbors": 1}).fit(pd.concat([frame, frame[:170]]))

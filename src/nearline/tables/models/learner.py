@@ -57,7 +57,7 @@ class ReportPicture(NamedTuple):
 
 
 class PictureSample(NamedTuple):
-    """Rows to which a model may be fitted anew for a picture, in the best model's encoding."""
+    """Rows to which a model may be fitted anew for a picture, in its own encoding."""
 
     rows: EncodedRows
     classes: Array | None  # the label of each class's number

@@ -10,7 +10,7 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields, saved_array, saved_labels
-from nearline.tables.columns.encoding import Encoding, OneHot
+from nearline.tables.columns.encoding import Encoding
 from nearline.tables.models.catalogue import MODELS, models_for
 from nearline.tables.models.fitted import FittedModel
 from nearline.tables.models.learner import Background, Predictions
@@ -189,8 +189,7 @@ def _restored_map(saved: Fields | None, model: FittedModel) -> ProbabilityMap | 
 
 
 def _restored_kinds(saved: Fields, encoding: Encoding) -> dict[str, str]:
-    kinds = {}
-    for name, feature in encoding.features.items():
-        possible = ["text"] if isinstance(feature, OneHot) else ["number", "date", "time"]
-        kinds[name] = arguments.choice("a kind", saved[name], possible)
-    return kinds
+    return {
+        name: arguments.choice("a kind", saved[name], feature.kinds)
+        for name, feature in encoding.features.items()
+    }

@@ -8,8 +8,8 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import option
 from nearline.runtime.progress import tick
 from nearline.runtime.text import counted, listed, quoted
+from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column, Text
-from nearline.tables.columns.tallies import Numbers
 from nearline.tables.selection.validation import Comparison
 from nearline.tables.streaming.dataset import Census, Dataset
 
@@ -30,13 +30,9 @@ _GIVEAWAY = 0.01
 _TIED_SHARE = 0.9  # if more rows equal the one before, a column of numbers is taken for categories
 
 
-def notes_on_filling(census: Census) -> Iterator[str]:
-    """A note that names the columns with missing numbers, the emptiest first, if there are any."""
-    gaps = {
-        name: census.n_rows - int(tally.filled)
-        for name, tally in census.tallies.items()
-        if isinstance(tally, Numbers) and tally.filled < census.n_rows
-    }
+def notes_on_filling(encoding: Encoding, census: Census) -> Iterator[str]:
+    """A note that names the columns whose gaps an encoding fills in, the emptiest first, if there are any."""
+    gaps = encoding.filled_in(census.tallies)
     names = sorted(gaps, key=lambda name: -gaps[name])
     if not names:
         return

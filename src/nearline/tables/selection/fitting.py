@@ -63,6 +63,7 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
     comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
     request.progress("checking the columns")
     rows = validator.rows
+    encoding = comparison.best.encoding
     errors = np.empty(0) if rows.are_classes else rows.y - comparison.outcomes.predictions
     return FitEvidence(
         problem=problem,
@@ -73,7 +74,12 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
         ranked_by=validator.ranked_by,
         comparison=comparison,
         calibration=Calibration.of(errors, comparison.confidences),
-        notes=[*problem.notes, *notes_on_filling(dataset.census), *comparison.notes],
+        notes=[
+            *problem.notes,
+            *notes_on_filling(encoding, dataset.census),
+            *encoding.notes(dataset.census.tallies),
+            *comparison.notes,
+        ],
         warnings=list(warnings_about(dataset, comparison, rows.scoring)),
     )
 
