@@ -10,6 +10,7 @@ from nearline.runtime import text
 from nearline.runtime.text import counted, listed, quoted
 
 _MOST_SHOWN = 30  # names on a line, and classes in a matrix
+_MOST_IMPORTANT = 5  # terms that a fit names
 _KIND_TITLES = {"number": "numbers:", "date": "dates:", "time": "times:", "text": "text:"}
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -22,10 +23,12 @@ def describe_fit(summary: dict[str, Any]) -> None:
             say(f"  {title:<10}{_first_few(names)}")
     _say_notes(summary)
     _say_comparison(summary)
+    if terms := [name for name, importance in summary["importances"].items() if importance > 0]:
+        say(f"Most important: {', '.join(terms[:_MOST_IMPORTANT])}")
 
 
 def describe_model(summary: dict[str, Any]) -> None:
-    """Print a saved model for `nearline inspect`: its columns, its comparison and its equations."""
+    """Print a saved model for `nearline inspect`: its columns, its comparison, its terms and its equations."""
     _say_heading(summary)
     columns = [(name, column["kind"], _range_of(column)) for name, column in summary["columns"].items()]
     say_table(columns, align="<<<")
@@ -33,6 +36,7 @@ def describe_model(summary: dict[str, Any]) -> None:
     for warning in summary["warnings"]:
         say(f"  warning:  {warning}")
     _say_comparison(summary)
+    _say_importances(summary)
     _say_equations(summary)
 
 
@@ -124,6 +128,16 @@ def _range_of(column: dict[str, Any]) -> str:
 def _as_date(days: float) -> date:
     """The date so many days after 1970. A time zone can put the calendar's first day just before its start."""
     return date.fromordinal(max(1, math.floor(days) + _EPOCH))
+
+
+def _say_importances(summary: dict[str, Any]) -> None:
+    terms = [(name, f"{importance:.4g}") for name, importance in summary["importances"].items()]
+    if terms:
+        say()
+        say("A term's importance is the root mean square of what it adds to the training rows.")
+        say_table([("term", "importance"), *terms[:_MOST_SHOWN]], align="<>")
+    if len(terms) > _MOST_SHOWN:
+        say(f"  and {len(terms) - _MOST_SHOWN:,} more")
 
 
 def _say_equations(summary: dict[str, Any]) -> None:

@@ -4,13 +4,16 @@ ENTRIES = {
     "model_parameters": """
         target : str
             The column to predict. Names match whatever their case and padding.
-        model : {"auto", "knn", "fisher", "perceptron", "linear", "polynomial", "gaussian", "descent"}, default="auto"
-            The model to fit. "auto" compares all that suit the task, except "descent".
+        model : str, default="auto"
+            The model to fit: "additive", "knn" or "blend" for either task, "fisher", "perceptron" or "logistic" for
+            classification, and "linear", "polynomial", "gaussian" or "descent" for regression. "auto" compares all that
+            suit the task, except "descent".
         basis : {"polynomial", "gaussian"}, optional
             Gives Fisher's discriminant and the perceptron a curved boundary.
         settings : dict, optional
             Fixes what would be chosen: `n_neighbors`, `weights`, `metric`, `shrinkage`, `degree`, `n_centers`, `width`,
-            `alpha`, `max_iter` or `learning_rate`. Each goes to the models that have it.
+            `alpha`, `max_iter` or `learning_rate`. Each goes to the models that have it. The metric "learned" finds how
+            much each column should count.
         task : {"classification", "regression"}, optional
             By default it is inferred from the model, or else from the target.
         scoring : str, optional
@@ -86,7 +89,8 @@ ENTRIES = {
         keep : list of str, default=()
             Copy these columns of the table to the result.
         explain : bool, default=False
-            Add the reasons: the `neighbors` and their `distances`, or the `base` and each column's contribution.
+            Add the reasons: the `neighbors` and their `distances`, or the `base` and each column's contribution. The
+            blend gives both, and the neighbours' `correction`.
     """,
     "reading": """
         memory : int or str, optional

@@ -9,10 +9,12 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from nearline.estimators.linear.additive.effect import Effect
 from nearline.runtime import arguments
 from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
+from nearline.runtime.errors import ArgumentError, option
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import query, snapshot, update
 from nearline.runtime.progress import reporting_to
@@ -30,7 +32,7 @@ from nearline.tables.prediction.answer_tables import (
     predicted_table,
 )
 from nearline.tables.prediction.answers import InputOptions, answers_for
-from nearline.tables.prediction.description import described_columns, equations_of
+from nearline.tables.prediction.description import described_columns, effects_of, equations_of
 from nearline.tables.prediction.evaluation import evaluation_of
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
 from nearline.tables.reading.budget import Budget
@@ -77,8 +79,8 @@ class TableModel(BaseEstimator):
     --------
     >>> from nearline import TableModel
     >>> model = TableModel(target="target").fit("example:wine")
-    >>> model.task_, len(model.models_), model.score_ > 0.95
-    ('classification', 3, True)
+    >>> model.task_, model.score_ > 0.95
+    ('classification', True)
     >>> model.predict("example:wine").shape
     (178,)
     """
@@ -369,6 +371,31 @@ class TableModel(BaseEstimator):
         return evaluation_of(self._predictor, answers, self.scoring_, self._guess)
 
     @query
+    def effects(self, level: float = 0.95) -> list[Effect]:
+        """Give the effect of each term of an additive model, in the table's own names and units.
+
+        `nearline.plots.effects` draws them. The best model must be additive, logistic or blend.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of the true effect's points that a band should cover.
+
+        Returns
+        -------
+        list of Effect
+            What `AdditiveRegressor.effect` gives for each term, the most important first. A classifier's are those
+            before its calibration.
+        """
+        check_is_fitted(self)
+        effects = effects_of(self._predictor, arguments.number("level", level, 0, 1, "()"))
+        if not effects:
+            raise ArgumentError(
+                f"the best model, {self.best_}, has no effects; fit one with {option('model', 'additive')}"
+            )
+        return effects
+
+    @query
     def summary(self) -> Fields:
         """Describe the comparison and the best model.
 
@@ -376,7 +403,8 @@ class TableModel(BaseEstimator):
         -------
         dict
             The object of `nearline inspect --json`. It has every attribute but `estimator_`, without the underscore;
-            the kind and range of each of the `columns`; and a linear model's `equations`, in the table's units.
+            the kind and range of each of the `columns`; the `importances` of an additive model's terms; and a linear
+            model's `equations`, in the table's units.
         """
         return summary_without_equations(self) | {"equations": equations_of(self._predictor)}
 
@@ -437,6 +465,7 @@ def summary_without_equations(model: TableModel) -> Fields:
         "settings": model.settings_,
         **recorded,
         "columns": described_columns(model._predictor),
+        "importances": {effect.name: effect.importance for effect in effects_of(model._predictor)},
     }
 
 

@@ -1,7 +1,10 @@
 """The parts of a model's summary that describe its predictor."""
 
+from nearline.estimators.linear.additive.effect import Effect
 from nearline.runtime.saved import Fields
 from nearline.tables.prediction.predictor import Predictor
+
+USUAL_LEVEL = 0.95  # of an effect's band
 
 
 def described_columns(predictor: Predictor) -> Fields:
@@ -10,6 +13,22 @@ def described_columns(predictor: Predictor) -> Fields:
         name: {"kind": predictor.kinds[name]} | feature.described()
         for name, feature in predictor.model.encoding.features.items()
     }
+
+
+def effects_of(predictor: Predictor, level: float = USUAL_LEVEL) -> list[Effect]:
+    """The effects of an additive model's terms, the most important first, with the table's target and labels."""
+    model = predictor.model
+    classes = predictor.classes
+    effects = []
+    for effect in model.learner.effects(model.estimator, model.encoding, level):
+        if classes is None:
+            unit = effect.unit.replace("the target", "target").replace("target", predictor.target)
+            effects.append(effect._replace(unit=unit))
+        elif len(classes) == 2:
+            effects.append(effect._replace(unit=f"log-odds of {classes[1]}"))
+        else:
+            effects.append(effect._replace(classes=classes))
+    return effects
 
 
 def equations_of(predictor: Predictor) -> list[Fields]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.tables.columns.encoding import full_width
+from nearline.tables.columns.encoding import Encoding, full_width
 from nearline.tables.columns.problem import Problem, Roles, read_problem
 from nearline.tables.columns.tallies import tallied
 from nearline.tables.models.entrants import Entrants
@@ -20,7 +20,7 @@ from nearline.tables.selection.diagnostics import notes_on_filling, warnings_abo
 from nearline.tables.selection.from_summaries import SummaryValidator
 from nearline.tables.selection.refitting import RefittingValidator
 from nearline.tables.selection.validation import Comparison, Validator
-from nearline.tables.streaming.dataset import Census, held_dataset
+from nearline.tables.streaming.dataset import Census, Dataset, held_dataset
 from nearline.tables.streaming.stream import streamed_dataset
 
 
@@ -63,7 +63,6 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
     comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
     request.progress("checking the columns")
     rows = validator.rows
-    encoding = comparison.best.encoding
     errors = np.empty(0) if rows.are_classes else rows.y - comparison.outcomes.predictions
     return FitEvidence(
         problem=problem,
@@ -74,14 +73,17 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
         ranked_by=validator.ranked_by,
         comparison=comparison,
         calibration=Calibration.of(errors, comparison.confidences),
-        notes=[
-            *problem.notes,
-            *notes_on_filling(encoding, dataset.census),
-            *encoding.notes(dataset.census.tallies),
-            *comparison.notes,
-        ],
+        notes=[*_notes_on_columns(dataset, comparison.best.encoding), *comparison.notes],
         warnings=list(warnings_about(dataset, comparison, rows.scoring)),
     )
+
+
+def _notes_on_columns(dataset: Dataset, encoding: Encoding) -> list[str]:
+    """How the table was read, and what the winner's encoding has made of it, in place of what one-hot coding would."""
+    tallies = dataset.census.tallies
+    of_one_hot = set(Encoding.of(tallies, with_references=False).notes(tallies))
+    of_reading = [note for note in dataset.problem.notes if note not in of_one_hot]
+    return [*of_reading, *encoding.notes(tallies), *notes_on_filling(encoding, dataset.census)]
 
 
 def _validator(source: Source, request: FitRequest) -> Validator:
