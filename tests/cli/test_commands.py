@@ -30,7 +30,9 @@ def test_the_examples_fit_and_predict(run, name, task, rows, least):
 def test_penguins(run, data):
     table = data / "tables/penguins.csv"
     assert "0.442" in run("fit", table, "--target", "species", "-o", "m")[0]  # 152 of 344 are Adelie
-    assert "body_mass_g" in run("predict", "m", table, "-o", "out.csv")[1]
+    run("fit", table, "--target", "species", "--model", "fisher", "-o", "filling")
+    assert "body_mass_g" in run("predict", "filling", table)[1]
+    run("predict", "m", table, "-o", "out.csv")
     predicted = csv.DictReader(Path("out.csv").read_text().splitlines())
     true = csv.DictReader(table.read_text().splitlines())
     assert sum(a["prediction"] == b["species"] for a, b in zip(predicted, true, strict=True)) >= 340

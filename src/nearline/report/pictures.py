@@ -13,13 +13,16 @@ from nearline.plots.drawing.lettering import short
 from nearline.report.svg import SvgCanvas
 from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array
+from nearline.runtime.text import figure, printable
 from nearline.tables.models.catalogue import model_choices
 from nearline.tables.models.learner import PictureSample, ReportPicture
 from nearline.tables.models.rows import CHOOSING_ROWS
+from nearline.tables.prediction.description import effects_of
 from nearline.tables.prediction.predictor import Predictor
 from nearline.tables.selection.fitting import FitEvidence
 
 _INCHES = (6.4, 4.0)
+_MOST_EFFECTS = 6  # two or three rows of a wide page
 _LONGEST_LABEL = 50  # characters, which is what fits along an axis
 
 
@@ -52,6 +55,7 @@ def pictures(evidence: FitEvidence) -> list[tuple[str, str]]:
     with silenced():  # the page has the warnings of the fit itself
         chosen = [
             *_of_the_whole_model(evidence),
+            *_of_effects(evidence),
             *_of_residuals(evidence),
             *best.learner.pictures_of_fit(best.estimator),
             *_of_a_sample(evidence),
@@ -96,6 +100,13 @@ def _of_the_whole_model(evidence: FitEvidence) -> Iterator[ReportPicture]:
         yield ReportPicture(
             caption, "decision_regions", (model, X, classes[y]), x_label=names[0], y_label=names[1]
         )
+
+
+def _of_effects(evidence: FitEvidence) -> Iterator[ReportPicture]:
+    """The most important terms of an additive model."""
+    for effect in effects_of(Predictor.of(evidence))[:_MOST_EFFECTS]:
+        caption = f"The effect of {printable(effect.name)}, whose importance is {figure(effect.importance)}."
+        yield ReportPicture(caption, "effects", (effect,))
 
 
 def _of_residuals(evidence: FitEvidence) -> Iterator[ReportPicture]:

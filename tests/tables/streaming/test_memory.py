@@ -124,4 +124,6 @@ def test_a_comparison_goes_on_without_the_model_that_is_too_large(run):
     out, _ = run("fit", "t.csv", "--target", "y", "--memory", "10MB", "-k", 3, "-o", "model")
     assert "fisher was left out" in out
     assert re.search(r"they take about --memory [\d.]+MB, or fewer columns with --drop", out)
-    assert {each["name"] for each in nl.load(Path("model")).models_} == {"knn", "perceptron"}
+    compared = {each["name"] for each in nl.load(Path("model")).models_}
+    assert compared >= {"knn", "perceptron"}
+    assert "fisher" not in compared

@@ -90,7 +90,7 @@ def test_copies_of_a_row_do_not_flatter_a_streamed_score():
 
 def test_what_is_left_out_or_sampled_is_said():
     model = fitted(sales(), "band")
-    assert {each["name"] for each in model.models_} == {"fisher", "perceptron"}
+    assert {each["name"] for each in model.models_} == {"fisher", "perceptron", "logistic", "additive"}
     assert min(each["score"] for each in model.models_) > 0.9
     assert 'which takes about memory="' in model.skipped_["knn"]
     nl.write_report(model, "report.html")

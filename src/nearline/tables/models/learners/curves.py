@@ -1,5 +1,6 @@
 """What the two regressions on a basis share."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ ROWS_PER_TERM = 2  # no basis with fewer is tried
 # One row of each group is enough if that is as many as an inner fold trains on, and not just a handful.
 _LEAST_KEPT_SHARE = 1 - 1 / INNER_FOLDS
 _FEWEST_KEPT_ROWS = 10
+_ENOUGH_TESTED_ROWS = 1000  # inner folds are slow, so no more are tried than it takes to hold out so many
 
 
 class CurveLearner(PlaneRegressionLearner):
@@ -28,13 +30,16 @@ class CurveLearner(PlaneRegressionLearner):
     def search(self, rows: EncodedRows, basis: Any, **grids: Any) -> BasisRegressionCV:
         """Try the grids and the penalties: by leave-one-out, or in folds where rows must be held out together.
 
-        Leave-one-out is many times as fast. So if most rows are alone in their group, it gets one row of each.
+        Leave-one-out is many times as fast. So if most groups are just one row and its copies, it gets one row of each.
         """
         few = rows.thinned()
         _, firsts = np.unique(few.groups, return_index=True)
         search = BasisRegressionCV(basis, alphas=self.values_to_try("alpha", _ALPHAS), **grids)
-        if len(firsts) >= max(_LEAST_KEPT_SHARE * len(few.y), _FEWEST_KEPT_ROWS):
+        n_distinct = len({row.tobytes() for row in few.X})
+        if len(firsts) >= max(_LEAST_KEPT_SHARE * n_distinct, _FEWEST_KEPT_ROWS):
             firsts.sort()
             return search.fit(few.X[firsts], few.y[firsts])
-        has_groups = 1 < len(firsts) < len(few.y)
-        return search.set_params(cv=list(few.splits()) if has_groups else None).fit(few.X, few.y)
+        if 1 < len(firsts) < len(few.y):
+            n_splits = math.ceil(INNER_FOLDS * _ENOUGH_TESTED_ROWS / len(few.y))
+            search.set_params(cv=list(few.splits())[:n_splits])
+        return search.fit(few.X, few.y)
