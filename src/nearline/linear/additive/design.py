@@ -14,14 +14,15 @@ import numpy as np
 from scipy import sparse
 
 from nearline.linear.additive.axes import CATEGORIES, CURVE, Axis
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import Array, frozen, rounded_up
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.parallel import threads as pool
-from nearline.runtime.simd import load, multiply_add, store
+from nearline.runtime.simd import fill, load, multiply_add, prefetch, store
 
 Term: TypeAlias = tuple[Axis, ...]  # none for the intercept, one for a column, or two for a pair
 
 _CORNERS = 4  # the most entries of a term
+_LANES = 8  # outputs that are worked on together
 _ENTRIES_PER_CALL = 1 << 18  # few enough to share a small table among threads
 _FARTHEST = 1e100  # on a line, in ranges. It keeps every sum finite
 
@@ -106,16 +107,40 @@ class Design(NamedTuple):
     slots: Array  # (rows, entries)
     values: Array
 
-    def matrix(self) -> sparse.csr_array:
-        """The design as a matrix of shape (rows, slots). It shares the arrays, so nothing may sort its entries."""
+    def take(self, rows: slice) -> "Design":
+        """The design of a run of the rows."""
+        return Design(self.terms, self.slots[rows], self.values[rows])
+
+    def times(self, coefficients: Array) -> Array:
+        """The product with a matrix of shape (slots, outputs)."""
+        padded = _padded(coefficients)
+        products = np.empty((len(self.slots), padded.shape[1]))
+        _multiply(
+            frozen(self.slots), frozen(self.values), frozen(padded).ravel(), products.ravel(), padded.shape[1]
+        )
+        return products[:, : coefficients.shape[1]]
+
+    def transposed_times(self, by_row: Array) -> Array:
+        """The transpose's product with a matrix of shape (rows, outputs)."""
+        padded = _padded(by_row)
+        sums = np.zeros((self.terms.slots, padded.shape[1]))
+        _multiply_transposed(
+            frozen(self.slots), frozen(self.values), frozen(padded).ravel(), sums.ravel(), padded.shape[1]
+        )
+        return sums[:, : by_row.shape[1]]
+
+    def dense(self) -> Array:
+        """The design as a matrix of shape (rows, slots)."""
         rows, entries = self.slots.shape
-        starts = np.arange(rows + 1, dtype=np.int32) * entries
-        return sparse.csr_array((self.values.ravel(), self.slots.ravel(), starts), (rows, self.terms.slots))
+        starts = np.arange(rows + 1) * entries
+        return sparse.csr_array(
+            (self.values.ravel(), self.slots.ravel(), starts), (rows, self.terms.slots)
+        ).toarray()
 
     def of_term(self, term: int, coefficients: Array) -> Array:
         """One term's value in each row, (rows, outputs), from the coefficients of all slots."""
         entries = self.terms.entries_of(term)
-        return np.einsum("re,reo->ro", self.values[:, entries], coefficients[self.slots[:, entries]])
+        return self._replace(slots=self.slots[:, entries], values=self.values[:, entries]).times(coefficients)
 
     def products_of(self, term: int, weights: Array) -> Array:
         """The weighted cross-products of one term's slots with its own and all later slots."""
@@ -136,6 +161,22 @@ class Design(NamedTuple):
             products,
         )
         return products
+
+
+def _padded(matrix: Array) -> Array:
+    """The matrix with further columns of 0, up to a whole number of vectors, unless it has only one."""
+    outputs = matrix.shape[1]
+    if outputs == 1:
+        return frozen(matrix, np.float64)
+    padded = np.zeros((len(matrix), rounded_up(outputs, _LANES)))
+    padded[:, :outputs] = matrix
+    return padded
+
+
+def design_on_grid(term: Term, grids: Sequence[Array]) -> Design:
+    """The design of a term alone, at every combination of these values of its columns, in C order."""
+    alone = Terms([tuple(axis._replace(column=place) for place, axis in enumerate(term))])
+    return alone.design(np.column_stack([grid.ravel() for grid in np.meshgrid(*grids, indexing="ij")]))
 
 
 def designs_in_runs(terms: Terms, X: Array, rows: int, threads: int) -> Iterator[tuple[slice, Design]]:
@@ -215,6 +256,55 @@ def _expand(
 
 
 @kernel
+def _multiply(slots: Array, values: Array, coefficients: Array, products: Array, width: int) -> None:
+    """Write each row's `width` products. Entries of 0 are common, since a value on a knot touches no other."""
+    for row in range(len(slots)):
+        if width == 1:
+            product = 0.0
+            for entry in range(slots.shape[1]):
+                product += values[row, entry] * coefficients[slots[row, entry]]
+            products[row] = product
+            continue
+        for place in range(row * width, (row + 1) * width, _LANES):
+            store(products, place, fill(0.0, _LANES, 1))
+        for entry in range(slots.shape[1]):
+            _add_multiple(
+                values[row, entry], coefficients, slots[row, entry] * width, products, row * width, width
+            )
+
+
+@kernel
+def _multiply_transposed(slots: Array, values: Array, by_row: Array, sums: Array, width: int) -> None:
+    """Add each row's `width` numbers, times each of its entries, to the sums of that entry's slot."""
+    for row in range(len(slots)):
+        if width == 1:
+            for entry in range(slots.shape[1]):
+                sums[slots[row, entry]] += values[row, entry] * by_row[row]
+            continue
+        for entry in range(slots.shape[1]):
+            _add_multiple(values[row, entry], by_row, row * width, sums, slots[row, entry] * width, width)
+
+
+@inline
+def _add_multiple(factor: float, source: Array, start: int, target: Array, place: int, width: int) -> None:
+    if factor != 0:
+        for lane in range(0, width, _LANES):
+            added = multiply_add(
+                load(source, start + lane, _LANES), factor, load(target, place + lane, _LANES)
+            )
+            store(target, place + lane, added)
+
+
+@inline
+def _prefetch_row(slots: Array, values: Array, row: int, first_entry: int) -> None:
+    """The rows of a cell are far apart, so the processor cannot guess the next."""
+    entries = slots.shape[1]
+    for entry in range(first_entry, entries, _LANES):
+        prefetch(values[0], row * entries + entry)
+        prefetch(slots[0], row * entries + entry)
+
+
+@kernel
 def _add_products(
     slots: Array,
     values: Array,
@@ -247,6 +337,7 @@ def _add_products(
             for corner in range(corners):
                 own[corner] = weights[row] * values[row, first_entry + corner]
             weighted = load(own, 0, _CORNERS)
+            _prefetch_row(slots, values, following[row], first_entry)
             for entry in range(first_entry, slots.shape[1]):
                 place = _CORNERS * (slots[row, entry] - first_slot)
                 store(strip, place, multiply_add(weighted, values[row, entry], load(strip, place, _CORNERS)))

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearline.linear.additive.axes import CATEGORIES, CURVE, LINE, Axis
-from nearline.linear.additive.design import Terms, designs_in_runs
+from nearline.linear.additive.design import Terms, design_on_grid, designs_in_runs
 from nearline.linear.additive.summary import rows_at_once
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ModelFileError
@@ -27,7 +27,7 @@ class Effects(NamedTuple):
         scores = np.empty((len(X), len(self.intercept)))
         at_once = rows_at_once(self.terms.entries, len(self.intercept))
         for span, design in designs_in_runs(self.terms, X, at_once, threads):
-            scores[span] = design.matrix() @ self.coefficients
+            scores[span] = design.times(self.coefficients)
         scores += self.intercept - self.means.sum(axis=0)
         return scores
 
@@ -43,13 +43,11 @@ class Effects(NamedTuple):
     def on_grid(self, term: int) -> tuple[Array, Array]:
         """A term's contribution on the grids of its axes, with the outputs last, and its standard error."""
         axes = self.terms.terms[term]
-        grids = np.meshgrid(*(axis.grid() for axis in axes), indexing="ij")
-        alone = Terms([tuple(axis._replace(column=place) for place, axis in enumerate(axes))])
-        matrix = alone.design(np.column_stack([grid.ravel() for grid in grids])).matrix()
+        design = design_on_grid(axes, [axis.grid() for axis in axes])
         slots = self.terms.slots_of(term)
-        shape = (*grids[0].shape, len(self.intercept))
-        values = matrix @ self.coefficients[slots] - self.means[term]
-        errors = np.abs(matrix @ self.errors[slots])  # a point of the grid touches one slot
+        shape = (*(len(axis.grid()) for axis in axes), len(self.intercept))
+        values = design.times(self.coefficients[slots]) - self.means[term]
+        errors = np.abs(design.times(self.errors[slots]))  # a point of the grid touches one slot
         return values.reshape(shape), errors.reshape(shape)
 
     def saved(self) -> Fields:

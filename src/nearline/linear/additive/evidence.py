@@ -28,6 +28,7 @@ Steps: TypeAlias = Generator[Question, LossSummary, R]
 LARGEST_SIZE = 100.0
 _LEAST_DISPERSION_PER_ROW = 1e-11  # for the same reason
 _UPDATES_PER_FACTORISATION = 3
+_CURVATURE_PERIOD = 2  # in rounds. The curvature changes little, and costs more than all else
 _MOST_CHANGE = 20  # the factor by which a size may change between two factorisations
 # Each component must pay for this many degrees of freedom more than it uses. One that explains only as much as chance
 # would then dwindles to nothing, where by the plain rule it would survive half the time.
@@ -40,6 +41,7 @@ _TOLERANCE = 1e-3
 _LOOSENESS = 10  # times the tolerance, while the sizes are still changing
 _MOST_STEPS = 100
 _REMEMBERED_STEPS = 12
+_TELLING_STEPS = 2  # whose falls must be small too, where the curvature is only approximate
 _MOST_HALVINGS = 30
 _SUFFICIENT_FALL = 1e-4  # Armijo's condition
 
@@ -111,7 +113,7 @@ def tune(estimate: Estimate, rounds: int) -> Steps[Tuned]:
     freedom = np.full(len(estimate.sizes), np.inf)
     for done in range(rounds + 1):
         tick()
-        if done and not estimate.family.is_quadratic:
+        if done % _CURVATURE_PERIOD == 1 and done < rounds and not estimate.family.is_quadratic:
             summary = yield estimate.question(wants_curvature=True)
         posterior = estimate.posterior(summary)
         before = freedom
@@ -177,6 +179,7 @@ class _Descent:
         self.estimate = estimate
         self.summary = summary
         self._posterior = posterior
+        self._scale = 1.0  # corrects the covariance by what the last step has shown
         self._history: deque[tuple[Array, Array]] = deque(maxlen=_REMEMBERED_STEPS)
 
     def run(self, tolerance: float) -> Steps[bool]:
@@ -186,10 +189,13 @@ class _Descent:
         if np.count_nonzero(position) < np.count_nonzero(self.estimate.coefficients):
             yield from self._move_to(position)
         value, gradient = self._penalised()
-        for steps in range(_MOST_STEPS):
+        falls: list[float] = []
+        for _ in range(_MOST_STEPS):
             direction = self._direction(gradient)
             slope = np.sum(gradient * direction)
-            if -slope / 2 < tolerance and (steps or not self.estimate.family.is_quadratic):
+            if -slope / 2 < tolerance and self._trusts_its_forecast(falls, tolerance):
+                return True
+            if slope >= 0:  # the gradient is 0
                 return True
             for halvings in range(_MOST_HALVINGS):
                 length = 0.5**halvings
@@ -203,12 +209,22 @@ class _Descent:
                 yield from self._move_to(position)
                 return False
             step = length * direction
-            if np.sum(step * (new_gradient - gradient)) > 0:
-                self._history.append((step, new_gradient - gradient))
+            change = new_gradient - gradient
+            if np.vdot(step, change) > 0:
+                self._history.append((step, change))
+                self._scale = float(np.vdot(step, change) / np.vdot(change, self._posterior.times(change)))
             position = position + step
+            falls.append(value - new_value)
             value = new_value
             gradient = new_gradient
         return False
+
+    def _trusts_its_forecast(self, falls: list[float], tolerance: float) -> bool:
+        """Whether a forecast that the loss will fall no further is to be believed, after steps with these falls."""
+        if self.estimate.family.is_quadratic:
+            return False  # its one step costs nothing
+        is_exact = self.estimate.coefficients.shape[1] == 1
+        return is_exact or (bool(falls) and sum(falls[-_TELLING_STEPS:]) < tolerance)
 
     def _move_to(self, position: Array) -> Steps[None]:
         coefficients = np.zeros_like(self.estimate.coefficients)
@@ -240,7 +256,7 @@ class _Descent:
         for step, change in reversed(self._history):
             shares.append(np.vdot(step, direction) / np.vdot(step, change))
             direction = direction - shares[-1] * change
-        direction = self._posterior.times(direction)
+        direction = self._scale * self._posterior.times(direction)
         for (step, change), share in zip(self._history, reversed(shares), strict=True):
             direction += (share - np.vdot(change, direction) / np.vdot(step, change)) * step
         return direction

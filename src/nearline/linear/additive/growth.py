@@ -1,4 +1,4 @@
-"""Building a model on a sample in memory: first each column's own effect, and then pairs, in batches.
+"""Building a model on a sample in memory: first each column's own effect, and then pairs, in two batches.
 
 The limits here bound the time of a fit, which grows as the cube of the number of modes. They are generous enough that
 the evidence, and not they, decides how rough an effect is.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.linear.additive.axes import CATEGORIES, CURVE, Marginal
-from nearline.linear.additive.design import designs_in_runs
+from nearline.linear.additive.design import design_on_grid, designs_in_runs
 from nearline.linear.additive.evidence import LARGEST_SIZE, Estimate, Tuned, answered, tune
 from nearline.linear.additive.families import Family
 from nearline.linear.additive.prior import (
@@ -47,11 +47,13 @@ _SCREENING_KNOTS = 8
 _FIRST_SIZE = 0.3  # the variance of all terms together, before the evidence has spoken
 _SHARPENINGS = 2
 _LEAST_SHARPENED_FREEDOM = 3  # a curve with fewer degrees of freedom is nearly straight
-# Updates of the sizes: while terms are still to change, and at the end.
-_EARLY_ROUNDS = 2
-_FINAL_ROUNDS = 4
+# Updates of the sizes: from nothing, while terms are still to change, and at the end.
+_FIRST_ROUNDS = 2
+_EARLY_ROUNDS = 1
+_FINAL_ROUNDS = 3
+_FINAL_ROUNDS_OF_CLASSES = 6  # of more than two, whose sizes settle more slowly
 
-_PAIR_BATCHES = 2  # the second sees what the first has left, so that it does not repeat it
+_FIRST_BATCH = 0.5  # of the pairs. The second sees what the first has left, so that it does not repeat it
 MOST_PAIRS = 40
 _MOST_PAIRED_COLUMNS = 40
 _PAIR_KNOTS = 32  # the most knots, or categories, on one side of a pair
@@ -109,13 +111,17 @@ class Growth:
 
     def finish(self) -> None:
         """Place the knots where the curves need them, add the pairs, and settle the sizes."""
-        if not self._blueprint.is_straight:
-            for _ in range(_SHARPENINGS):
-                self._sharpen()
-            for batch in range(_PAIR_BATCHES):
-                if not self._add_pairs(share=(batch + 1) / _PAIR_BATCHES):
-                    break
-        self._tune(self.tuned.estimate, _FINAL_ROUNDS)
+        rounds = _FINAL_ROUNDS if len(self._family.start) == 1 else _FINAL_ROUNDS_OF_CLASSES
+        if self._blueprint.is_straight:
+            self._tune(self.tuned.estimate, rounds)
+            return
+        for _ in range(_SHARPENINGS):
+            self._sharpen()
+        estimate = self._with_pairs(share=_FIRST_BATCH)
+        if estimate is not self.tuned.estimate:
+            self._tune(estimate, _EARLY_ROUNDS)
+            estimate = self._with_pairs(share=1)
+        self._tune(estimate, rounds)
 
     def crowded(self) -> list[int]:
         """The columns in which some of the sample's categories have no slot."""
@@ -131,7 +137,7 @@ class Growth:
         in_slots = estimate.prior.in_slots(estimate.coefficients)
         terms = estimate.prior.terms
         runs = designs_in_runs(terms, X, rows_at_once(terms.entries, 0), self._blueprint.threads)
-        return np.concatenate([design.matrix() @ in_slots for _, design in runs]) + self._family.start
+        return np.concatenate([design.times(in_slots) for _, design in runs]) + self._family.start
 
     def _tune(self, estimate: Estimate, rounds: int) -> None:
         self.tuned = tuned_on(self._rows, estimate, rounds, self._blueprint.threads)
@@ -163,7 +169,7 @@ class Growth:
         sizes = np.full(len(prior.term_of_component), _FIRST_SIZE / len(parts))
         sizes[0] = LARGEST_SIZE
         coefficients = np.zeros((prior.modes, len(self._family.start)))
-        self._tune(Estimate(prior, self._family, sizes, coefficients, 1.0, self._worth), _EARLY_ROUNDS + 1)
+        self._tune(Estimate(prior, self._family, sizes, coefficients, 1.0, self._worth), _FIRST_ROUNDS)
 
     def _axis_sizes(self, marginals: list[Marginal]) -> list[int]:
         """The most knots or categories of each column."""
@@ -208,21 +214,31 @@ class Growth:
         estimate = self.tuned.estimate
         in_slots = estimate.prior.in_slots(estimate.coefficients)
         freedom = self._freedom_by_term() / np.sqrt(len(self._family.start))
-        is_changed = False
-        for term, column in enumerate(self.columns, 1):
-            (axis,) = estimate.prior.parts[term].term
-            curves = in_slots[estimate.prior.terms.slots_of(term)][: len(axis.points)]
+        parts = list(estimate.prior.parts)
+        coefficients = [estimate.coefficients[estimate.prior.modes_of(term)] for term in range(len(parts))]
+        sizes = self._axis_sizes([self._marginals[column] for column in self.columns])
+        for term, (column, size) in enumerate(zip(self.columns, sizes, strict=True), 1):
+            (axis,) = parts[term].term
+            of_slots = in_slots[estimate.prior.terms.slots_of(term)]
+            curves = of_slots[: len(axis.points)]
             is_bent = axis.kind == CURVE and freedom[term] > _LEAST_SHARPENED_FREEDOM + axis.has_missing
             if is_bent and np.ptp(curves, axis=0).any():
-                self._marginals[column] = self._marginals[column].following(axis.points, curves)
-                is_changed = True
-        if is_changed:
-            self._fit_columns()
+                marginal = self._marginals[column] = self._marginals[column].following(axis.points, curves)
+                part = main_prior(marginal, marginal.axis(size))
+                own_sizes = estimate.sizes[estimate.prior.term_of_component == term]
+                if len(part.spectra) == len(own_sizes):
+                    wanted = design_on_grid((axis,), [part.term[0].grid()]).times(of_slots)
+                    coefficients[term] = part.likeliest(own_sizes, wanted)
+                    parts[term] = part
+        if any(new is not old for new, old in zip(parts, estimate.prior.parts, strict=True)):
+            self._tune(
+                estimate._replace(prior=Prior(parts), coefficients=np.vstack(coefficients)), _EARLY_ROUNDS
+            )
 
     # Pairs
 
-    def _add_pairs(self, share: float) -> bool:
-        """Add the best pairs, until this share of their limits is used, and return whether there were any."""
+    def _with_pairs(self, share: float) -> Estimate:
+        """The estimate with the best further pairs, up to this share of their limits; or itself, if there are none."""
         estimate = self.tuned.estimate
         old = estimate.prior
         pairs = [part for part in old.parts if len(part.term) == 2]
@@ -230,14 +246,14 @@ class Growth:
         room = int(share * most_modes) - sum(part.shapes.shape[1] for part in pairs)
         count = int(np.ceil(share * self._blueprint.most_pairs)) - len(pairs)
         if room <= 0 or count <= 0:
-            return False
+            return estimate
         taken = {tuple(axis.column for axis in part.term) for part in pairs}
         candidates = [
             each for each in self._candidates() if (each.one.axis.column, each.other.axis.column) not in taken
         ]
         candidates = candidates[:count]
         if not candidates:
-            return False
+            return estimate
         # All rows will show more than the sample does.
         strengths = [
             each.strengths() * (self._count / (self._worth * self._rows.weights.sum())) for each in candidates
@@ -253,9 +269,7 @@ class Growth:
                 sizes.append(np.full(components, min(candidate.size / components, LARGEST_SIZE)))
         prior = Prior(parts)
         coefficients = np.pad(estimate.coefficients, ((0, prior.modes - old.modes), (0, 0)))
-        grown = estimate._replace(prior=prior, sizes=np.concatenate(sizes), coefficients=coefficients)
-        self._tune(grown, _EARLY_ROUNDS if share < 1 else 0)
-        return True
+        return estimate._replace(prior=prior, sizes=np.concatenate(sizes), coefficients=coefficients)
 
     def _candidates(self) -> list[PairCandidate]:
         """The promising pairs among the columns with the most degrees of freedom."""

@@ -11,7 +11,7 @@ from nearline.linear.numerics import dense
 from nearline.runtime.arrays import Array
 
 # A mode is left at 0 if the data would settle less than this share of it, even without the other modes.
-_LEAST_SETTLED = 2e-3
+_LEAST_SETTLED = 0.02
 
 
 class Posterior:

@@ -19,10 +19,11 @@ from nearline.linear.additive.axes import CATEGORIES, CURVE, LINE, Axis, Margina
 from nearline.linear.additive.design import Term, Terms
 from nearline.runtime.arrays import Array
 
-# The powers of the walk's variances that make a term's components: 0 is noise from knot to knot, and more is smoother.
-_CURVE_POWERS = (0, 1, 3)
+# The powers of the walk's variances that make a term's components: 1 is the walk itself, and more is smoother.
+_CURVE_POWERS = (0.5, 1.2, 3)
 _PAIR_POWERS = (0.5, 1.5)
 _NEGLIGIBLE = 1e-10  # a principal component's variance, as a share of the first's
+_SLACK = 1e-3  # the variance of a miss in matching a slot, as a share of a usual slot's
 _MISSING_VARIANCE = 0.25  # in a pair, beside a walk of length 1
 _DECIMALS = 9  # of variances that are compared, so that rounding breaks no tie
 
@@ -41,6 +42,13 @@ class TermPrior(NamedTuple):
     term: Term
     shapes: Array  # (slots, modes)
     spectra: Array  # (components, modes)
+
+    def likeliest(self, sizes: Array, of_slots: Array) -> Array:
+        """The coefficients of the modes that nearly give these of the slots, and are likeliest under these sizes."""
+        weighted = self.shapes * (sizes @ self.spectra)
+        covariance = weighted @ self.shapes.T
+        covariance.flat[:: len(covariance) + 1] += _SLACK * np.median(np.diag(covariance))
+        return weighted.T @ np.linalg.solve(covariance, of_slots)
 
 
 INTERCEPT = TermPrior((), np.ones((1, 1)), np.ones((1, 1)))

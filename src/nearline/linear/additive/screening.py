@@ -46,9 +46,9 @@ def column_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> G
     masses = np.zeros(terms.slots)
     for span in spans(len(leftovers.X), _VALUES_AT_ONCE // terms.entries):
         tick()
-        matrix = terms.design(leftovers.X[span], threads).matrix()
-        pulls += matrix.T @ leftovers.gradients[span]
-        masses += matrix.T @ leftovers.curvatures[span]
+        design = terms.design(leftovers.X[span], threads)
+        pulls += design.transposed_times(leftovers.gradients[span])
+        masses += design.transposed_times(leftovers.curvatures[span, None])[:, 0]
     squares = np.zeros((len(axes), _MODES))
     precisions = np.zeros((len(axes), _MODES))
     for number, each in enumerate(axes):
@@ -63,18 +63,18 @@ def column_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> G
 def pair_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> Gains:
     """The gains of each pair of axes, in the order of `numpy.triu_indices(len(axes), 1)`."""
     terms = Terms([(each.axis,) for each in axes])
-    shapes = np.zeros((terms.slots, len(axes), _MODES))
+    counts = [min(len(each.variances), _MODES) for each in axes]
+    shapes = np.zeros((terms.slots, _MODES))
     for number, each in enumerate(axes):
-        own = each.shapes[:, :_MODES]
-        shapes[terms.slots_of(number), number, : own.shape[1]] = own
-    present = np.flatnonzero(shapes.any(axis=0))
-    shapes = shapes.reshape(terms.slots, -1)[:, present]
+        shapes[terms.slots_of(number), : counts[number]] = each.shapes[:, :_MODES]
+    present = np.flatnonzero(np.arange(_MODES) < np.array(counts)[:, None])
     outputs = leftovers.gradients.shape[1]
     pulls = np.zeros((outputs, len(present), len(present)))
     precisions = np.zeros(pulls.shape[1:])
     for span in spans(len(leftovers.X), _VALUES_AT_ONCE // len(present)):
         tick()
-        modes = terms.design(leftovers.X[span], threads).matrix() @ shapes
+        design = terms.design(leftovers.X[span], threads)
+        modes = np.hstack([design.of_term(term, shapes)[:, :count] for term, count in enumerate(counts)])
         for own, gradients in zip(pulls, leftovers.gradients[span].T, strict=True):
             own += modes.T @ (gradients[:, None] * modes)
         modes *= modes * np.sqrt(leftovers.curvatures[span])[:, None]

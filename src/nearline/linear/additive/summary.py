@@ -80,17 +80,19 @@ class Question(NamedTuple):
         scores = np.empty((len(rows.y), in_slots.shape[1]))
 
         def of_piece(span: slice) -> LossSummary:
-            matrix = Design(design.terms, design.slots[span], design.values[span]).matrix()
+            piece = design.take(span)
             weights = rows.weights[span]
-            scores[span] = matrix @ in_slots + self.family.start
+            scores[span] = piece.times(in_slots) + self.family.start
             losses, gradients, misfits = self.family.losses(scores[span], rows.y[span])
             return LossSummary(
                 weight=weights.sum(),
                 loss=np.sum(weights * losses),
                 misfit=np.nan if misfits is None else np.sum(weights * misfits),
-                gradient=matrix.T @ (weights[:, None] * gradients),
+                gradient=piece.transposed_times(weights[:, None] * gradients),
                 curvatures=np.empty(0),
-                totals=matrix.T @ weights if self.wants_curvature else np.empty(0),
+                totals=piece.transposed_times(weights[:, None])[:, 0]
+                if self.wants_curvature
+                else np.empty(0),
             )
 
         size = max(-(-len(scores) // _PIECES), _LEAST_PIECE // (design.terms.entries * scores.shape[1]))
@@ -119,7 +121,7 @@ def _write_products(products: Array, prior: Prior, design: Design, weights: Arra
     if terms.slots**2 < _DENSE_PRODUCTS_PER_STEP * count * terms.entries:
         of_slots = np.zeros((terms.slots, terms.slots))
         for span in pool.spans(len(weights), _VALUES_AT_ONCE // terms.slots):
-            dense = Design(terms, design.slots[span], design.values[span]).matrix().toarray()
+            dense = design.take(span).dense()
             dense *= np.sqrt(weights[span])[:, None]
             of_slots += dense.T @ dense
         products[:] = prior.in_modes(prior.in_modes(of_slots).T)
