@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 
 import nearline as nl
 from nearline.runtime.kernels.cache import KernelCache
+from tests.linear.additive.test_design import check_design
 from tests.smoothing.test_kriging import check_kriging
 
 RANDOM = np.random.default_rng(0)
@@ -116,7 +117,7 @@ def kernels():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_kernel_gives_the_answer_of_its_definition():
-    for check in (searches, projected_search, votes, regressions, classifiers, krigings):
+    for check in (searches, projected_search, votes, regressions, classifiers, check_design, krigings):
         check()
     found = dict(kernels())
     assert len(found) > 40

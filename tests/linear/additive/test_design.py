@@ -17,7 +17,9 @@ TERMS = Terms([(), (KNOTS,), (CODES,), (STRAIGHT,), (EMPTY,), (KNOTS, CODES), (K
 
 def rows(count):
     random = np.random.default_rng(0)
-    X = np.column_stack([random.normal(size=count), random.integers(5, size=count), 3 * random.normal(size=count)])
+    X = np.column_stack(
+        [random.normal(size=count), random.integers(5, size=count), 3 * random.normal(size=count)]
+    )
     X[: len(KNOTS.points), 0] = KNOTS.points
     X[random.random(X.shape) < 0.1] = np.nan
     return X
@@ -59,7 +61,9 @@ def check_design(outputs=11):
     for term in range(len(TERMS.terms)):
         slots = TERMS.slots_of(term)
         assert_allclose(design.products_of(term, weights), products[slots, slots.start :], atol=1e-11)
-        assert_allclose(design.of_term(term, coefficients), matrix[:, slots] @ coefficients[slots], atol=1e-13)
+        assert_allclose(
+            design.of_term(term, coefficients), matrix[:, slots] @ coefficients[slots], atol=1e-13
+        )
 
 
 @pytest.mark.parametrize("outputs", [1, 3, 8, 11])

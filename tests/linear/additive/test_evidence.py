@@ -50,11 +50,17 @@ def test_merged_summaries_are_the_summary_of_all_rows_and_follow_the_loss(name, 
         assert_allclose(own, other, atol=1e-9)
 
     step = np.random.default_rng(2).normal(size=coefficients.shape) * 1e-6
-    ahead, behind = (question._replace(coefficients=coefficients + s).of_rows(rows, 1).loss for s in (step, -step))
+    ahead, behind = (
+        question._replace(coefficients=coefficients + s).of_rows(rows, 1).loss for s in (step, -step)
+    )
     assert (ahead - behind) / 2 == pytest.approx(np.vdot(whole.gradient, step), rel=1e-5)
     modes = in_modes(estimate.prior)
-    for curvature, by_row in zip(whole.curvatures, family.curvatures(modes @ coefficients + family.start), strict=True):
-        assert_allclose(np.triu(curvature), np.triu(modes.T @ ((WEIGHTS * by_row)[:, None] * modes)), atol=1e-9)
+    for curvature, by_row in zip(
+        whole.curvatures, family.curvatures(modes @ coefficients + family.start), strict=True
+    ):
+        assert_allclose(
+            np.triu(curvature), np.triu(modes.T @ ((WEIGHTS * by_row)[:, None] * modes)), atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

@@ -7,6 +7,7 @@ coefficients are independent beforehand. Their variances are sums of a few *comp
 
 `families` has the losses. `summary` adds up a loss, its gradient and its curvature over rows, in a form that can be
 merged. `posterior` solves from that, and `evidence` alternates between the best coefficients and the variances under
-which the data are likeliest. `screening` finds the columns and pairs that are worth a term, and `growth` builds a model
-from them on a sample. `fitting` is the way in, and its result is an `effects.Effects`.
+which the data are likeliest. `pruning` tells effects from chance, `screening` finds the columns and pairs that are
+worth a term, and `growth` builds a model from them on a sample. `fitting` is the way in, and its result is an
+`effects.Effects`.
 """

@@ -81,11 +81,13 @@ class Terms:
         """A pickle would lose the tables' read-only flags, and the kernel would be compiled again."""
         return {name: value for name, value in vars(self).items() if name != "_tables"}
 
-    def design(self, X: Array, threads: int = 1) -> "Design":
+    def design(self, X: Array, threads: int = 1) -> "SlotDesign":
         """The design of rows that have every column of the terms, and no infinity."""
         X = frozen(X, np.float64)
         tables = self._tables
-        design = Design(self, np.empty((len(X), self.entries), np.int32), np.empty((len(X), self.entries)))
+        design = SlotDesign(
+            self, np.empty((len(X), self.entries), np.int32), np.empty((len(X), self.entries))
+        )
 
         def expand(span: slice) -> None:
             own_slots = np.zeros((len(tables.kinds), 2), np.int64)
@@ -100,16 +102,16 @@ def _starts(sizes: list[int]) -> Array:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
-class Design(NamedTuple):
+class SlotDesign(NamedTuple):
     """The entries of some rows."""
 
     terms: Terms
     slots: Array  # (rows, entries)
     values: Array
 
-    def take(self, rows: slice) -> "Design":
+    def take(self, rows: slice) -> "SlotDesign":
         """The design of a run of the rows."""
-        return Design(self.terms, self.slots[rows], self.values[rows])
+        return SlotDesign(self.terms, self.slots[rows], self.values[rows])
 
     def times(self, coefficients: Array) -> Array:
         """The product with a matrix of shape (slots, outputs)."""
@@ -173,13 +175,13 @@ def _padded(matrix: Array) -> Array:
     return padded
 
 
-def design_on_grid(term: Term, grids: Sequence[Array]) -> Design:
+def design_on_grid(term: Term, grids: Sequence[Array]) -> SlotDesign:
     """The design of a term alone, at every combination of these values of its columns, in C order."""
     alone = Terms([tuple(axis._replace(column=place) for place, axis in enumerate(term))])
     return alone.design(np.column_stack([grid.ravel() for grid in np.meshgrid(*grids, indexing="ij")]))
 
 
-def designs_in_runs(terms: Terms, X: Array, rows: int, threads: int) -> Iterator[tuple[slice, Design]]:
+def designs_in_runs(terms: Terms, X: Array, rows: int, threads: int) -> Iterator[tuple[slice, SlotDesign]]:
     """The design of each run of at most so many rows."""
     for span in pool.spans(len(X), rows):
         yield span, terms.design(X[span], threads)

@@ -9,6 +9,7 @@ degrees of freedom.
 
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from itertools import count
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy import linalg
 from nearline.linear.additive.families import Family
 from nearline.linear.additive.posterior import Posterior
 from nearline.linear.additive.prior import Prior
+from nearline.linear.additive.pruning import by_chance
 from nearline.linear.additive.summary import LossSummary, Question
 from nearline.runtime.arrays import Array
 from nearline.runtime.progress import tick
@@ -33,11 +35,11 @@ _MOST_CHANGE = 20  # the factor by which a size may change between two factorisa
 # Each component must pay for this many degrees of freedom more than it uses. One that explains only as much as chance
 # would then dwindles to nothing, where by the plain rule it would survive half the time.
 _TOLL = 0.1
-_SETTLED_FREEDOM = 0.02  # the share of the degrees of freedom that may still be moving at the end
+_SETTLED_FREEDOM = 0.005  # the share of the degrees of freedom that may still be moving at the end
 
 # The descent stops when the loss can fall by less than this for each degree of freedom. The coefficients are then
-# within a twentieth of a standard error of the best.
-_TOLERANCE = 1e-3
+# within a tenth of a standard error of the best.
+_TOLERANCE = 3e-3
 _LOOSENESS = 10  # times the tolerance, while the sizes are still changing
 _MOST_STEPS = 100
 _REMEMBERED_STEPS = 12
@@ -102,32 +104,44 @@ def answered(
         answers = ask(questions)
 
 
-def tune(estimate: Estimate, rounds: int) -> Steps[Tuned]:
+def tune(estimate: Estimate, rounds: int, *, prunes: bool = False) -> Steps[Tuned]:
     """Alternate between coefficients and sizes, for at most so many updates of the sizes.
 
-    Components that have dwindled get another chance first, unless the sizes are not to be updated at all.
+    Components that have dwindled get another chance first, unless the sizes are not to be updated at all. With
+    `prunes`, the last update drops those that gain no more than chance would, unless classes share a curvature,
+    which is too rough a guide to that.
     """
     summary = yield estimate.question(wants_curvature=True)
     if rounds:
         estimate = estimate.revived(summary)
     freedom = np.full(len(estimate.sizes), np.inf)
-    for done in range(rounds + 1):
+    for done in count():
         tick()
         if done % _CURVATURE_PERIOD == 1 and done < rounds and not estimate.family.is_quadratic:
             summary = yield estimate.question(wants_curvature=True)
         posterior = estimate.posterior(summary)
         before = freedom
         freedom = _freedom(estimate, posterior)
-        is_last = done == rounds or np.abs(freedom - before).sum() < _SETTLED_FREEDOM * freedom.sum()
-        tolerance = _TOLERANCE * max(freedom.sum(), 1) * (1 if is_last else _LOOSENESS)
+        if np.abs(freedom - before).sum() < _SETTLED_FREEDOM * freedom.sum():
+            rounds = min(rounds, done + 1)
         descent = _Descent(estimate, summary, posterior)
-        is_converged = yield from descent.run(tolerance)
-        estimate = descent.estimate
+        tolerance = _TOLERANCE * max(freedom.sum(), 1)
+        is_converged = yield from descent.run(tolerance if done == rounds else _LOOSENESS * tolerance)
         summary = descent.summary
-        if is_last:
+        if done == rounds:
             break
-        estimate = _updated(estimate, summary, posterior, freedom.sum())
-    return Tuned(estimate, summary, freedom, is_converged)
+        estimate = _updated(descent.estimate, summary, posterior, freedom.sum())
+        if prunes and done + 1 == rounds and len(summary.curvatures) == len(estimate.family.start):
+            estimate = estimate._replace(
+                sizes=np.where(_by_chance(descent.estimate, summary), 0, estimate.sizes)
+            )
+    return Tuned(descent.estimate, summary, freedom, is_converged)
+
+
+def _by_chance(estimate: Estimate, summary: LossSummary) -> Array:
+    precisions = np.einsum("bii->bi", summary.curvatures) / estimate.dispersion
+    bundles = estimate.family.bundle_of_output
+    return by_chance(estimate.prior, estimate.sizes, estimate.coefficients, precisions, bundles)
 
 
 def _outputs_by_bundle(family: Family) -> Array:

@@ -127,7 +127,7 @@ def _worth_in_groups(
 
 def polish(estimate: Estimate) -> Steps[Tuned]:
     """Tune a draft's estimate on all rows."""
-    return tune(estimate, _POLISHING_ROUNDS if estimate.family.is_quadratic else 1)
+    return tune(estimate, _POLISHING_ROUNDS if estimate.family.is_quadratic else 1, prunes=True)
 
 
 def finished(tuned: Tuned, sample: Rows, threads: int) -> Effects:

@@ -46,6 +46,7 @@ _SCREENING_KNOTS = 8
 
 _FIRST_SIZE = 0.3  # the variance of all terms together, before the evidence has spoken
 _SHARPENINGS = 2
+_SATURATION = 0.6  # a curve that uses this share of the degrees of freedom of its knots gets twice as many
 _LEAST_SHARPENED_FREEDOM = 3  # a curve with fewer degrees of freedom is nearly straight
 # Updates of the sizes: from nothing, while terms are still to change, and at the end.
 _FIRST_ROUNDS = 2
@@ -95,13 +96,14 @@ class Growth:
         self._blueprint = blueprint
         self._family = family
         self._worth = worth
-        self._count = total_weight * worth  # of independent rows
+        self._count = round(total_weight * worth, 6)  # of independent rows
         self._marginals = []
         for column, is_categorical in enumerate(blueprint.is_categorical):
             tick()
             self._marginals.append(
                 Marginal.of(rows.X[:, column], rows.weights, column, is_categorical=is_categorical)
             )
+        self._doublings = np.zeros(len(self._marginals), int)  # of each column's knots
         self.unserved = 0
         if blueprint.is_straight or len(self._marginals) <= _COLUMNS_AT_ONCE:
             self.columns = list(range(len(self._marginals)))
@@ -113,7 +115,7 @@ class Growth:
         """Place the knots where the curves need them, add the pairs, and settle the sizes."""
         rounds = _FINAL_ROUNDS if len(self._family.start) == 1 else _FINAL_ROUNDS_OF_CLASSES
         if self._blueprint.is_straight:
-            self._tune(self.tuned.estimate, rounds)
+            self._tune(self.tuned.estimate, rounds, prunes=True)
             return
         for _ in range(_SHARPENINGS):
             self._sharpen()
@@ -121,7 +123,7 @@ class Growth:
         if estimate is not self.tuned.estimate:
             self._tune(estimate, _EARLY_ROUNDS)
             estimate = self._with_pairs(share=1)
-        self._tune(estimate, rounds)
+        self._tune(estimate, rounds, prunes=True)
 
     def crowded(self) -> list[int]:
         """The columns in which some of the sample's categories have no slot."""
@@ -139,8 +141,8 @@ class Growth:
         runs = designs_in_runs(terms, X, rows_at_once(terms.entries, 0), self._blueprint.threads)
         return np.concatenate([design.times(in_slots) for _, design in runs]) + self._family.start
 
-    def _tune(self, estimate: Estimate, rounds: int) -> None:
-        self.tuned = tuned_on(self._rows, estimate, rounds, self._blueprint.threads)
+    def _tune(self, estimate: Estimate, rounds: int, *, prunes: bool = False) -> None:
+        self.tuned = tuned_on(self._rows, estimate, rounds, self._blueprint.threads, prunes=prunes)
 
     def _leftovers(self) -> Leftovers:
         """What the model has not explained. Of very many classes, only the commonest are looked at."""
@@ -183,7 +185,8 @@ class Growth:
         def size_of(marginal: Marginal) -> int:
             if marginal.is_categorical:
                 return categories
-            return min(affordable_knots, 2 * knots if len(marginal.values) <= 2 * knots else knots)
+            own = knots << self._doublings[marginal.column]
+            return min(affordable_knots, 2 * own if len(marginal.values) <= 2 * own else own)
 
         return list(map(size_of, marginals))
 
@@ -216,6 +219,11 @@ class Growth:
         freedom = self._freedom_by_term() / np.sqrt(len(self._family.start))
         parts = list(estimate.prior.parts)
         coefficients = [estimate.coefficients[estimate.prior.modes_of(term)] for term in range(len(parts))]
+        slots = np.diff(estimate.prior.terms.slot_starts)
+        is_saturated = (
+            self._freedom_by_term() > _SATURATION * slots * len(self._family.start) * self._family.freedom
+        )
+        self._doublings[self.columns] += is_saturated[1:]
         sizes = self._axis_sizes([self._marginals[column] for column in self.columns])
         for term, (column, size) in enumerate(zip(self.columns, sizes, strict=True), 1):
             (axis,) = parts[term].term
@@ -248,10 +256,7 @@ class Growth:
         if room <= 0 or count <= 0:
             return estimate
         taken = {tuple(axis.column for axis in part.term) for part in pairs}
-        candidates = [
-            each for each in self._candidates() if (each.one.axis.column, each.other.axis.column) not in taken
-        ]
-        candidates = candidates[:count]
+        candidates = self._candidates(taken)[:count]
         if not candidates:
             return estimate
         # All rows will show more than the sample does.
@@ -271,13 +276,15 @@ class Growth:
         coefficients = np.pad(estimate.coefficients, ((0, prior.modes - old.modes), (0, 0)))
         return estimate._replace(prior=prior, sizes=np.concatenate(sizes), coefficients=coefficients)
 
-    def _candidates(self) -> list[PairCandidate]:
+    def _candidates(self, taken: set[tuple[int, ...]]) -> list[PairCandidate]:
         """The promising pairs among the columns with the most degrees of freedom."""
         freedom = self._freedom_by_term()[1 : 1 + len(self.columns)].round(6)
         places = np.sort(np.argsort(-freedom, kind="stable")[:_MOST_PAIRED_COLUMNS])
         axes = [self._modes(self.columns[place], _PAIR_KNOTS) for place in places]
         axes = [each for each in axes if len(each.variances)]
-        return promising_pairs(axes, self._leftovers(), self._blueprint.threads) if len(axes) > 1 else []
+        return (
+            promising_pairs(axes, taken, self._leftovers(), self._blueprint.threads) if len(axes) > 1 else []
+        )
 
     def _modes(self, column: int, size: int) -> AxisModes:
         marginal = self._marginals[column]
@@ -304,13 +311,14 @@ class Growth:
         return pair_prior(one, other, modes)
 
 
-def tuned_on(rows: Rows, estimate: Estimate, rounds: int, threads: int) -> Tuned:
+def tuned_on(rows: Rows, estimate: Estimate, rounds: int, threads: int, *, prunes: bool = False) -> Tuned:
     """Tune an estimate on rows whose design can be held in memory."""
     terms = estimate.prior.terms
     at_once = rows_at_once(terms.entries, estimate.coefficients.shape[1])
     designs = list(designs_in_runs(terms, rows.X, at_once, threads))
     (tuned,) = answered(
-        [tune(estimate, rounds)], lambda asked: {0: asked[0].of_designs(designs, rows, threads)}
+        [tune(estimate, rounds, prunes=prunes)],
+        lambda asked: {0: asked[0].of_designs(designs, rows, threads)},
     )
     return tuned
 

@@ -5,21 +5,20 @@ gradient of the loss along it, and a *precision*, the curvature along it. Its *g
 which the evidence would rise if it had the best size.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from nearline.linear.additive.design import Terms
 from nearline.linear.additive.prior import AxisModes
+from nearline.linear.additive.pruning import FALSE_PAIRS, beyond_chance
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.progress import tick
 
 _MODES = 6  # of each axis
 _VALUES_AT_ONCE = 1 << 20
-# The bar for a pair is low, since one that is let in by chance gets a small size and does little harm.
-_LEAST_GAIN = 0.5
-_GAIN_PER_LOG_CANDIDATES = 0.25
 _SIZES = 4.0 ** np.arange(-1, 9)  # that are tried, in units of the chief mode's standard error squared
 
 
@@ -120,12 +119,15 @@ class PairCandidate(NamedTuple):
         return self.size * self.precision * np.outer(self.one.variances, self.other.variances)
 
 
-def promising_pairs(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> list[PairCandidate]:
-    """The pairs of at least two axes that gain enough to be tried, the best first."""
+def promising_pairs(
+    axes: list[AxisModes], taken: set[tuple[int, ...]], leftovers: Leftovers, threads: int
+) -> list[PairCandidate]:
+    """The pairs of at least two axes that gain more than chance would, the best first, but for those `taken`."""
     found = pair_gains(axes, leftovers, threads)
-    first, second = np.triu_indices(len(axes), 1)
+    pairs = list(combinations(axes, 2))
+    is_new = [(one.axis.column, other.axis.column) not in taken for one, other in pairs]
+    ranked = np.array([place for place in np.argsort(-found.gains, kind="stable") if is_new[place]], np.intp)
     return [
-        PairCandidate(axes[first[place]], axes[second[place]], found.sizes[place], found.precisions[place])
-        for place in np.argsort(-found.gains, kind="stable")
-        if found.gains[place] > _LEAST_GAIN + _GAIN_PER_LOG_CANDIDATES * np.log(len(first))
+        PairCandidate(*pairs[place], found.sizes[place], found.precisions[place])
+        for place in ranked[beyond_chance(found.gains[ranked], FALSE_PAIRS, len(taken))]
     ]

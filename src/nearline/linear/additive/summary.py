@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.linear.additive.design import Design, designs_in_runs
+from nearline.linear.additive.design import SlotDesign, designs_in_runs
 from nearline.linear.additive.families import Family
 from nearline.linear.additive.prior import Prior
 from nearline.runtime.arrays import Array
@@ -69,13 +69,15 @@ class Question(NamedTuple):
         at_once = rows_at_once(self.prior.terms.entries, self.coefficients.shape[1])
         return self.of_designs(designs_in_runs(self.prior.terms, rows.X, at_once, threads), rows, threads)
 
-    def of_designs(self, designs: Iterable[tuple[slice, Design]], rows: Rows, threads: int) -> LossSummary:
+    def of_designs(
+        self, designs: Iterable[tuple[slice, SlotDesign]], rows: Rows, threads: int
+    ) -> LossSummary:
         """The answer for rows that have been expanded."""
         in_slots = self.prior.in_slots(self.coefficients)
         answers = (self._of_run(design, rows.take(span), in_slots, threads) for span, design in designs)
         return reduce(LossSummary.merge, answers)
 
-    def _of_run(self, design: Design, rows: Rows, in_slots: Array, threads: int) -> LossSummary:
+    def _of_run(self, design: SlotDesign, rows: Rows, in_slots: Array, threads: int) -> LossSummary:
         rows = rows._replace(weights=self.worth * rows.weights)
         scores = np.empty((len(rows.y), in_slots.shape[1]))
 
@@ -114,7 +116,7 @@ def rows_at_once(entries: int, outputs: int) -> int:
     return max(1, _VALUES_AT_ONCE // (entries + 2 * outputs))
 
 
-def _write_products(products: Array, prior: Prior, design: Design, weights: Array, threads: int) -> None:
+def _write_products(products: Array, prior: Prior, design: SlotDesign, weights: Array, threads: int) -> None:
     """Write the weighted cross-products of the modes into the upper triangle of `products`."""
     terms = prior.terms
     count = len(terms.terms)

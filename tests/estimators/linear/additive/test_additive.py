@@ -88,12 +88,16 @@ def test_an_effect_is_the_contribution_at_its_grid_and_names_its_categories():
     assert_allclose(effect.values.ravel(), at_grid[:, model.term_names_.index(effect.name)], atol=1e-12)
     age = model.effect("age")
     assert np.isnan(age.grid[0][-1])
-    assert age.values[-1] - np.interp(10 * np.pi, age.grid[0][:-1], age.values[:-1]) == pytest.approx(2, abs=0.1)
+    assert age.values[-1] - np.interp(10 * np.pi, age.grid[0][:-1], age.values[:-1]) == pytest.approx(
+        2, abs=0.1
+    )
 
 
 def test_beyond_the_range_a_curve_is_flat_and_what_is_new_has_the_average_effect():
     model = nl.AdditiveRegressor().fit(FRAME, Y)
-    ends = pd.DataFrame({"age": [FRAME["age"].min(), -1e300, FRAME["age"].max(), 1e300], "town": "ulm", "dose": 1.0})
+    ends = pd.DataFrame(
+        {"age": [FRAME["age"].min(), -1e300, FRAME["age"].max(), 1e300], "town": "ulm", "dose": 1.0}
+    )
     low, lower, high, higher = model.predict(ends)
     assert (low, high) == (lower, higher)
     new = model.contributions(pd.DataFrame({"age": [50.0], "town": ["rome"], "dose": [np.nan]}))
@@ -166,7 +170,9 @@ def test_all_rows_and_not_only_the_sample_set_the_coefficients(monkeypatch):
 @pytest.mark.parametrize("link", ["identity", "log"])
 def test_exact_targets_and_degenerate_columns_are_fitted(link):
     x = np.random.default_rng(0).uniform(1, 2, 3000)
-    rows = np.column_stack([x, x, 2 * x, np.ones_like(x), np.full_like(x, np.nan), np.where(x > 1.5, 1, np.nan)])
+    rows = np.column_stack(
+        [x, x, 2 * x, np.ones_like(x), np.full_like(x, np.nan), np.where(x > 1.5, 1, np.nan)]
+    )
     y = 3 * x if link == "identity" else np.exp(x)
     assert_allclose(nl.AdditiveRegressor(link=link).fit(rows, y).predict(rows), y, atol=2e-3)
     assert_allclose(nl.AdditiveRegressor(link=link).fit(rows, np.full_like(x, 7)).predict(rows), 7)
@@ -219,7 +225,16 @@ def test_a_saved_model_has_the_same_answers_and_effects(model, y, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"column": 3}, {"column": -1}, {"kind": 1}, {"kind": 7}, {"points": 1}, {"points": 10**9}, {"has_missing": False}]
+    "change",
+    [
+        {"column": 3},
+        {"column": -1},
+        {"kind": 1},
+        {"kind": 7},
+        {"points": 1},
+        {"points": 10**9},
+        {"has_missing": False},
+    ],
 )
 def test_a_saved_axis_that_would_mislead_a_kernel_is_refused(change):
     settings, state = nl.AdditiveRegressor().fit(X, Y).__nearline_save__()

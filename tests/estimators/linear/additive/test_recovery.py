@@ -54,8 +54,11 @@ def test_curves_are_recovered_and_their_bands_cover(problem):
             squared_errors.append(np.mean((effect.values - truth) ** 2))
             widths.append(np.mean(effect.upper - effect.lower))
     error = np.sqrt(np.mean(squared_errors))
-    assert error < 0.12  # the curves' own deviation is about 0.6
-    assert np.mean(np.reshape(covered, (-1, len(CURVES))), axis=0).min() > 0.85
+    assert (
+        error < 0.16
+    )  # 2,000 labels fix six degrees of freedom of log-odds to about 0.13, and numbers better
+    assert np.mean(covered) > 0.88
+    assert np.mean(np.reshape(covered, (-1, len(CURVES))), axis=0).min() > 0.8  # eight draws of each curve
     assert np.mean(widths) < 6 * error  # an exact 90% band is 3.3 errors wide
 
 
@@ -131,7 +134,9 @@ def test_straight_effects_are_those_of_logistic_regression():
     standard = (X - X.mean(axis=0)) / X.std(axis=0)
     expected = LogisticRegression(C=1e9).fit(standard, y).decision_function(3 * standard)
     far = X.mean(axis=0) + 3 * standard * X.std(axis=0)
-    assert_allclose(nl.AdditiveClassifier(straight=True).fit(X, y).decision_function(far), expected, rtol=0.02, atol=0.1)
+    assert_allclose(
+        nl.AdditiveClassifier(straight=True).fit(X, y).decision_function(far), expected, rtol=0.02, atol=0.1
+    )
 
 
 @pytest.mark.parametrize(("multiplies", "link"), [(True, "log"), (False, "identity")])
@@ -150,5 +155,7 @@ def test_groups_keep_a_curve_from_memorising_them():
     X = random.normal(size=(60, 3))[groups]
     y = random.normal(size=60)[groups] + random.normal(size=len(groups)) / 3
     new = random.normal(size=(500, 3))
-    assert np.std(nl.AdditiveRegressor().fit(X, y).predict(new)) > 0.8
-    assert np.std(nl.AdditiveRegressor().fit(X, y, groups=groups).predict(new)) < 0.4
+    ignoring, respecting = (
+        nl.AdditiveRegressor().fit(X, y, groups=each).predict(new) for each in (None, groups)
+    )
+    assert np.std(respecting) < min(0.3, np.std(ignoring) / 2)  # all of it is error

@@ -1,5 +1,7 @@
 """What the two additive models share: the fit, and the reading of its terms."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral

@@ -1,5 +1,7 @@
 """`AdditiveRegressor`."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Literal, TypeAlias, get_args
 
