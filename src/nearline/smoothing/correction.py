@@ -6,7 +6,7 @@ neighbours i, the correction is
     a Σ wᵢ rᵢ  +  b Σ wᵢ (fᵢ − f)  +  c f.
 
 The first part repairs the model's errors near the query. The second trades the model's local shape for the neighbours',
-so that with a = b = 1 and weights that add up to 1 the corrected score is an average of the neighbours' targets alone.
+so that with a = b = 1 and weights that add up to 1, a number's prediction is an average of the neighbours' targets.
 The third lets the model count for a little more or less. The *shares* a, b and c are learnt, with the metric.
 """
 

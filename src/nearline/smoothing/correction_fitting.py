@@ -32,19 +32,21 @@ _AXIS_ROWS = 1000  # from which the directions of those coordinates are found
 _NEGLIGIBLE_SHARE = 1e-4
 _QUERIES_AT_ONCE = 256
 
-# Where the descent starts. These were chosen with its own constants, and matter as little.
+# Where the descent starts. These were chosen on the same tables as its own constants.
 _LEAST_IMPORTANCE = 0.02  # of a column, over the greatest: it may matter only together with others
 _IMPORTANCE_POWER = 1.5  # 2 would weigh columns by the variance of their effects
 _FIRST_WEIGHTS = {"order": 1, "identity": 0.5, "effect": 0.5, "presence": 0.25}
 _FIRST_SCORE_WEIGHT = 0.2  # beside a total of 1 for the columns
-_FIRST_NUGGET = 0.5
+_FIRST_NUGGET = 0.2
 _FIRST_SHARES = (0.5, 0, 0)
 _SHARE_RATES = (0.05, 0.05, 0.015)
 _FARTHEST_NOISE_SIGN = 4  # standard deviations
 _LARGEST_LOG_NUGGET = 20  # such a neighbour counts for nothing
 
-# The gain, in standard errors, at which a correction begins to be used. Above it, it is shrunk as by James and Stein.
-_CHANCE_GAIN = 2.5
+# Chance lowers the queries' total loss by the mean loss of about so many rows for each parameter that is learnt. Of 54
+# tables of noise, with 100 to 12,000 rows and 8 or 30 columns, one gained more.
+_CHANCE_PER_PARAMETER = 2.0
+_LEAST_STANDARD_ERRORS = 2.0  # of the gain, so that it is not that of a few rows
 
 
 class ColumnGuide(NamedTuple):
@@ -140,7 +142,8 @@ def fit_correction(
     start = CorrectionParameters(np.log(first_weights), np.log(_FIRST_NUGGET), 0, 0, np.array(_FIRST_SHARES))
     rates = np.append(np.full(len(widths) + 3, LOG_RATE), _SHARE_RATES)
     learnt = CorrectionParameters.of_vector(descend(loss, start.vector(), rates))
-    trust = _trust(loss.gains(learnt), groups[np.concatenate([fold.queries for fold in folds])])
+    queries = np.concatenate([fold.queries for fold in folds])
+    trust = _trust(*loss.before_and_after(learnt), groups[queries], parameters=len(rates))
     if not trust:
         return None
     return _correction(row_map, scored(scores), learnt._replace(shares=trust * learnt.shares), owners)
@@ -187,11 +190,19 @@ def _placements(
     return found
 
 
-def _trust(gains: Array, groups: Array) -> float:
-    """The factor on a correction that lowers the losses of rows in these groups by so much, from 0 to 1."""
-    totals = np.bincount(np.unique(groups, return_inverse=True)[1], gains - gains.mean())
-    chance = _CHANCE_GAIN * np.sqrt(np.sum(totals**2))
-    return float(1 - (chance / gains.sum()) ** 2) if gains.sum() > chance else 0.0
+def _trust(before: Array, after: Array, groups: Array, parameters: int) -> float:
+    """The factor, from 0 to 1, on a correction that changes the losses of rows in these groups from before to after.
+
+    It shrinks as that of James and Stein does. Where a group's rows gain alike, chance has more room.
+    """
+    gain = np.sum(before - after)
+    deviations = before - after - gain / len(before)
+    variance = np.sum(np.bincount(np.unique(groups, return_inverse=True)[1], deviations) ** 2)
+    if not gain > _LEAST_STANDARD_ERRORS * np.sqrt(variance):
+        return 0.0
+    design_effect = max(1, variance / (np.sum(deviations**2) or 1))
+    chance = _CHANCE_PER_PARAMETER * parameters * design_effect * before.mean()
+    return float(max(0, 1 - (chance / gain) ** 2))
 
 
 def _correction(row_map: RowMap, rows: ScoredRows, learnt: CorrectionParameters, owners: Array) -> Correction:
@@ -276,18 +287,16 @@ class CorrectionLoss:
         )
         return float(losses.mean()), gradient.vector()
 
-    def gains(self, learnt: CorrectionParameters) -> Array:
-        """How much the correction lowers each query's loss, with the neighbours that were found last."""
-        gains = np.empty(self.n_queries)
-        for span in spans(self.n_queries, _QUERIES_AT_ONCE):
-            queries = self._queries[span]
-            y = self._rows.y[queries]
-            before, _ = self._response.losses(self._rows.scores[queries], y)
-            after, _ = self._response.losses(
-                self._trial(learnt, queries, self._last_neighbors[span]).scores, y
-            )
-            gains[span] = before - after
-        return gains
+    def before_and_after(self, learnt: CorrectionParameters) -> tuple[Array, Array]:
+        """Each query's loss without the correction and with it, from the neighbours that were found last."""
+        corrected = [
+            self._trial(learnt, self._queries[span], self._last_neighbors[span]).scores
+            for span in spans(self.n_queries, _QUERIES_AT_ONCE)
+        ]
+        y = self._rows.y[self._queries]
+        before, _ = self._response.losses(self._rows.scores[self._queries], y)
+        after, _ = self._response.losses(np.concatenate(corrected), y)
+        return before, after
 
     def _scales(self, parameters: CorrectionParameters) -> Array:
         return np.exp(parameters.log_weights / 2)[self._owners]

@@ -12,8 +12,8 @@ import numpy as np
 from nearline.runtime.arrays import Array
 from nearline.runtime.progress import tick
 
-# These were chosen on thirty real tables of 800 to 30,000 rows. Halving or doubling any one changes the mean error by
-# under one part in a hundred.
+# These were chosen on thirty real tables of 800 to 30,000 rows. Other rounds, batches, rates and priors nearby changed
+# the mean error by under one part in a hundred.
 _ROUNDS = 4
 _STEPS_PER_ROUND = 16
 _BATCH = 192

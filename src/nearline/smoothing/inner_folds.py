@@ -9,8 +9,8 @@ from nearline.runtime.progress import tick
 from nearline.search import Index, make_metric
 
 _FOLDS = 5
-# More folds are held out until they have the first number of rows, and no more than the second are asked about. A few
-# dozen weights are then known well enough that more rows did not lower the error on real tables.
+# More folds are held out until they have the first number of rows, and no more than the second are asked about. That
+# is some fifty rows for each of a few dozen weights, and it bounds the time of a search.
 _ENOUGH_QUERIES = 2000
 _MOST_QUERIES = 3000
 

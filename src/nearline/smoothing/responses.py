@@ -11,9 +11,10 @@ from scipy import special
 
 from nearline.runtime.arrays import Array
 
-# A residual in probability becomes one in log-odds by these factors. The first is the exact one at even odds.
-_LOG_ODDS_PER_PROBABILITY = 4
-_SCORE_PER_PROBABILITY = 8
+# The root of a residual in probability becomes one in scores by these factors, for two classes and for more. At even
+# odds the first gives about Newton's step. A learnt share multiplies them, so they only say where that starts.
+_LOG_ODDS_PER_ROOT = 3
+_SCORE_PER_ROOT = 4
 _LEAST_VARIANCE = 0.02  # added to that of a row's class before the logarithm, so that sure rows are all alike
 _LOG_CUSHION = (
     0.05  # times the mean, is added before a logarithm. A fifth or four times as much did nearly as well
@@ -50,8 +51,10 @@ class ClassResponse:
         self._offsets = offsets
 
     def residuals(self, scores: Array, y: Array) -> Array:
-        factor = _LOG_ODDS_PER_PROBABILITY if scores.shape[1] == 1 else _SCORE_PER_PROBABILITY
-        return -factor * self.losses(scores, y)[1]
+        """The root lets a row speak for its class even where the model has fitted it almost perfectly."""
+        _, excesses = self.losses(scores, y)
+        factor = _LOG_ODDS_PER_ROOT if scores.shape[1] == 1 else _SCORE_PER_ROOT
+        return -factor * np.sign(excesses) * np.sqrt(np.abs(excesses))
 
     def noise_signs(self, scores: Array) -> Array:
         scores = scores + self._offsets
