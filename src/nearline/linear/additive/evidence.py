@@ -28,7 +28,9 @@ Steps: TypeAlias = Generator[Question, LossSummary, R]
 
 # In squared units of the score. Beyond it, rounding in the curvature could outweigh the prior.
 LARGEST_SIZE = 100.0
-_LEAST_DISPERSION_PER_ROW = 1e-11  # for the same reason
+# For the same reason, the noise's variance is taken to be at least these shares of the target's.
+_LEAST_DISPERSION = 1e-7
+_LEAST_DISPERSION_PER_ROW = 1e-11
 _UPDATES_PER_FACTORISATION = 3
 _CURVATURE_PERIOD = 2  # in rounds. The curvature changes little, and costs more than all else
 _MOST_CHANGE = 20  # the factor by which a size may change between two factorisations
@@ -179,7 +181,9 @@ def _updated(estimate: Estimate, summary: LossSummary, posterior: Posterior, fre
     dispersion = estimate.dispersion
     if not np.isnan(summary.misfit):
         spare = max(summary.weight - freedom, summary.weight / 10)
-        dispersion = max(summary.misfit / spare, _LEAST_DISPERSION_PER_ROW * summary.weight)
+        dispersion = max(
+            summary.misfit / spare, _LEAST_DISPERSION, _LEAST_DISPERSION_PER_ROW * summary.weight
+        )
     return estimate._replace(sizes=sizes, dispersion=dispersion)
 
 

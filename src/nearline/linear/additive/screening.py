@@ -128,6 +128,6 @@ def promising_pairs(
     is_new = [(one.axis.column, other.axis.column) not in taken for one, other in pairs]
     ranked = np.array([place for place in np.argsort(-found.gains, kind="stable") if is_new[place]], np.intp)
     return [
-        PairCandidate(*pairs[place], found.sizes[place], found.precisions[place])
+        PairCandidate(pairs[place][0], pairs[place][1], found.sizes[place], found.precisions[place])
         for place in ranked[beyond_chance(found.gains[ranked], FALSE_PAIRS, len(taken))]
     ]

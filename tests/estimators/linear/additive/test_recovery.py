@@ -150,12 +150,16 @@ def test_a_log_is_chosen_for_a_skewed_target_only_if_effects_multiply(multiplies
 
 
 def test_groups_keep_a_curve_from_memorising_them():
-    random = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 25)
-    X = random.normal(size=(60, 3))[groups]
-    y = random.normal(size=60)[groups] + random.normal(size=len(groups)) / 3
-    new = random.normal(size=(500, 3))
-    ignoring, respecting = (
-        nl.AdditiveRegressor().fit(X, y, groups=each).predict(new) for each in (None, groups)
-    )
-    assert np.std(respecting) < min(0.3, np.std(ignoring) / 2)  # all of it is error
+    errors = []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(60, 3))[groups]
+        y = random.normal(size=60)[groups] + random.normal(size=len(groups)) / 3
+        new = random.normal(size=(500, 3))
+        errors.append(
+            [np.var(nl.AdditiveRegressor().fit(X, y, groups=each).predict(new)) for each in (None, groups)]
+        )
+    ignoring, respecting = np.mean(errors, axis=0)
+    assert ignoring > 0.4
+    assert respecting < 3 / 60  # that of a line in each column, fitted to the groups' means
