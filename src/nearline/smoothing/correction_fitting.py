@@ -34,6 +34,7 @@ _QUERIES_AT_ONCE = 256
 
 # Where the descent starts. These were chosen on the same tables as its own constants.
 _LEAST_IMPORTANCE = 0.02  # of a column, over the greatest: it may matter only together with others
+_LEAST_SCORE_SPREAD = 0.02  # in the scores' unit
 _IMPORTANCE_POWER = 1.5  # 2 would weigh columns by the variance of their effects
 _FIRST_WEIGHTS = {"order": 1, "identity": 0.5, "effect": 0.5, "presence": 0.25}
 _FIRST_SCORE_WEIGHT = 0.2  # beside a total of 1 for the columns
@@ -53,7 +54,7 @@ class ColumnGuide(NamedTuple):
     """What the model has found of one column."""
 
     is_categorical: bool
-    importance: float  # the size of its effects on the scores
+    importance: float  # the size of its effects on the scores, in any unit that all columns share
     # Gives the keys and the effects of `placements.by_effect`, or None. It is called for only a few columns.
     effect: Callable[[], tuple[Array, Array] | None]
 
@@ -166,7 +167,7 @@ def _first_map(X: Array, scores: Array, guides: list[ColumnGuide], unit: float) 
     standard = (scores[:_AXIS_ROWS] - centre) / unit
     axes = placements.main_axes(standard, min(_SCORE_WIDTH, scores.shape[1] - 1))
     # Scores that hardly vary are not blown up, since those of the inner folds' fits vary in other ways.
-    spread = max(np.sqrt(np.einsum("ro,oa->ra", standard, axes).var(axis=0).sum()), _LEAST_IMPORTANCE)
+    spread = max(np.sqrt(np.einsum("ro,oa->ra", standard, axes).var(axis=0).sum()), _LEAST_SCORE_SPREAD)
     first_weights = np.append(np.divide(weights, sum(weights)), _FIRST_SCORE_WEIGHT)
     return RowMap(chosen, centre, unit, axes / spread), first_weights
 
