@@ -33,7 +33,8 @@ _NEGLIGIBLE_SHARE = 1e-4
 _QUERIES_AT_ONCE = 256
 
 # Where the descent starts. These were chosen on the same tables as its own constants.
-_LEAST_IMPORTANCE = 0.02  # of a column, over the greatest: it may matter only together with others
+_HIDDEN_SHARE = 0.05  # of the residuals' variance, which each column is suspected of explaining
+_LEAST_IMPORTANCE = 0.02  # of a column, over the greatest
 _LEAST_SCORE_SPREAD = 0.02  # in the scores' unit
 _IMPORTANCE_POWER = 1.5  # 2 would weigh columns by the variance of their effects
 _FIRST_WEIGHTS = {"order": 1, "identity": 0.5, "effect": 0.5, "presence": 0.25}
@@ -116,7 +117,10 @@ def fit_correction(
     folds = inner_folds(groups)
     if len(y) < _FEWEST_ROWS or not folds or y.min() == y.max():
         return None
-    row_map, first_weights = _first_map(X, scores, guides, response.unit)
+    importances = _first_importances(
+        guides, scores / response.unit, response.residuals(scores, y) / response.unit
+    )
+    row_map, first_weights = _first_map(X, scores, guides, importances, response.unit)
     if not row_map.placements:
         return None
     placed = placements.coordinates(row_map.placements, X)
@@ -150,10 +154,22 @@ def fit_correction(
     return _correction(row_map, scored(scores), learnt._replace(shares=trust * learnt.shares), owners)
 
 
-def _first_map(X: Array, scores: Array, guides: list[ColumnGuide], unit: float) -> tuple[RowMap, Array]:
+def _first_importances(guides: list[ColumnGuide], scores: Array, residuals: Array) -> Array:
+    """A guess at how much each column matters, with 1 for the most.
+
+    Columns that act only together show no effect, and the descent finds them only if the first neighbours are somewhat
+    near in them. So the more the model leaves unexplained, the more every column is given.
+    """
+    explained = np.array([guide.importance for guide in guides]) ** 2
+    explained *= scores.var(axis=0).sum() / (explained.sum() or 1)
+    variances = explained + _HIDDEN_SHARE * residuals.var(axis=0).sum()
+    return np.maximum(np.sqrt(variances / (variances.max() or 1)), _LEAST_IMPORTANCE)
+
+
+def _first_map(
+    X: Array, scores: Array, guides: list[ColumnGuide], importances: Array, unit: float
+) -> tuple[RowMap, Array]:
     """A map whose placements and scores each have a variance of 1, and the weight with which each of those starts."""
-    importances = np.array([guide.importance for guide in guides])
-    importances = np.maximum(importances / (importances.max() or 1), _LEAST_IMPORTANCE)
     chosen = []
     weights = []
     for rank, column in enumerate(np.argsort(-importances, kind="stable")[:_MOST_COLUMNS].tolist()):

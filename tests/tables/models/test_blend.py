@@ -61,6 +61,15 @@ def test_the_neighbours_find_what_no_pair_shows(kind):
     assert error(model_of(kind), new) < 0.8 * error(model_of(kind, "additive"), new)
 
 
+def test_columns_without_any_effect_of_their_own_are_found_beside_strong_ones():
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (2000, 12))
+    signal = 5 * X[:, :3].prod(axis=1) + 2 * X[:, 3] + np.sin(3 * X[:, 4:8]).sum(axis=1)
+    model = fitted_blend(X[:1000], signal[:1000] + random.normal(0, 0.5, 1000))
+    additive_error = np.std(model.additive_.predict(X[1000:]) - signal[1000:])
+    assert np.std(model.predict(X[1000:]) - signal[1000:]) < additive_error / 2
+
+
 @pytest.mark.parametrize("kind", TARGETS)
 def test_an_explanation_adds_up(kind):
     model = model_of(kind)
