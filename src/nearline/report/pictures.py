@@ -13,7 +13,7 @@ from nearline.plots.drawing.lettering import short
 from nearline.report.svg import SvgCanvas
 from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array
-from nearline.runtime.text import figure, printable
+from nearline.runtime.text import printable
 from nearline.tables.models.catalogue import model_choices
 from nearline.tables.models.learner import PictureSample, ReportPicture
 from nearline.tables.models.rows import CHOOSING_ROWS
@@ -105,7 +105,7 @@ def _of_the_whole_model(evidence: FitEvidence) -> Iterator[ReportPicture]:
 def _of_effects(evidence: FitEvidence) -> Iterator[ReportPicture]:
     """The most important terms of an additive model."""
     for effect in effects_of(Predictor.of(evidence))[:_MOST_EFFECTS]:
-        caption = f"The effect of {printable(effect.name)}, whose importance is {figure(effect.importance)}."
+        caption = f"The effect of {printable(effect.name)}."
         yield ReportPicture(caption, "effects", (effect,))
 
 
