@@ -67,7 +67,9 @@ def test_a_dask_frame_is_a_table():
         assert_array_equal(model.predict(lazy).compute(), here.predict(table))
         found = model.predict_table(lazy, keep=["town"]).compute()
     assert found.index.equals(table.index)
-    assert_allclose(found["probability_dear"].to_numpy(float), here.predict_table(table)["probability_dear"])
+    assert_allclose(found["probability_dear"].to_numpy(float), model.predict_table(table)["probability_dear"])
+    # Each was calibrated on folds of its own.
+    assert_allclose(model.predict_proba(lazy).compute(), here.predict_proba(table), atol=0.005)
     assert model.evaluate(lazy)["confusion"] == here.evaluate(table)["confusion"]
 
 
@@ -79,7 +81,8 @@ def test_a_model_that_needs_all_rows_refuses_a_dask_frame():
 def test_a_table_that_fits_stays_here_for_the_model_that_needs_all_rows(client):
     with warnings.catch_warnings(action="ignore"):
         model = nl.TableModel("band", drop=["price"]).fit(sales(200), cluster=client)
-    assert "the cluster was not used: the table fits in memory, where k-NN can be fitted" in model.notes_
+    note = "the cluster was not used: the table fits in memory, where k-NN and blend can be fitted"
+    assert note in model.notes_
 
 
 def test_a_local_cluster_listens_on_loopback_only(run, parts, monkeypatch):

@@ -90,7 +90,7 @@ ENTRIES = {
             Copy these columns of the table to the result.
         explain : bool, default=False
             Add the reasons: the `neighbors` and their `distances`, or the `base` and each column's contribution. The
-            blend gives both, and the neighbours' `correction`.
+            blend adds to those its `correction`, and the `neighbors` and `neighbor_weights` behind it.
     """,
     "reading": """
         memory : int or str, optional
