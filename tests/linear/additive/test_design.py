@@ -60,7 +60,9 @@ def check_design(outputs=11):
     products = matrix.T @ (weights[:, None] * matrix)
     for term in range(len(TERMS.terms)):
         slots = TERMS.slots_of(term)
-        assert_allclose(design.products_of(term, weights), products[slots, slots.start :], atol=1e-11)
+        found = np.ones_like(products[slots, slots.start :])
+        design.add_products(term, weights, found)
+        assert_allclose(found - 1, products[slots, slots.start :], atol=1e-11)
         assert_allclose(
             design.of_term(term, coefficients), matrix[:, slots] @ coefficients[slots], atol=1e-13
         )

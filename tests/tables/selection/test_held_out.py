@@ -20,7 +20,9 @@ def test_relabelling_a_group_does_not_change_its_probabilities(n_folds, kept_sco
     y = (x + noise > 0.5).astype(np.intp)
     folds = np.arange(ROWS) // 200
     groups = np.arange(ROWS) % 20 + 20 * folds
-    rows = TrainingRows({"x": x}, {"x": "number"}, y, groups, "accuracy", are_classes=True, shared={})
+    rows = TrainingRows(
+        {"x": x}, {"x": "number"}, y, groups, "accuracy", are_classes=True, limit=10**9, shared={}
+    )
     learner = PerceptronLearner("perceptron", "classification", {})
     model, _ = fit_model(learner, rows.take(np.flatnonzero(folds == 2)))
 

@@ -14,15 +14,18 @@ import numpy as np
 from scipy import sparse
 
 from nearline.linear.additive.axes import CATEGORIES, CURVE, Axis
-from nearline.runtime.arrays import Array, frozen, rounded_up
+from nearline.runtime.arrays import Array, aligned, frozen, rounded_up
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.parallel import threads as pool
-from nearline.runtime.simd import fill, load, multiply_add, prefetch, store
+from nearline.runtime.simd import bit_count, bits, fill, load, multiply_add, prefetch, store
 
 Term: TypeAlias = tuple[Axis, ...]  # none for the intercept, one for a column, or two for a pair
 
 _CORNERS = 4  # the most entries of a term
 _LANES = 8  # outputs that are worked on together
+_COUNTED_POINTS = (
+    64  # so few are all compared, into the bits of one word, which spares a search its wrong guesses
+)
 _ENTRIES_PER_CALL = 1 << 18  # few enough to share a small table among threads
 _FARTHEST = 1e100  # on a line, in ranges. It keeps every sum finite
 
@@ -34,7 +37,7 @@ class _Tables(NamedTuple):
     kinds: Array
     missing_slots: Array  # −1 for none
     point_starts: Array  # and the end of the last
-    points: Array
+    points: Array  # with a vector's room after the last
     entries: Array
     slots: Array
     factors: Array  # (terms, 2): the axes of each term
@@ -61,16 +64,16 @@ class Terms:
 
     @cached_property
     def _tables(self) -> _Tables:
-        distinct = {id(axis): axis for term in self.terms for axis in term}
+        distinct = {_identity(axis): axis for term in self.terms for axis in term}
         numbers = {key: number for number, key in enumerate(distinct, 1)}
         axes = [Axis(0, CATEGORIES, np.empty(0), has_missing=False), *distinct.values()]
-        factors = [[*(numbers[id(axis)] for axis in term), 0, 0][:2] for term in self.terms]
+        factors = [[*(numbers[_identity(axis)] for axis in term), 0, 0][:2] for term in self.terms]
         return _Tables(
             columns=frozen([axis.column for axis in axes], np.int64),
             kinds=frozen([axis.kind for axis in axes], np.int64),
             missing_slots=frozen([axis.slots - 1 if axis.has_missing else -1 for axis in axes], np.int64),
             point_starts=frozen(_starts([len(axis.points) for axis in axes])),
-            points=frozen(np.concatenate([axis.points for axis in axes]), np.float64),
+            points=frozen(np.concatenate([*(axis.points for axis in axes), np.zeros(_LANES)]), np.float64),
             entries=frozen([axis.entries for axis in axes], np.int64),
             slots=frozen([axis.slots for axis in axes], np.int64),
             factors=frozen(np.reshape(factors, (-1, 2)), np.int64),
@@ -98,6 +101,11 @@ class Terms:
         return design
 
 
+def _identity(axis: Axis) -> tuple[object, ...]:
+    """What equal axes share, so that a value is looked up only once."""
+    return axis.column, axis.kind, axis.has_missing, axis.points.tobytes()
+
+
 def _starts(sizes: list[int]) -> Array:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
@@ -116,7 +124,7 @@ class SlotDesign(NamedTuple):
     def times(self, coefficients: Array) -> Array:
         """The product with a matrix of shape (slots, outputs)."""
         padded = _padded(coefficients)
-        products = np.empty((len(self.slots), padded.shape[1]))
+        products = aligned((len(self.slots), padded.shape[1]), np.float64)
         _multiply(
             frozen(self.slots), frozen(self.values), frozen(padded).ravel(), products.ravel(), padded.shape[1]
         )
@@ -125,7 +133,7 @@ class SlotDesign(NamedTuple):
     def transposed_times(self, by_row: Array) -> Array:
         """The transpose's product with a matrix of shape (rows, outputs)."""
         padded = _padded(by_row)
-        sums = np.zeros((self.terms.slots, padded.shape[1]))
+        sums = aligned((self.terms.slots, padded.shape[1]), np.float64)
         _multiply_transposed(
             frozen(self.slots), frozen(self.values), frozen(padded).ravel(), sums.ravel(), padded.shape[1]
         )
@@ -144,11 +152,11 @@ class SlotDesign(NamedTuple):
         entries = self.terms.entries_of(term)
         return self._replace(slots=self.slots[:, entries], values=self.values[:, entries]).times(coefficients)
 
-    def products_of(self, term: int, weights: Array) -> Array:
-        """The weighted cross-products of one term's slots with its own and all later slots."""
+    def add_products(self, term: int, weights: Array, products: Array) -> None:
+        """Add the weighted cross-products of one term's slots with its own and all later slots to `products`."""
         own = self.terms.slots_of(term)
         entries = self.terms.entries_of(term)
-        products = np.zeros((own.stop - own.start, self.terms.slots - own.start))
+        assert products.shape == (own.stop - own.start, self.terms.slots - own.start)
         _add_products(
             frozen(self.slots),
             frozen(self.values),
@@ -159,10 +167,9 @@ class SlotDesign(NamedTuple):
             np.full(len(products), -1, np.int64),
             np.empty(len(weights), np.int64),
             np.zeros(_CORNERS),
-            np.zeros(_CORNERS * products.shape[1]),
+            aligned((_CORNERS * products.shape[1],), np.float64),
             products,
         )
-        return products
 
 
 def _padded(matrix: Array) -> Array:
@@ -170,7 +177,7 @@ def _padded(matrix: Array) -> Array:
     outputs = matrix.shape[1]
     if outputs == 1:
         return frozen(matrix, np.float64)
-    padded = np.zeros((len(matrix), rounded_up(outputs, _LANES)))
+    padded = aligned((len(matrix), rounded_up(outputs, _LANES)), np.float64)
     padded[:, :outputs] = matrix
     return padded
 
@@ -190,11 +197,14 @@ def designs_in_runs(terms: Terms, X: Array, rows: int, threads: int) -> Iterator
 @inline
 def _last_not_above(points: Array, start: int, count: int, value: float) -> int:
     """The place of the last of `count` rising points that is at most `value`, or else of the first."""
-    while count > 1:
+    while count > _COUNTED_POINTS:
         half = count // 2
         start = start + half if points[start + half] <= value else start
         count -= half
-    return start
+    not_above = 0
+    for first in range(0, count, _LANES):
+        not_above |= bits(load(points, start + first, _LANES) <= value) << first
+    return start + max(bit_count(not_above << (_COUNTED_POINTS - count)) - 1, 0)
 
 
 @inline
@@ -340,9 +350,13 @@ def _add_products(
                 own[corner] = weights[row] * values[row, first_entry + corner]
             weighted = load(own, 0, _CORNERS)
             _prefetch_row(slots, values, following[row], first_entry)
-            for entry in range(first_entry, slots.shape[1]):
-                place = _CORNERS * (slots[row, entry] - first_slot)
-                store(strip, place, multiply_add(weighted, values[row, entry], load(strip, place, _CORNERS)))
+            for entry in range(np.uint64(first_entry), np.uint64(slots.shape[1])):
+                place = _CORNERS * (slots[np.uint64(row), entry] - first_slot)
+                store(
+                    strip,
+                    place,
+                    multiply_add(weighted, values[np.uint64(row), entry], load(strip, place, _CORNERS)),
+                )
             row = following[row]
         for corner in range(corners):
             line = slots[head, first_entry + corner] - first_slot

@@ -156,7 +156,12 @@ class Growth:
             gradients[span] = family.losses(scores, rows.y[span]).gradients[:, outputs]
             curvatures[span] = family.curvatures(scores)[family.bundle_of_output[outputs]].mean(axis=0)
         weights = rows.weights * (self._worth / self.tuned.estimate.dispersion)
-        return Leftovers(rows.X, gradients * weights[:, None], curvatures * weights * family.freedom)
+        return Leftovers(
+            rows.X,
+            gradients * weights[:, None],
+            curvatures * weights * family.freedom,
+            self._worth * rows.weights.sum(),
+        )
 
     # Columns
 
@@ -259,10 +264,9 @@ class Growth:
         candidates = self._candidates(taken)[:count]
         if not candidates:
             return estimate
-        # All rows will show more than the sample does.
-        strengths = [
-            each.strengths() * (self._count / (self._worth * self._rows.weights.sum())) for each in candidates
-        ]
+        # All rows will show more than the sample does. Not all of that is planned for, since it may be chance.
+        shown = np.sqrt(self._count / (self._worth * self._rows.weights.sum()))
+        strengths = [each.strengths() * (shown) for each in candidates]
         ranked = np.sort(np.concatenate(strengths, axis=None))[::-1]
         least = max(min(_LEAST_STRENGTH, ranked[0]), ranked[:room][-1])
         parts = list(old.parts)

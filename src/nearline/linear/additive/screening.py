@@ -19,6 +19,9 @@ from nearline.runtime.progress import tick
 
 _MODES = 6  # of each axis
 _VALUES_AT_ONCE = 1 << 20
+_LEAST_GAIN_PER_ROW = (
+    1e-4  # a pair that would lower the error by under a hundredth of a percent is not worth reading
+)
 _SIZES = 4.0 ** np.arange(-1, 9)  # that are tried, in units of the chief mode's standard error squared
 
 
@@ -28,6 +31,7 @@ class Leftovers(NamedTuple):
     X: Array
     gradients: Array  # (rows, outputs)
     curvatures: Array  # the mean over the outputs
+    n_rows: float  # how many independent rows they count for
 
 
 class Gains(NamedTuple):
@@ -127,7 +131,9 @@ def promising_pairs(
     pairs = list(combinations(axes, 2))
     is_new = [(one.axis.column, other.axis.column) not in taken for one, other in pairs]
     ranked = np.array([place for place in np.argsort(-found.gains, kind="stable") if is_new[place]], np.intp)
+    least = _LEAST_GAIN_PER_ROW * leftovers.n_rows
     return [
         PairCandidate(pairs[place][0], pairs[place][1], found.sizes[place], found.precisions[place])
         for place in ranked[beyond_chance(found.gains[ranked], FALSE_PAIRS, len(taken))]
+        if found.gains[place] > least
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from nearline.linear.additive.families import Family
 from nearline.linear.additive.prior import Prior
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel import threads as pool
+from nearline.runtime.progress import tick
 
-_VALUES_AT_ONCE = 1 << 22  # entries and scores, which take about 50 MB
+_VALUES_AT_ONCE = 1 << 20  # entries and scores. They take about 12 MB, and stay in the last cache
 _PIECES = 4  # of a run, for the threads. Their number is fixed, so that no bit depends on the threads
 _LEAST_PIECE = 1 << 17  # products, below which a thread costs more than it saves
 # BLAS makes about this many products of dense columns in the time of one step of the sparse kernel.
@@ -74,10 +76,22 @@ class Question(NamedTuple):
     ) -> LossSummary:
         """The answer for rows that have been expanded."""
         in_slots = self.prior.in_slots(self.coefficients)
-        answers = (self._of_run(design, rows.take(span), in_slots, threads) for span, design in designs)
-        return reduce(LossSummary.merge, answers)
+        bundles = self.family.bundle_of_output.max() + 1 if self.wants_curvature else 0
+        products = [_CrossProducts(self.prior) for _ in range(bundles)]
+        runs = (
+            self._of_run(design, rows.take(span), in_slots, products, threads) for span, design in designs
+        )
+        summary = reduce(LossSummary.merge, runs)
+        curvatures = np.zeros((bundles, self.prior.modes, self.prior.modes))
+        for own in curvatures:
+            products.pop(0).write_in_modes(own)
+        return summary._replace(gradient=self.prior.in_modes(summary.gradient), curvatures=curvatures)
 
-    def _of_run(self, design: SlotDesign, rows: Rows, in_slots: Array, threads: int) -> LossSummary:
+    def _of_run(
+        self, design: SlotDesign, rows: Rows, in_slots: Array, products: list["_CrossProducts"], threads: int
+    ) -> LossSummary:
+        """The summary of a run, with its gradient in slots. Its curvatures are added to `products` instead."""
+        tick()
         rows = rows._replace(weights=self.worth * rows.weights)
         scores = np.empty((len(rows.y), in_slots.shape[1]))
 
@@ -100,15 +114,12 @@ class Question(NamedTuple):
         size = max(-(-len(scores) // _PIECES), _LEAST_PIECE // (design.terms.entries * scores.shape[1]))
         pieces = pool.spans(len(scores), size)
         summary = pool.map_reduce(of_piece, pieces, LossSummary.merge, threads, at_once=_PIECES)
-        summary = summary._replace(gradient=self.prior.in_modes(summary.gradient))
-        if not self.wants_curvature:
-            return summary
-        by_bundle = self.family.curvatures(scores)
-        by_bundle[by_bundle < _NEGLIGIBLE_CURVATURE * by_bundle.mean(axis=1, keepdims=True)] = 0
-        curvatures = np.zeros((len(by_bundle), self.prior.modes, self.prior.modes))
-        for own, by_row in zip(curvatures, by_bundle, strict=True):
-            _write_products(own, self.prior, design, rows.weights * by_row, threads)
-        return summary._replace(curvatures=curvatures)
+        if products:
+            by_bundle = self.family.curvatures(scores)
+            by_bundle[by_bundle < _NEGLIGIBLE_CURVATURE * by_bundle.mean(axis=1, keepdims=True)] = 0
+            for own, by_row in zip(products, by_bundle, strict=True):
+                own.add(design, rows.weights * by_row, threads)
+        return summary
 
 
 def rows_at_once(entries: int, outputs: int) -> int:
@@ -116,25 +127,43 @@ def rows_at_once(entries: int, outputs: int) -> int:
     return max(1, _VALUES_AT_ONCE // (entries + 2 * outputs))
 
 
-def _write_products(products: Array, prior: Prior, design: SlotDesign, weights: Array, threads: int) -> None:
-    """Write the weighted cross-products of the modes into the upper triangle of `products`."""
-    terms = prior.terms
-    count = len(terms.terms)
-    if terms.slots**2 < _DENSE_PRODUCTS_PER_STEP * count * terms.entries:
-        of_slots = np.zeros((terms.slots, terms.slots))
-        for span in pool.spans(len(weights), _VALUES_AT_ONCE // terms.slots):
-            dense = design.take(span).dense()
-            dense *= np.sqrt(weights[span])[:, None]
-            of_slots += dense.T @ dense
-        products[:] = prior.in_modes(prior.in_modes(of_slots).T)
-        return
-    halfway = np.zeros((prior.modes, terms.slots))  # modes by slots
+class _CrossProducts:
+    """The weighted cross-products of the slots, added up a run of rows at a time.
 
-    def of_term(term: int) -> None:
-        later = slice(terms.slot_starts[term], None)
-        halfway[prior.modes_of(term), later] = prior.parts[term].shapes.T @ design.products_of(term, weights)
+    They are kept as a strip for each term. Where there are few slots for each entry, as when all effects are lines,
+    BLAS is quicker on dense rows, and they are one square.
+    """
 
-    pool.run(of_term, range(count), threads if design.values.size > _LEAST_PIECE else 1)
-    for term, part in enumerate(prior.parts):
-        modes = prior.modes_of(term)
-        products[: modes.stop, modes] = halfway[: modes.stop, terms.slots_of(term)] @ part.shapes
+    def __init__(self, prior: Prior) -> None:
+        terms = prior.terms
+        self._prior = prior
+        self._is_dense = terms.slots**2 < _DENSE_PRODUCTS_PER_STEP * len(terms.terms) * terms.entries
+        starts = np.array([0, terms.slots]) if self._is_dense else terms.slot_starts
+        self._strips = [np.zeros((stop - start, terms.slots - start)) for start, stop in pairwise(starts)]
+
+    def add(self, design: SlotDesign, weights: Array, threads: int) -> None:
+        """Add the products of some rows."""
+        if self._is_dense:
+            for span in pool.spans(len(weights), 2 * _VALUES_AT_ONCE // design.terms.slots):
+                dense = design.take(span).dense() * np.sqrt(weights[span])[:, None]
+                self._strips[0] += dense.T @ dense
+            return
+
+        def add_term(term: int) -> None:
+            design.add_products(term, weights, self._strips[term])
+
+        pool.run(add_term, range(len(self._strips)), threads if design.values.size > _LEAST_PIECE else 1)
+
+    def write_in_modes(self, products: Array) -> None:
+        """Write the cross-products of the modes into the upper triangle of `products`."""
+        prior = self._prior
+        if self._is_dense:
+            products[:] = prior.in_modes(prior.in_modes(self._strips[0]).T)
+            return
+        terms = prior.terms
+        halfway = np.zeros((prior.modes, terms.slots))
+        for term, (part, strip) in enumerate(zip(prior.parts, self._strips, strict=True)):
+            halfway[prior.modes_of(term), terms.slot_starts[term] :] = part.shapes.T @ strip
+        for term, part in enumerate(prior.parts):
+            modes = prior.modes_of(term)
+            products[: modes.stop, modes] = halfway[: modes.stop, terms.slots_of(term)] @ part.shapes

@@ -11,13 +11,14 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.tallies import Tallies
-from nearline.tables.models.footprints import Footprint
-from nearline.tables.models.rows import EncodedRows
+from nearline.tables.models.footprints import Footprint, TableSize
+from nearline.tables.models.rows import CHOOSING_ROWS, EncodedRows
 from nearline.tables.models.stream_plans import StreamAccess, StreamPlan
 from nearline.tables.scoring.probabilities import ProbabilityMap
 
 # Scores of classes held at a time: 2 MB, which is enough to hide the cost of a call.
 SCORES_AT_ONCE = 1 << 18
+_ROWS_PER_CLASS = 20_000  # a class costs at least as much as it would on so many rows, for its coefficients
 
 
 class Predictions(NamedTuple):
@@ -97,6 +98,11 @@ class Learner(ABC):
     )
     reports_warnings: ClassVar[bool] = True  # whether the user gets those of its final fit in memory
 
+    most_row_classes: ClassVar[float] = (
+        np.inf
+    )  # the rows × classes that a comparison can afford, past two classes
+    choosing_rows: ClassVar[int] = CHOOSING_ROWS  # the most rows of a stream's sample that it is given
+
     # A model that cannot be streamed sets `needs_all_rows`. Messages that say so use the next two, if they are set.
     needs_all_rows: ClassVar[bool] = False
     short_title: ClassVar[str | None] = None
@@ -112,6 +118,12 @@ class Learner(ABC):
     def objection_to_time(self, rows: int, width: int) -> str | None:
         """Why a comparison should spare itself this model on so many rows and encoded columns, or None."""
         return None
+
+    def objection_to_size(self, size: TableSize) -> str | None:
+        """As `objection_to_time`, but for the number of classes too."""
+        if size.classes > 2 and size.classes * max(size.rows, _ROWS_PER_CLASS) > self.most_row_classes:
+            return f"{size.rows:,} rows of {size.classes:,} classes would take too long"
+        return self.objection_to_time(size.rows, size.width)
 
     def footprint(self, width: int) -> Footprint:
         """The memory that a fit takes beside the rows."""

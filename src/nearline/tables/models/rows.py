@@ -45,6 +45,7 @@ class EncodedRows(NamedTuple):
     scoring: str
     are_classes: bool
     n_rows: int  # how many rows the model will be fitted to; more than `len(y)` if these are a sample
+    limit: int  # the bytes that one model may take
     shared: dict[str, Any]  # where learners that get these same rows leave work for each other
 
     def is_balanced(self) -> bool:
@@ -80,6 +81,7 @@ class TrainingRows(NamedTuple):
     groups: Array
     scoring: str
     are_classes: bool
+    limit: int
     shared: dict[str, Any]  # it goes with every encoding of these rows
 
     def take(self, positions: Array) -> "TrainingRows":
@@ -103,5 +105,6 @@ class TrainingRows(NamedTuple):
             scoring=self.scoring,
             are_classes=self.are_classes,
             n_rows=len(self.y) if n_rows is None else n_rows,
+            limit=self.limit,
             shared=self.shared,
         )

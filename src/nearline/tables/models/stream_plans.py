@@ -64,6 +64,5 @@ class StreamAccess(NamedTuple):
     sample_folds: Array  # of the rows of that sample
     class_counts: Array  # of all rows; empty for regression
     target: Numbers  # of all rows; of no values for classification
-    limit: int  # the bytes that one model may take
     y_in_file_order: Array  # the targets of a sample, in the order in which the passes will meet them
     progress: Callable[[str], None]

@@ -29,7 +29,7 @@ from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
 from nearline.tables.models.fitted import FittedModel, collecting_warnings, dropping_warnings
 from nearline.tables.models.learner import SCORES_AT_ONCE, Learner
-from nearline.tables.models.rows import CHOOSING_ROWS, FEWEST_CHOOSING_ROWS
+from nearline.tables.models.rows import FEWEST_CHOOSING_ROWS
 from nearline.tables.models.stream_plans import FoldEstimators, FromSummaries, StreamAccess, StreamPlan
 from nearline.tables.reading.budget import Budget, needed_for
 from nearline.tables.scoring.probabilities import brier_losses
@@ -133,7 +133,9 @@ class SummaryValidator(Validator):
         if learner.needs_all_rows:
             needed = option("memory", needed_for(size.rows * size.width))
             return f"it needs all rows in the memory of one machine, which takes about {needed}"
-        too_slow = None if is_alone else learner.objection_to_time(min(size.rows, _JUDGED_ROWS), size.width)
+        too_slow = (
+            None if is_alone else learner.objection_to_size(size._replace(rows=min(size.rows, _JUDGED_ROWS)))
+        )
         return too_slow or learner.footprint(size.width).objection_streamed(size, self.limit)
 
     def compare(self, learners: list[Learner]) -> Comparison:
@@ -182,7 +184,7 @@ class SummaryValidator(Validator):
         census = self.dataset.census
         encoding = learner.encoding(census.tallies, self.rows.kinds)
         encoder = BlockEncoder(encoding, self.assigner, self._budget.values)
-        positions = self._choosing_rows(encoding.width)
+        positions = self._choosing_rows(learner, encoding.width)
         sample = self.rows.take(positions).encoded(encoding, n_rows=census.n_rows)
         with dropping_warnings():
             settings = learner.choose(sample)
@@ -192,17 +194,16 @@ class SummaryValidator(Validator):
             sample_folds=self.folds[positions],
             class_counts=census.class_counts,
             target=census.target,
-            limit=self.limit.size,
             y_in_file_order=self.rows.y,
             progress=self.progress,
         )
         plan = learner.plan_stream(sample, settings, stream)
         return _Planned(learner, encoder, settings, plan, time.perf_counter() - start)
 
-    def _choosing_rows(self, width: int) -> Array:
+    def _choosing_rows(self, learner: Learner, width: int) -> Array:
         """The shuffled positions of as many of the sample's rows as the budget allows, with one of every class."""
         affordable = self._budget.size // _PER_CHOOSING_VALUE // width
-        count = max(FEWEST_CHOOSING_ROWS, min(CHOOSING_ROWS, affordable))
+        count = max(FEWEST_CHOOSING_ROWS, min(learner.choosing_rows, affordable))
         is_chosen = np.zeros(len(self.order), bool)
         is_chosen[self.order[:count]] = True
         if self.rows.are_classes:

@@ -39,7 +39,7 @@ class RefittingValidator(Validator):
 
     def objection(self, learner: Learner, *, is_alone: bool) -> str | None:
         size = self.size
-        too_slow = None if is_alone else learner.objection_to_time(size.rows, size.width)
+        too_slow = None if is_alone else learner.objection_to_size(size)
         return too_slow or learner.footprint(size.width).objection_in_memory(size, self.limit)
 
     def compare(self, learners: list[Learner]) -> Comparison:

@@ -108,6 +108,7 @@ class Validator(ABC):
             groups,
             checked_scoring(scoring, task),
             are_classes,
+            limit=limit.size,
             shared={},
         )
         self.folds = self.assigner.folds[groups]

@@ -5,16 +5,25 @@ from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from nearline.estimators.linear.additive.cells import listed_columns
 from nearline.linear.additive import fitting
 from nearline.linear.additive.evidence import Tuned, answered
 from nearline.linear.additive.fitting import Draft, Population
-from nearline.linear.additive.growth import tuned_on
+from nearline.linear.additive.growth import USUAL_MODES, tuned_on
 from nearline.linear.additive.summary import LossSummary, Question, Rows
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import thread_count
+
+# The peak of a fit with one output, as measured on real tables, over the square of the modes that its pairs may have.
+_BYTES_PER_SQUARED_MODE = 200
+_FEWEST_MODES = 200
+
+
+def within_memory(unfitted: Any, size: float) -> Any:
+    """The same model, which will take fewer knots and pairs if the usual ones would need over `size` bytes."""
+    unfitted._modes = int(np.clip(np.sqrt(size / _BYTES_PER_SQUARED_MODE), _FEWEST_MODES, USUAL_MODES))
+    return unfitted
 
 
 def link_scores(model: Any, X: Array) -> Array:
@@ -59,13 +68,13 @@ class Drafted(NamedTuple):
         return self.model
 
 
-def drafted(unfitted: Any, sample: Rows, groups: Array, population: Population, modes: int) -> Drafted:
-    """Grow a model like this one on a sample, with at most about `modes` coefficients for the pairs."""
-    model = clone(unfitted)
+def drafted(unfitted: Any, sample: Rows, groups: Array, population: Population) -> Drafted:
+    """Grow a copy of an unfitted model on a sample."""
+    model = copy(unfitted)
     model.n_features_in_ = sample.X.shape[1]
     model._labels = {}
     model._learn_targets(population, np.arange(len(population.class_weights)))
-    blueprint = model._blueprint(set(listed_columns(model)), modes)
+    blueprint = model._blueprint(set(listed_columns(model)))
     return Drafted(
         model, fitting.draft(sample, groups, population, blueprint, model._wanted_link()), population
     )

@@ -58,6 +58,7 @@ class AdditiveModel(Estimator):
     _effects: Effects
     _labels: Labels
     _estimate: Estimate  # for `access.refitted`. It is neither saved nor pickled
+    _modes = USUAL_MODES  # `access.within_memory` lowers it
     _fitted_when = "terms_"
 
     def __sklearn_tags__(self) -> Tags:
@@ -98,7 +99,7 @@ class AdditiveModel(Estimator):
         rows = surveyed(self, X, y, sample_weight, self._target_reader(), are_classes=is_classifier(self))
         self._labels = rows.labels
         self._learn_targets(rows.population, rows.classes)
-        blueprint = self._blueprint({*listed_columns(self), *rows.labels, *rows.declared}, USUAL_MODES)
+        blueprint = self._blueprint({*listed_columns(self), *rows.labels, *rows.declared})
         if groups is not None:
             groups = _counted_groups(groups, len(np.asarray(y)), sample_weight)[rows.sample_numbers]
         draft = fitting.draft(rows.sample, groups, rows.population, blueprint, self._wanted_link())
@@ -123,7 +124,7 @@ class AdditiveModel(Estimator):
     def _wanted_link(self) -> str:
         return "identity"
 
-    def _blueprint(self, categorical: set[int], modes: int) -> Blueprint:
+    def _blueprint(self, categorical: set[int]) -> Blueprint:
         is_straight = arguments.boolean("straight", self.straight)
         is_auto = isinstance(self.pairs, str) and arguments.choice("pairs", self.pairs, ["auto"])
         if is_straight and self.n_features_in_ > MOST_STRAIGHT_COLUMNS:
@@ -134,7 +135,7 @@ class AdditiveModel(Estimator):
             is_categorical=np.isin(np.arange(self.n_features_in_), list(categorical)),
             is_straight=is_straight,
             most_pairs=MOST_PAIRS if is_auto else arguments.integer("pairs", self.pairs, least=0),
-            modes=modes,
+            modes=self._modes,
             threads=thread_count(self.n_jobs),
         )
 

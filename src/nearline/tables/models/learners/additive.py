@@ -6,13 +6,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nearline.estimators.linear.additive.access import drafted, link_scores, parts_in_units, polished
+from nearline.estimators.linear.additive.access import (
+    drafted,
+    link_scores,
+    parts_in_units,
+    polished,
+    within_memory,
+)
 from nearline.estimators.linear.additive.classifier import AdditiveClassifier, for_each_class
 from nearline.estimators.linear.additive.effect import Effect
 from nearline.estimators.linear.additive.model import term_name
 from nearline.estimators.linear.additive.regressor import AdditiveRegressor
+from nearline.estimators.linear.additive.survey import SAMPLE_ROWS
 from nearline.linear.additive.fitting import Population
-from nearline.linear.additive.growth import USUAL_MODES
 from nearline.linear.additive.summary import LossSummary, Question, Rows
 from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
@@ -26,9 +32,9 @@ from nearline.tables.models.learner import Background, Learner, Predictions
 from nearline.tables.models.rows import EncodedRows
 from nearline.tables.models.stream_plans import FoldedRun, FoldEstimators, StreamAccess
 
-_FEWEST_MODES = 100
-# On a stream, all folds' curvatures are summed at once. This is the peak, in bytes for each pair of modes of one model.
-_STREAMED_BYTES = 600
+_LEAST_TERMS = 200  # of its smallest form
+_MOST_CURVATURES = 3  # a fit keeps one for each of up to three classes, or one for two
+_STREAMED_MODELS = 4  # on a stream the folds' sums are held together, and take as much as so many fits
 
 
 class AdditiveLearner(Learner):
@@ -37,12 +43,14 @@ class AdditiveLearner(Learner):
     title = "the additive model"
     estimator_types: ClassVar[tuple[type, ...]] = (AdditiveRegressor, AdditiveClassifier)
     has_probabilities = True
+    most_row_classes = 3e6  # a fit then takes about half a minute
+    choosing_rows = SAMPLE_ROWS
     is_straight: ClassVar[bool] = False
 
     def footprint(self, width: int) -> Footprint:
         """That of its smallest form. It takes more only where it is given the room."""
         return Footprint(
-            _FEWEST_MODES, ArrayCounts(factors=12, planes=40), ArrayCounts(factors=75, planes=240)
+            _LEAST_TERMS, ArrayCounts(factors=12, planes=40), ArrayCounts(factors=75, planes=240)
         )
 
     def encoding(self, tallies: Tallies, kinds: dict[str, str]) -> Encoding:
@@ -62,19 +70,23 @@ class AdditiveLearner(Learner):
         if key not in rows.shared:
             warnings: list[tuple[str, type[Warning]]] = []
             with alerts.sent_to(lambda *warning: warnings.append(warning)):
-                model = self.make(rows, settings).fit(rows.X, rows.y, groups=rows.groups)
+                model = within_memory(self.make(rows, settings), self._room(rows))
+                model.fit(rows.X, rows.y, groups=rows.groups)
             rows.shared[key] = (model, warnings)
         model, warnings = rows.shared[key]
         for warning in warnings:
             alerts.warn(*warning)
         return model
 
+    def _room(self, rows: EncodedRows) -> float:
+        """The bytes that a fit may take for each of its curvatures."""
+        return rows.limit / (_MOST_CURVATURES if self.is_classifier and rows.y.max() > 1 else 1)
+
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> FoldEstimators:
         """Each fold's terms come from the sample's other folds. All then share the passes that tune them."""
-        unfitted = self.make(sample, settings)
+        unfitted = within_memory(self.make(sample, settings), self._room(sample) / _STREAMED_MODELS)
         rows = Rows(sample.X, sample.y, np.ones(len(sample.y)))
         target = stream.target
-        modes = int(np.clip(np.sqrt(stream.limit / _STREAMED_BYTES) / 2, _FEWEST_MODES, USUAL_MODES))
         drafts = []
         for fold in range(stream.n_folds + 1):
             stream.progress(f"{self.name}, choosing terms {fold + 1} of {stream.n_folds + 1}")
@@ -84,7 +96,7 @@ class AdditiveLearner(Learner):
                 share * sample.n_rows, 1.0, share * stream.class_counts, target.least, target.most
             )
             with dropping_warnings():
-                drafts.append(drafted(unfitted, rows.take(kept), sample.groups[kept], population, modes))
+                drafts.append(drafted(unfitted, rows.take(kept), sample.groups[kept], population))
         passes = 0
 
         def ask(questions: dict[int, Question]) -> dict[int, LossSummary]:

@@ -29,6 +29,7 @@ class BlendLearner(Learner):
     estimator_types = (BlendRegressor, BlendClassifier)
     has_probabilities = True
     needs_all_rows = True
+    most_row_classes = AdditiveLearner.most_row_classes
 
     def __init__(self, name: str, task: str, fixed: Fields) -> None:
         super().__init__(name, task, fixed)
