@@ -41,7 +41,9 @@ def _tree(make, folder):
 def _table_model(make, folder):
     model = make()
     table = TABLES[model.classes_ is not None]
-    _use_members(model, lambda name: [] if name == "summary" else [table], folder)
+    applies = {"predict_proba": model.classes_ is not None, "effects": bool(model.summary()["importances"])}
+    skipped = [name for name, does in applies.items() if not does]
+    _use_members(model, lambda name: [] if name in ("summary", "effects") else [table], folder, skipped)
     if model.best_ in ("knn", "fisher", "linear"):
         nl.write_report(model, folder / "report.html")
 
@@ -58,15 +60,19 @@ def _use_estimator(model, rows, y, folder):
     def arguments(name):
         if name in ("fit", "partial_fit", "score"):
             return [rows, y]
-        if name in ("summary", "get_feature_names_out", "sparsify", "densify"):
+        if name in ("summary", "effects", "get_feature_names_out", "sparsify", "densify"):
             return []
+        if name == "effect":
+            return [0]
         return [rows, 0.5] if name == "predict_or_reject" else [rows]
 
     _use_members(model.fit(rows, y), arguments, folder)
 
 
-def _use_members(model, arguments, folder):
+def _use_members(model, arguments, folder, skipped=()):
     for name, member in members(type(model)):
+        if name in skipped:
+            continue
         if inspect.isfunction(member):
             getattr(model, name)(*arguments(name))
         else:
@@ -125,6 +131,7 @@ COMMANDS = [
 ]
 PICTURES = {
     "decision_regions": lambda: (nl.KNeighborsClassifier().fit(FRAME, LABELS), X, LABELS),
+    "effects": lambda: (nl.AdditiveRegressor().fit(X, Y),),
     "error_against_k": lambda: (nl.KNeighborsClassifierCV([1, 3, 5]).fit(X, LABELS),),
     "fisher_projection": lambda: (nl.LinearDiscriminantAnalysis().fit(X, LABELS), X, LABELS),
     "fitted_curve": lambda: (nl.BasisRegression().fit(X[:, :1], Y), X[:, :1], Y),

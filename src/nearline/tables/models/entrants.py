@@ -66,7 +66,7 @@ class Entrants(NamedTuple):
         """The class of the model that was asked for, or of each of `names` that "auto" compares."""
         if self.model != AUTO:
             return {self.model: MODELS[self.model].load()}
-        classes = {name: MODELS[name].load() for name in names}
+        classes = {name: MODELS[name].load_for_auto() for name in names}
         return {name: cls for name, cls in classes.items() if cls.is_in_auto}
 
     def _fixed_for(self, cls: type[Learner], rows: int) -> Fields:

@@ -1,6 +1,7 @@
 """Input that may have gaps and columns of text, and its conversion to numbers, with codes for the text."""
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,12 +56,16 @@ def read_cells(model: Estimator, X: Any, *, reset: bool) -> Cells:
     an array that has any text may well have its numbers as text too.
     """
     refuse_dask(X, f"this method of {type(model).__name__}")
-    columns = _columns_if_mixed(X, may_have_text=model.get_params(deep=False)["categorical"] is not None)
+    with sparing_filters() if hasattr(X, "columns") else nullcontext():
+        columns = _columns_if_mixed(X, may_have_text=model.get_params(deep=False)["categorical"] is not None)
     if columns is None:
         return Cells(_without_infinity(model._input(X, reset=reset)), {}, frozenset())
     with sparing_filters():
         validate_data(model, X, reset=reset, skip_check_array=True)
-    is_frame = hasattr(X, "columns")
+        return _read_mixed(model, columns, is_frame=hasattr(X, "columns"))
+
+
+def _read_mixed(model: Estimator, columns: list[Any], *, is_frame: bool) -> Cells:
     may_be_text = range(len(columns)) if is_frame else listed_columns(model)
     numbers = np.full((len(columns[0]), len(columns)), np.nan)
     texts = {}

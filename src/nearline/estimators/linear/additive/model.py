@@ -29,7 +29,7 @@ from nearline.linear.additive.fitting import Draft, Population
 from nearline.linear.additive.growth import MOST_PAIRS, USUAL_MODES, Blueprint
 from nearline.linear.additive.summary import LossSummary, Question, Rows
 from nearline.runtime import arguments
-from nearline.runtime.alerts import ColumnsMessage, warn
+from nearline.runtime.alerts import ColumnsMessage, sparing_filters, warn
 from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
 from nearline.runtime.errors import ArgumentError, DataError, LimitError, ModelFileError
@@ -101,7 +101,8 @@ class AdditiveModel(Estimator):
         self._learn_targets(rows.population, rows.classes)
         blueprint = self._blueprint({*listed_columns(self), *rows.labels, *rows.declared})
         if groups is not None:
-            groups = _counted_groups(groups, len(np.asarray(y)), sample_weight)[rows.sample_numbers]
+            with sparing_filters():
+                groups = _counted_groups(groups, len(np.asarray(y)), sample_weight)[rows.sample_numbers]
         draft = fitting.draft(rows.sample, groups, rows.population, blueprint, self._wanted_link())
         tuned = draft.tuned
         if len(rows.sample.y) < rows.n_rows:
