@@ -67,3 +67,12 @@ def test_the_brier_score_is_the_mean_squared_error_of_the_probabilities(n_classe
     by_class = [brier_score_loss(y == k, probabilities[:, k]) for k in range(n_classes)]
     expected = by_class[1] if n_classes == 2 else sum(by_class)
     assert brier_losses(probabilities, y).mean() == pytest.approx(expected)
+
+
+def test_many_classes_whose_best_scores_crowd_together_do_not_get_a_steep_slope():
+    rng = np.random.default_rng(0)
+    scores = -rng.random((200, 1000))
+    scores[:, :2] = [1e-5, 0]  # the lead of the best is tiny beside the spread
+    y = rng.integers(1000, size=200)
+    found = map_of(scores, y, LOG_ODDS._replace(are_log_odds=False))
+    assert brier_losses(found.probabilities(scores), y).mean() == pytest.approx(1 - 1 / 1000, abs=1e-3)

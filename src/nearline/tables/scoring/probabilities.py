@@ -26,6 +26,8 @@ _OFFSET_DEVIATION = 3.0
 _SLOPE_RANGE = 40.0  # of its logarithm, either way; the scores of a perfect Fisher's direction need some 30
 _MOST_FREE_OFFSETS = 10  # the offsets of more classes are one multiple of the logarithms of their shares
 _TYPICAL_LEAD = 2.0  # in logarithms of odds; a guess at the median row's, for scores that have no unit
+# Of that guess's slope. Among many classes it can be far too steep, and there the loss is flat, so a search would stay.
+_STARTING_SHARES = (1, 1e-2, 1e-4, 1e-6)
 _MOST_STEPS = 40
 _PRECISION = 1e-6  # relative, of the loss; that is far below its noise
 
@@ -98,7 +100,10 @@ def fitted_map(scores: Array, y: Array, class_counts: Array, traits: ScoreTraits
         return plain
 
     no_directions = np.empty((len(log_shares), 0))
-    start = min(plain, plain._replace(slope=guess), key=likelihood.loss)
+    starts = [plain, *(plain._replace(slope=guess * share) for share in _STARTING_SHARES)]
+    losses = [likelihood.loss(each) for each in starts]
+    # The loss is flat near a slope of 0 too, so the first start that is about as good as any is taken.
+    start = next(each for each, loss in zip(starts, losses, strict=True) if loss <= min(losses) + 1)
     sloped = likelihood.maximised(start, no_directions)
     is_presumed_right = traits.are_log_odds and not traits.are_balanced
     price = (
