@@ -30,9 +30,7 @@ def test_the_examples_fit_and_predict(run, name, task, rows, least):
 def test_penguins(run, data):
     table = data / "tables/penguins.csv"
     assert "0.442" in run("fit", table, "--target", "species", "-o", "m")[0]  # 152 of 344 are Adelie
-    run("fit", table, "--target", "species", "--model", "fisher", "-o", "filling")
-    assert "body_mass_g" in run("predict", "filling", table)[1]
-    run("predict", "m", table, "-o", "out.csv")
+    assert "body_mass_g" in run("predict", "m", table, "-o", "out.csv")[1]
     predicted = csv.DictReader(Path("out.csv").read_text().splitlines())
     true = csv.DictReader(table.read_text().splitlines())
     assert sum(a["prediction"] == b["species"] for a, b in zip(predicted, true, strict=True)) >= 340

@@ -31,11 +31,13 @@ def test_the_scaled_encoding_flags_every_number_that_it_fills_in():
     assert flag_cells(flags, 4).tolist() == expected
 
 
-def test_the_unscaled_encoding_flags_a_missing_number_only_if_training_had_none():
+def test_the_unscaled_encoding_flags_a_missing_number_and_says_which_effect_it_gets():
     flags = list(column_flags(Encoding.unscaled(TALLIES, KINDS), NEW))
-    expected = ["", "missing: size, day", f"{FAR}: size, day", "unseen category: town"]
+    expected = ["", "missing: size, age, day", f"{FAR}: size, day", "unseen category: town"]
     assert flag_cells(flags, 4).tolist() == expected
     details = {flag.key: flag.detail for flag in flags}
+    assert details["missing", "size"] == "given the average effect"
+    assert details["missing", "age"] == "given the effect that it had in training"
     assert details[FAR, "size"] == "1 to 3"
     assert details[FAR, "day"] == "1969-12-31 to 1970-02-01"
     assert details["unseen category", "town"] == '"bonn"'

@@ -1,7 +1,7 @@
 """From a table to what can be learnt from it: the target, the columns worth using, and how they were read."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import ColumnReader
-from nearline.tables.columns.encoding import MOST_CATEGORIES
-from nearline.tables.columns.features import Column, FeatureChoice, Text, choose_features, read_text
+from nearline.tables.columns.features import Column, FeatureChoice, choose_features, read_text
 from nearline.tables.columns.rows import RowReader, Skipped
 from nearline.tables.columns.target import Target
 from nearline.tables.reading.options import Reading
@@ -99,7 +98,6 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         *table.notes,
         *(where + note for note in target.notes),
         *cells.notes,
-        *_notes_on_categories(choice.columns),
     ]
     return Problem(
         name=name,
@@ -116,12 +114,6 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         header=list(table.columns),
         is_text=table.lines is not None,
     )
-
-
-def _notes_on_categories(columns: dict[str, Column]) -> Iterator[str]:
-    for name, column in columns.items():
-        if isinstance(column, Text) and len(column.categories) > MOST_CATEGORIES:
-            yield f"column {quoted(name)}: only the {MOST_CATEGORIES} commonest categories are told apart"
 
 
 def _group_numbers(cells: ColumnReader, name: str) -> Array:

@@ -44,8 +44,9 @@ def column_flags(encoding: Encoding, columns: dict[str, Column]) -> Iterator[Fla
         assert not isinstance(column, Text)
         if isinstance(feature, Scaled):
             yield Flag("filled in", np.isnan(column), name, "with the mean")
-        elif not feature.has_missing:  # otherwise the model has learnt what a missing value means
-            yield Flag("missing", np.isnan(column), name, "given the average effect")
+        else:
+            effect = "the effect that it had in training" if feature.has_missing else "the average effect"
+            yield Flag("missing", np.isnan(column), name, f"given {effect}")
         yield Flag("far outside the training data", feature.is_far(column), name, feature.range_in_words())
 
 

@@ -79,11 +79,9 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
 
 
 def _notes_on_columns(dataset: Dataset, encoding: Encoding) -> list[str]:
-    """How the table was read, and what the winner's encoding has made of it, in place of what one-hot coding would."""
+    """How the table was read, and what the winner's encoding has made of it."""
     tallies = dataset.census.tallies
-    of_one_hot = set(Encoding.of(tallies, with_references=False).notes(tallies))
-    of_reading = [note for note in dataset.problem.notes if note not in of_one_hot]
-    return [*of_reading, *encoding.notes(tallies), *notes_on_filling(encoding, dataset.census)]
+    return [*dataset.problem.notes, *encoding.notes(tallies), *notes_on_filling(encoding, dataset.census)]
 
 
 def _validator(source: Source, request: FitRequest) -> Validator:

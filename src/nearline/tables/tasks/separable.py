@@ -11,7 +11,7 @@ from nearline.runtime.text import counted
 from nearline.tables.columns.encoding import Encoding, OneHot, Scaled
 from nearline.tables.columns.features import Column, Text, take
 from nearline.tables.columns.problem import Problem
-from nearline.tables.columns.tallies import Categories
+from nearline.tables.columns.tallies import Categories, tallied
 
 
 def separability_of(problem: Problem, *, max_margin: bool) -> dict[str, Any]:
@@ -33,6 +33,7 @@ def separability_of(problem: Problem, *, max_margin: bool) -> dict[str, Any]:
 
     columns = {name: take(column, complete) for name, column in problem.columns.items()}
     encoding = Encoding({name: _unscaled_encoder(column) for name, column in columns.items()})
+    notes += encoding.notes(tallied(columns))
     found = check_separability(encoding.matrix(columns), codes, max_margin=max_margin)
     rows = problem.rows[complete]
     if isinstance(found, dict):

@@ -112,6 +112,9 @@ class AdditiveLearner(Learner):
             estimators.append(final[0].finished(final[1]))
         return FoldEstimators(estimators, settings, warnings)
 
+    def recognises(self, estimator: Any) -> bool:
+        return super().recognises(estimator) and estimator.straight is self.is_straight
+
     def answer(self, estimator: Any, X: Array) -> Predictions:
         """A classifier is as sure as its winner's lead. A regression is surest where its terms add least."""
         if not self.is_classifier:
