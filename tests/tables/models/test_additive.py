@@ -10,6 +10,8 @@ import nearline as nl
 from nearline.estimators.linear.additive import access
 from nearline.tables.models.learners import additive
 
+pytestmark = pytest.mark.filterwarnings('ignore:column "size". missing')
+
 RANDOM = np.random.default_rng(0)
 ROWS = 3000
 TABLE = pd.DataFrame(

@@ -142,8 +142,7 @@ def tune(estimate: Estimate, rounds: int, *, prunes: bool = False) -> Steps[Tune
 
 def _by_chance(estimate: Estimate, summary: LossSummary) -> Array:
     precisions = np.einsum("bii->bi", summary.curvatures) / estimate.dispersion
-    bundles = estimate.family.bundle_of_output
-    return by_chance(estimate.prior, estimate.sizes, estimate.coefficients, precisions, bundles)
+    return by_chance(estimate.prior, estimate.family, estimate.sizes, estimate.coefficients, precisions)
 
 
 def _outputs_by_bundle(family: Family) -> Array:

@@ -13,7 +13,7 @@ from nearline.linear.additive.design import Terms, designs_in_runs
 from nearline.linear.additive.effects import Effects
 from nearline.linear.additive.evidence import Estimate, Steps, Tuned, tune
 from nearline.linear.additive.families import Family, Poisson, Squared, family_of_classes
-from nearline.linear.additive.growth import Blueprint, Growth
+from nearline.linear.additive.growth import Blueprint, Growth, tuned_on
 from nearline.linear.additive.summary import Rows, rows_at_once
 from nearline.runtime.arrays import GOLDEN, Array
 
@@ -21,6 +21,11 @@ from nearline.runtime.arrays import GOLDEN, Array
 # squared error. Effects that add are easier to read than those that multiply, so a near tie goes to them.
 _LEAST_SKEWNESS = 0.5
 _LOG_MARGIN = 0.95
+# A row is wild if its error is over so many times that of all but a hundredth of the rows. More than a few such rows
+# may be an effect that is yet to be found, so only the worst count.
+_WILD_FACTOR = 4
+_USUAL_SHARE = 0.99
+_MOST_WILD_ROWS = 3
 _POLISHING_ROUNDS = 3  # for least squares, where they cost no pass; otherwise there is one
 _LEAST_PAIR_FREEDOM = 0.01
 
@@ -35,7 +40,6 @@ class Population(NamedTuple):
     """What a fit must know of all its rows, beside the sample."""
 
     weight: float
-    worth: float  # how many rows a weight of 1 counts for
     class_weights: Array  # empty for regression
     least: float  # of the targets of a regression
     most: float
@@ -62,13 +66,38 @@ def draft(
 ) -> Draft:
     """Grow a model on a sample whose weights are positive. `link` is "identity", "log" or "auto", for regression."""
     families = _families(sample, population, link)
-    worth = population.worth * _worth_in_groups(sample, groups, population, blueprint, families[0])
+    worth = _worth_in_groups(sample, groups, blueprint, families[0])
     trials = [Growth(sample, population.weight, blueprint, family, worth) for family in families]
     growth = trials[0]
     if len(trials) > 1 and _expected_error(trials[1], sample) < _LOG_MARGIN * _expected_error(growth, sample):
         growth = trials[1]
+    is_wild = _is_wild(growth, sample)
+    if is_wild.any():
+        tame = sample.take(np.flatnonzero(~is_wild))
+        growth = Growth(tame, population.weight, blueprint, growth.tuned.estimate.family, worth)
     growth.finish()
-    return Draft(growth.tuned, sample, growth.unserved, growth.crowded())
+    tuned = (
+        _with_all_rows(growth.tuned.estimate, sample, blueprint.threads) if is_wild.any() else growth.tuned
+    )
+    return Draft(tuned, sample, growth.unserved, growth.crowded())
+
+
+def _is_wild(growth: Growth, sample: Rows) -> Array:
+    """A mask of a few rows whose errors dwarf all others'. The evidence would give each a spike of its own."""
+    misfits = growth.tuned.estimate.family.losses(growth.scores(sample.X), sample.y).misfits
+    if misfits is None:
+        return np.zeros(len(sample.y), bool)
+    usual = np.quantile(misfits, _USUAL_SHARE, weights=sample.weights, method="inverted_cdf")
+    is_wild = misfits > _WILD_FACTOR**2 * usual
+    is_wild[np.argsort(-misfits, kind="stable")[_MOST_WILD_ROWS:]] = False
+    return is_wild if sample.weights[is_wild].sum() <= _MOST_WILD_ROWS else np.zeros_like(is_wild)
+
+
+def _with_all_rows(estimate: Estimate, sample: Rows, threads: int) -> Tuned:
+    """The fit to a sample whose wild rows had no say in the sizes. They count for the noise and the coefficients."""
+    summary = estimate.question(wants_curvature=False).of_rows(sample, threads)
+    dispersion = max(estimate.dispersion, summary.misfit / summary.weight)
+    return tuned_on(sample, estimate._replace(dispersion=dispersion), 0, threads)
 
 
 def _families(sample: Rows, population: Population, link: str) -> list[Family]:
@@ -98,9 +127,7 @@ def _expected_error(growth: Growth, sample: Rows) -> float:
     return float(np.average(errors**2, weights=sample.weights)) / spare**2
 
 
-def _worth_in_groups(
-    sample: Rows, groups: Array | None, population: Population, blueprint: Blueprint, family: Family
-) -> float:
+def _worth_in_groups(sample: Rows, groups: Array | None, blueprint: Blueprint, family: Family) -> float:
     """How much of an independent row each row is worth, as the columns' own effects show on groups held out.
 
     The evidence takes rows for independent. Where a group's rows repeat each other, it would mistake the group's own
@@ -120,7 +147,7 @@ def _worth_in_groups(
         train = sample.take(tried[folds != fold])
         test = sample.take(tried[folds == fold])
         for place, worth in enumerate(worths if len(train.y) else ()):
-            trial = Growth(train, train.weights.sum(), blueprint, family, population.worth * worth)
+            trial = Growth(train, train.weights.sum(), blueprint, family, worth)
             losses[place] += test.weights @ family.losses(trial.scores(test.X), test.y).losses
     return float(worths[np.argmin(losses)])
 

@@ -21,6 +21,7 @@ from nearline.linear.additive.prior import (
     main_prior,
     pair_prior,
 )
+from nearline.linear.additive.pruning import FALSE_SCREENED, beyond_chance
 from nearline.linear.additive.screening import Leftovers, PairCandidate, column_gains, promising_pairs
 from nearline.linear.additive.summary import Rows, rows_at_once
 from nearline.runtime.arrays import Array
@@ -42,6 +43,7 @@ _MOST_COEFFICIENTS = 24_000  # of the pairs, for all outputs together
 # With more columns than the first, only those that gain enough get a term, in up to so many batches of that size.
 _COLUMNS_AT_ONCE = 100
 _COLUMN_BATCHES = 3
+_TRIED_PER_WORTHY = 3  # where many columns show an effect alone, more will once those are in
 _SCREENING_KNOTS = 8
 
 _FIRST_SIZE = 0.3  # the variance of all terms together, before the evidence has spoken
@@ -70,6 +72,9 @@ class Blueprint(NamedTuple):
     """What kind of model is wanted."""
 
     is_categorical: Array  # for each column
+    known: dict[
+        int, Array
+    ]  # by column: categories, and NaN, that must have a slot although the sample may lack them
     is_straight: bool
     most_pairs: int
     modes: int  # `USUAL_MODES`, or fewer to save memory
@@ -100,9 +105,14 @@ class Growth:
         self._marginals = []
         for column, is_categorical in enumerate(blueprint.is_categorical):
             tick()
-            self._marginals.append(
-                Marginal.of(rows.X[:, column], rows.weights, column, is_categorical=is_categorical)
-            )
+            cells = rows.X[:, column]
+            weights = rows.weights
+            if column in blueprint.known:  # each value that the sample lacks gets the share of one row
+                absent = np.setdiff1d(blueprint.known[column], cells)
+                absent = absent[~np.isnan(absent)] if np.isnan(cells).any() else absent
+                cells = np.append(cells, absent)
+                weights = np.append(weights, np.full(len(absent), weights.sum() / total_weight))
+            self._marginals.append(Marginal.of(cells, weights, column, is_categorical=is_categorical))
         self._doublings = np.zeros(len(self._marginals), int)  # of each column's knots
         self.unserved = 0
         if blueprint.is_straight or len(self._marginals) <= _COLUMNS_AT_ONCE:
@@ -155,12 +165,14 @@ class Growth:
             scores = self.scores(rows.X[span])
             gradients[span] = family.losses(scores, rows.y[span]).gradients[:, outputs]
             curvatures[span] = family.curvatures(scores)[family.bundle_of_output[outputs]].mean(axis=0)
-        weights = rows.weights * (self._worth / self.tuned.estimate.dispersion)
+        counts = rows.weights * self._worth
+        gradients /= self.tuned.estimate.dispersion
         return Leftovers(
-            rows.X,
-            gradients * weights[:, None],
-            curvatures * weights * family.freedom,
-            self._worth * rows.weights.sum(),
+            X=rows.X,
+            gradients=counts[:, None] * gradients,
+            curvatures=counts * curvatures * (family.freedom / self.tuned.estimate.dispersion),
+            noises=counts * np.mean(gradients**2, axis=1),
+            n_rows=counts.sum(),
         )
 
     # Columns
@@ -196,7 +208,7 @@ class Growth:
         return list(map(size_of, marginals))
 
     def _screen_columns(self) -> None:
-        """Give terms to the columns that gain more than the luckiest of so many would by chance."""
+        """Give terms to the columns that gain more than chance would, in batches."""
         self.columns = []
         self._fit_columns()
         axes = []
@@ -205,12 +217,16 @@ class Growth:
             axes.append(axis_modes(marginal, marginal.axis(_SCREENING_KNOTS)))
         for batch in range(_COLUMN_BATCHES + 1):
             gains = column_gains(axes, self._leftovers(), self._blueprint.threads).gains
-            gains[self.columns] = 0
-            worthy = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > np.log(len(axes)) / 2)]
+            others = np.setdiff1d(np.arange(len(axes)), self.columns)
+            ranked = others[np.argsort(-gains[others], kind="stable")]
+            worthy = ranked[beyond_chance(gains[ranked], FALSE_SCREENED, len(self.columns))]
+            if batch == _COLUMN_BATCHES and len(self.columns) > _COLUMNS_AT_ONCE:
+                self.unserved = len(worthy)
             if not len(worthy) or batch == _COLUMN_BATCHES:
-                self.unserved = int(np.count_nonzero(gains > 2 * np.log(len(axes))))
                 return
-            self.columns = sorted([*self.columns, *worthy[:_COLUMNS_AT_ONCE].tolist()])
+            self.columns = sorted(
+                [*self.columns, *ranked[: min(_COLUMNS_AT_ONCE, _TRIED_PER_WORTHY * len(worthy))].tolist()]
+            )
             self._fit_columns()
 
     def _freedom_by_term(self) -> Array:

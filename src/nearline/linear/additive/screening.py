@@ -12,25 +12,25 @@ import numpy as np
 
 from nearline.linear.additive.design import Terms
 from nearline.linear.additive.prior import AxisModes
-from nearline.linear.additive.pruning import FALSE_PAIRS, beyond_chance
+from nearline.linear.additive.pruning import FALSE_SCREENED, beyond_chance
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.progress import tick
 
 _MODES = 6  # of each axis
 _VALUES_AT_ONCE = 1 << 20
-_LEAST_GAIN_PER_ROW = (
-    1e-4  # a pair that would lower the error by under a hundredth of a percent is not worth reading
-)
+# A pair that would lower the error by under a hundredth of a percent is not worth reading.
+_LEAST_GAIN_PER_ROW = 1e-4
 _SIZES = 4.0 ** np.arange(-1, 9)  # that are tried, in units of the chief mode's standard error squared
 
 
 class Leftovers(NamedTuple):
-    """What a model has not explained in some rows. Both arrays are weighted, and over the dispersion."""
+    """What a model has not explained in some rows, under their weights and its dispersion."""
 
     X: Array
     gradients: Array  # (rows, outputs)
     curvatures: Array  # the mean over the outputs
+    noises: Array  # the squared gradients: the variance that each row adds to a pull, if the model is right
     n_rows: float  # how many independent rows they count for
 
 
@@ -74,14 +74,19 @@ def pair_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> Gai
     outputs = leftovers.gradients.shape[1]
     pulls = np.zeros((outputs, len(present), len(present)))
     precisions = np.zeros(pulls.shape[1:])
+    noises = np.zeros_like(precisions)
     for span in spans(len(leftovers.X), _VALUES_AT_ONCE // len(present)):
         tick()
         design = terms.design(leftovers.X[span], threads)
         modes = np.hstack([design.of_term(term, shapes)[:, :count] for term, count in enumerate(counts)])
         for own, gradients in zip(pulls, leftovers.gradients[span].T, strict=True):
             own += modes.T @ (gradients[:, None] * modes)
-        modes *= modes * np.sqrt(leftovers.curvatures[span])[:, None]
-        precisions += modes.T @ modes
+        modes *= modes
+        for sums, by_row in ((precisions, leftovers.curvatures), (noises, leftovers.noises)):
+            scaled = modes * np.sqrt(by_row[span])[:, None]
+            sums += scaled.T @ scaled
+    # Where a few wild rows make a pull, it is as uncertain as they are large, whatever the curvature says.
+    trust = precisions / np.maximum(np.maximum(noises, precisions), np.finfo(float).tiny)
     first, second = np.triu_indices(len(axes), 1)
 
     def by_pair(matrix: Array) -> Array:
@@ -91,7 +96,9 @@ def pair_gains(axes: list[AxisModes], leftovers: Leftovers, threads: int) -> Gai
 
     own = np.array([_padded(each.variances) for each in axes])
     variances = (own[first, :, None] * own[second, None, :]).reshape(len(first), -1)
-    return _gains(by_pair(np.mean(pulls**2, axis=0)), by_pair(precisions), variances, outputs)
+    return _gains(
+        by_pair(np.mean(pulls**2, axis=0) * trust**2), by_pair(precisions * trust), variances, outputs
+    )
 
 
 def _padded(variances: Array) -> Array:
@@ -134,6 +141,6 @@ def promising_pairs(
     least = _LEAST_GAIN_PER_ROW * leftovers.n_rows
     return [
         PairCandidate(pairs[place][0], pairs[place][1], found.sizes[place], found.precisions[place])
-        for place in ranked[beyond_chance(found.gains[ranked], FALSE_PAIRS, len(taken))]
+        for place in ranked[beyond_chance(found.gains[ranked], FALSE_SCREENED, len(taken))]
         if found.gains[place] > least
     ]

@@ -124,7 +124,7 @@ class Question(NamedTuple):
 
 def rows_at_once(entries: int, outputs: int) -> int:
     """How many rows to expand and score at a time."""
-    return max(1, _VALUES_AT_ONCE // (entries + 2 * outputs))
+    return max(1, _VALUES_AT_ONCE // max(1, entries + 2 * outputs))
 
 
 class _CrossProducts:

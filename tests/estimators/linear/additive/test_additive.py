@@ -5,6 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -12,6 +13,7 @@ from sklearn import clone
 
 import nearline as nl
 from nearline.estimators.linear.additive import access, survey
+from nearline.linear.additive import fitting
 from nearline.runtime.errors import ModelFileError
 
 RANDOM = np.random.default_rng(0)
@@ -110,6 +112,8 @@ def test_every_spelling_of_a_categorical_column_gives_one_model():
     for rows, categorical in [
         (FRAME.astype({"town": "category", "age": "Float64"}), None),
         (pl.from_pandas(FRAME), None),
+        (pa.table(FRAME), None),
+        (pa.table(codes.astype({"town": "category"})), None),
         (FRAME.to_numpy(), [1]),
         (FRAME.to_numpy().tolist(), [False, True, False]),
         (codes, ["town"]),
@@ -241,3 +245,25 @@ def test_a_saved_axis_that_would_mislead_a_kernel_is_refused(change):
     state["effects"]["terms"][0][0] |= change
     with pytest.raises(ModelFileError):
         nl.AdditiveRegressor.__nearline_restore__(settings, state)
+
+
+def test_a_category_and_a_gap_that_the_sample_misses_get_their_effects(monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 200)
+    rare = np.setdiff1d(np.arange(ROWS), fitting.sample_numbers(ROWS, 200))[:10]
+    frame = FRAME.copy()
+    frame.loc[rare[:5], "town"] = "rome"
+    frame.loc[rare[5:], "dose"] = np.nan
+    y = Y + 50 * np.isin(np.arange(ROWS), rare)
+    assert_allclose(nl.AdditiveRegressor().fit(frame, y).predict(frame)[rare], y[rare], atol=5)
+
+
+def test_intervals_are_categories():
+    frame = FRAME.assign(dose=pd.cut(FRAME["dose"], [0, 2, 4]))
+    assert nl.AdditiveRegressor().fit(frame, Y).effect("dose").grid[0].tolist() == ["(0, 2]", "(2, 4]"]
+
+
+def test_a_wide_table_without_any_effect_gives_the_mean():
+    y = np.exp(Y)
+    assert_allclose(
+        nl.AdditiveRegressor(link="log").fit(np.zeros((ROWS, 120)), y).predict(np.ones((1, 120))), y.mean()
+    )

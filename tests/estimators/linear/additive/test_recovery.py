@@ -163,3 +163,35 @@ def test_groups_keep_a_curve_from_memorising_them():
     ignoring, respecting = np.mean(errors, axis=0)
     assert ignoring > 0.4
     assert respecting < 3 / 60  # that of a line in each column, fitted to the groups' means
+
+
+@pytest.mark.parametrize("cuts", [[0], [-0.5, 0.5]])
+@pytest.mark.parametrize("straight", [False, True])
+def test_a_column_that_separates_the_classes_is_not_taken_for_chance(cuts, straight):
+    for seed in range(6):
+        X = np.random.default_rng(seed).uniform(-1, 1, (500, 4))
+        y = np.digitize(X[:, 0], cuts)
+        assert nl.AdditiveClassifier(straight=straight).fit(X, y).score(X, y) > 0.98
+
+
+def test_many_weak_columns_are_kept_past_the_width_at_which_columns_are_screened():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 110))
+    y = X.sum(axis=1) / 10 + 0.3 * random.normal(size=len(X))
+    assert nl.AdditiveRegressor().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
+
+
+def test_one_wild_target_makes_no_spike():
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(1000, 5))
+        y = X[:, 0] + X[:, 1] + random.normal(size=len(X))
+        y[0] = 1000
+        errors = nl.AdditiveRegressor().fit(X, y).predict(X) - X[:, 0] - X[:, 1]
+        assert np.sqrt(np.mean(errors**2)) < 3  # it moves the mean by 1, and each slope by about as much
+
+
+def test_one_heavy_row_does_not_erase_the_others():
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    y = X[:, 0] + X[:, 1] > 0
+    assert nl.AdditiveClassifier().fit(X, y, np.append(1000.5, np.ones(999))).score(X, y) > 0.98

@@ -68,13 +68,15 @@ class Drafted(NamedTuple):
         return self.model
 
 
-def drafted(unfitted: Any, sample: Rows, groups: Array, population: Population) -> Drafted:
-    """Grow a copy of an unfitted model on a sample."""
+def drafted(
+    unfitted: Any, sample: Rows, groups: Array, population: Population, known: dict[int, Array]
+) -> Drafted:
+    """Grow a copy of an unfitted model on a sample. `known` is as in `Blueprint`."""
     model = copy(unfitted)
     model.n_features_in_ = sample.X.shape[1]
     model._labels = {}
     model._learn_targets(population, np.arange(len(population.class_weights)))
-    blueprint = model._blueprint(set(listed_columns(model)))
+    blueprint = model._blueprint(set(listed_columns(model)), known)
     return Drafted(
         model, fitting.draft(sample, groups, population, blueprint, model._wanted_link()), population
     )

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from numbers import Integral
+from itertools import compress
+from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +32,13 @@ class Cells(NamedTuple):
         rows = np.flatnonzero(is_counted).tolist()
         found = {column: {cells[row] for row in rows} for column, cells in self.texts.items()}
         return {column: sorted(label for label in own if label is not None) for column, own in found.items()}
+
+    def has_missing(self, is_counted: Array) -> Array:
+        """For each column, whether these rows lack a value in it."""
+        found = np.asarray(np.isnan(self.numbers).any(axis=0, where=is_counted[:, None]))
+        for column, cells in self.texts.items():
+            found[column] = any(cell is None for cell in compress(cells, is_counted))
+        return found
 
     def coded(self, labels: Labels, names: Sequence[str]) -> Array:
         """The rows as numbers. A text becomes its place among the labels, or −1 if it is not there."""
@@ -70,13 +78,14 @@ def _read_mixed(model: Estimator, columns: list[Any], *, is_frame: bool) -> Cell
     numbers = np.full((len(columns[0]), len(columns)), np.nan)
     texts = {}
     for place, (name, column) in enumerate(zip(model._column_names(), columns, strict=True)):
-        cells = np.asarray(column)
+        cells = _as_array(column)
         if cells.dtype.kind in "OUT":
             objects = [None if _is_missing(cell) else cell for cell in cells.tolist()]
-            if place in may_be_text and any(isinstance(cell, str) for cell in objects):
+            is_label = _is_not_number if _is_declared(column) else _is_text
+            if place in may_be_text and any(map(is_label, objects)):
                 texts[place] = [cell if cell is None else str(cell) for cell in objects]
                 continue
-            cells = np.array(objects, object)
+            cells = np.fromiter(objects, object)
         numbers[:, place] = real_array(cells, f"column {quoted(name)}")
     declared = frozenset(place for place, column in enumerate(columns) if _is_declared(column))
     return Cells(_without_infinity(numbers), texts, declared)
@@ -84,9 +93,8 @@ def _read_mixed(model: Estimator, columns: list[Any], *, is_frame: bool) -> Cell
 
 def _columns_if_mixed(X: Any, *, may_have_text: bool) -> list[Any] | None:
     """The columns of rows that may hold more than numbers, or None for input that scikit-learn's checks can take."""
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        is_pandas = hasattr(X, "iloc")
-        columns = [X.iloc[:, j] for j in range(X.shape[1])] if is_pandas else [X[name] for name in X.columns]
+    if hasattr(X, "columns") and hasattr(X, "shape"):
+        columns = [_column_of(X, j) for j in range(X.shape[1])]
         is_mixed = any(
             _is_declared(column) or np.asarray(column).dtype.kind not in "biuf" for column in columns
         )
@@ -99,8 +107,30 @@ def _columns_if_mixed(X: Any, *, may_have_text: bool) -> list[Any] | None:
     return None
 
 
+def _column_of(frame: Any, place: int) -> Any:
+    """A column of a table of pandas, Polars or Arrow."""
+    if hasattr(frame, "iloc"):
+        return frame.iloc[:, place]
+    return frame.to_series(place) if hasattr(frame, "to_series") else frame.column(place)
+
+
+def _as_array(column: Any) -> Array:
+    """A column's cells. In an Arrow dictionary, NumPy's conversion would put some category in place of a null."""
+    is_arrow_dictionary = hasattr(column, "to_pylist") and _is_declared(column)
+    return np.asarray(column.cast(column.type.value_type) if is_arrow_dictionary else column)
+
+
 def _is_declared(column: Any) -> bool:
-    return str(column.dtype).lower().startswith(("categor", "enum", "dictionary"))
+    kind = column.dtype if hasattr(column, "dtype") else column.type
+    return str(kind).lower().startswith(("categor", "enum", "dictionary"))
+
+
+def _is_text(cell: object) -> bool:
+    return isinstance(cell, str)
+
+
+def _is_not_number(cell: object) -> bool:
+    return cell is not None and not isinstance(cell, Real)
 
 
 def _is_missing(cell: object) -> bool:

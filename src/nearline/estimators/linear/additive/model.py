@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator, by_partition
-from nearline.estimators.linear.additive.cells import Labels, listed_columns, read_cells
+from nearline.estimators.linear.additive.cells import Labels, read_cells
 from nearline.estimators.linear.additive.effect import Effect
 from nearline.estimators.linear.additive.entries import ADDITIVE_ENTRIES
 from nearline.estimators.linear.additive.survey import surveyed
@@ -99,7 +99,7 @@ class AdditiveModel(Estimator):
         rows = surveyed(self, X, y, sample_weight, self._target_reader(), are_classes=is_classifier(self))
         self._labels = rows.labels
         self._learn_targets(rows.population, rows.classes)
-        blueprint = self._blueprint({*listed_columns(self), *rows.labels, *rows.declared})
+        blueprint = self._blueprint(rows.categorical, rows.known)
         if groups is not None:
             with sparing_filters():
                 groups = _counted_groups(groups, len(np.asarray(y)), sample_weight)[rows.sample_numbers]
@@ -125,7 +125,7 @@ class AdditiveModel(Estimator):
     def _wanted_link(self) -> str:
         return "identity"
 
-    def _blueprint(self, categorical: set[int]) -> Blueprint:
+    def _blueprint(self, categorical: set[int], known: dict[int, Array]) -> Blueprint:
         is_straight = arguments.boolean("straight", self.straight)
         is_auto = isinstance(self.pairs, str) and arguments.choice("pairs", self.pairs, ["auto"])
         if is_straight and self.n_features_in_ > MOST_STRAIGHT_COLUMNS:
@@ -134,6 +134,7 @@ class AdditiveModel(Estimator):
             )
         return Blueprint(
             is_categorical=np.isin(np.arange(self.n_features_in_), list(categorical)),
+            known=known,
             is_straight=is_straight,
             most_pairs=MOST_PAIRS if is_auto else arguments.integer("pairs", self.pairs, least=0),
             modes=self._modes,
@@ -197,6 +198,7 @@ class AdditiveModel(Estimator):
         """Give what each term adds to each row's score.
 
         With `intercept_` they add up to the score: the prediction, its logarithm under a log link, or the log-odds.
+        Under a log link that is before a prediction is held to the largest training target.
         Each term's average over the training rows is 0.
 
         Parameters

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
 from nearline.tables.columns.encoding.categories import Coded, OneHot, check_texts
@@ -76,6 +77,8 @@ class Encoding(NamedTuple):
         values = np.asarray(values, np.float64)
         labels = feature.labels()[column - span.start]
         if labels is not None:
+            if not np.isin(values[~np.isnan(values)], np.arange(len(labels))).all():
+                raise ModelFileError(f"the model has a category of {quoted(name)} that the encoding lacks")
             choices = np.array([*labels, _OTHER_LABEL if isinstance(feature, Coded) else None], object)
             return choices[np.nan_to_num(values, nan=len(labels)).astype(np.intp)]
         return as_moments(values) if isinstance(feature, Dated) and column == span.start else values

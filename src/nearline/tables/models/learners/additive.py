@@ -93,10 +93,18 @@ class AdditiveLearner(Learner):
             kept = np.flatnonzero(stream.sample_folds != fold)
             share = len(kept) / len(sample.y)
             population = Population(
-                share * sample.n_rows, 1.0, share * stream.class_counts, target.least, target.most
+                share * sample.n_rows, share * stream.class_counts, target.least, target.most
             )
             with dropping_warnings():
-                drafts.append(drafted(unfitted, rows.take(kept), sample.groups[kept], population))
+                drafts.append(
+                    drafted(
+                        unfitted,
+                        rows.take(kept),
+                        sample.groups[kept],
+                        population,
+                        _known_values(sample.encoding),
+                    )
+                )
         passes = 0
 
         def ask(questions: dict[int, Question]) -> dict[int, LossSummary]:
@@ -189,6 +197,15 @@ def effects_in_words(estimator: Any, encoding: Encoding, level: float) -> Iterat
             encoding.decoded(column, points) for column, points in zip(columns, effect.grid, strict=True)
         )
         yield effect._replace(name=term_name(own_names), columns=own_names, grid=grid)
+
+
+def _known_values(encoding: Encoding) -> dict[int, Array]:
+    """For columns of the matrix, the categories and the NaN that the census has shown, though a sample may not."""
+    known = {column: np.arange(len(labels), dtype=np.float64) for column, labels in encoding.labels().items()}
+    for name, span in encoding.spans().items():
+        if getattr(encoding.features[name], "has_missing", False):
+            known[span.start] = np.array([np.nan])
+    return known
 
 
 def _answers(questions: dict[int, Question], run: FoldedRun) -> dict[int, LossSummary]:
