@@ -11,8 +11,9 @@ demo: $(VENV)/with-core
 	$(BIN)/nearline predict build/wine.nearline example:wine -o build/wine.csv
 	head -n 5 build/wine.csv
 
+# The workers fill the cores, where the idle threads of BLAS would only spin.
 test: $(VENV)/with-dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # Every kernel, and the exactness tests, again: without this processor's own instructions, and with every access checked.
 EXACTNESS = tests/test_every_kernel.py tests/search/filters/test_bounds.py tests/search/indexes/test_exactness.py \

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 from tests.estimators.test_conformance import ESTIMATORS
 
@@ -41,6 +42,10 @@ def spoilt(value):
 )
 def test_bad_rows_are_named_and_leave_no_half_fitted_model(model, rows, message):
     model = clone(model).fit(X, Y)
+    if "NaN" in message and get_tags(model).input_tags.allow_nan:
+        assert use(model, rows).shape == Y.shape
+        assert model.fit(rows, Y).score(rows, Y) > 0.8
+        return
     with pytest.raises(ValueError, match=message):
         use(model, rows)
     with pytest.raises(ValueError, match=message):

@@ -31,7 +31,7 @@ def test_the_process_is_as_it_was_after_every_class_and_command_alone_and_on_thr
         from tests.host.watch import main
         main("faults.json")
     """
-    python(program)
+    python(program, OPENBLAS_NUM_THREADS=2)  # a limit that is lowered to 1 must show
     assert json.loads(Path("faults.json").read_text()) == []
 
 

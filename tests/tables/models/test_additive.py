@@ -79,8 +79,11 @@ def test_a_stream_is_fitted_on_all_rows_and_scores_as_in_memory(y, tmp_path):
     held = nl.TableModel("y", model="additive").fit(path)
     streamed = nl.TableModel("y", model="additive").fit(path, memory="100KB")
     assert any("streamed" in note for note in streamed.notes_)
-    assert streamed.score_ == pytest.approx(held.score_, abs=0.015)
+    # Their folds differ, which alone moves a score by up to its error. The final models have the same rows.
+    assert streamed.score_ == pytest.approx(held.score_, abs=held.stderr_)
     X = np.column_stack([TABLE["size"], TABLE["town"].astype("category").cat.codes, TABLE["age"]])
+    expected, found = (access.link_scores(model.estimator_, X) for model in (held, streamed))
+    assert np.std(found - expected) < 0.1 * np.std(expected)
     assert_allclose(streamed.estimator_.contributions(X).mean(axis=0), 0, atol=1e-10)
 
 

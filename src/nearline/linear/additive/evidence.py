@@ -13,13 +13,13 @@ from itertools import count
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import linalg
 
 from nearline.linear.additive.families import Family
 from nearline.linear.additive.posterior import Posterior
 from nearline.linear.additive.prior import Prior
 from nearline.linear.additive.pruning import by_chance
 from nearline.linear.additive.summary import LossSummary, Question
+from nearline.linear.numerics.symmetric import symmetric_product
 from nearline.runtime.arrays import Array
 from nearline.runtime.progress import tick
 
@@ -250,7 +250,7 @@ class _Descent:
         self.estimate = self.estimate._replace(coefficients=coefficients)
         old = self.summary
         if self.estimate.family.is_quadratic:
-            change = linalg.blas.dsymv(1.0, old.curvatures[0].T, step[:, 0], lower=True)[:, None]
+            change = symmetric_product(old.curvatures[0], step)
             loss = max(old.loss + np.sum(step * (old.gradient + change / 2)), 0)
             self.summary = old._replace(loss=loss, misfit=2 * loss, gradient=old.gradient + change)
         else:

@@ -5,9 +5,8 @@ factorised has no eigenvalue below 1, however the columns depend on each other, 
 """
 
 import numpy as np
-from scipy import linalg
 
-from nearline.linear.numerics import dense
+from nearline.linear.numerics.symmetric import inverse_root
 from nearline.runtime.arrays import Array
 
 # A mode is left at 0 if the data would settle less than this share of it, even without the other modes.
@@ -47,7 +46,7 @@ class Posterior:
         matrix *= scales
         matrix *= scales[:, None]
         matrix.flat[:: len(matrix) + 1] += 1
-        return linalg.lapack.dtrtri(dense.cholesky(matrix), overwrite_c=True)[0]
+        return inverse_root(matrix)
 
     def times(self, vectors: Array) -> Array:
         """The covariance times a vector of the active modes for each output."""

@@ -66,7 +66,7 @@ def axis_modes(marginal: Marginal, axis: Axis, missing_variance: float = _MISSIN
         covariance[knots:, knots:] = missing_variance
     covariance = _centred(covariance, masses)
     roots = np.sqrt(masses)
-    variances, vectors = linalg.eigh(roots[:, None] * covariance * roots, check_finite=False)
+    variances, vectors = np.linalg.eigh(roots[:, None] * covariance * roots)
     kept = np.flatnonzero(variances > _NEGLIGIBLE * max(variances[-1], _NEGLIGIBLE))[::-1]
     shapes = covariance @ (roots[:, None] * vectors[:, kept] / variances[kept])
     return AxisModes(axis, shapes, variances[kept] / (variances[kept].sum() or 1))
