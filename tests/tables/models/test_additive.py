@@ -76,11 +76,13 @@ def test_the_equations_of_logistic_regression_give_its_scores(cuts):
 def test_a_stream_is_fitted_on_all_rows_and_scores_as_in_memory(y, tmp_path):
     path = tmp_path / "table.csv"
     TABLE.assign(y=y).to_csv(path, index=False)
-    held = nl.TableModel("y", model="additive").fit(path)
-    streamed = nl.TableModel("y", model="additive").fit(path, memory="100KB")
+    differences = []
+    for seed in range(3):  # the two deal their folds differently, and the mean evens out the luck of that
+        held = nl.TableModel("y", model="additive", seed=seed).fit(path)
+        streamed = nl.TableModel("y", model="additive", seed=seed).fit(path, memory="100KB")
+        differences.append(streamed.score_ - held.score_)
     assert any("streamed" in note for note in streamed.notes_)
-    # Their folds differ, which alone moves a score by up to its error. The final models have the same rows.
-    assert streamed.score_ == pytest.approx(held.score_, abs=held.stderr_)
+    assert abs(np.mean(differences)) < 0.015
     X = np.column_stack([TABLE["size"], TABLE["town"].astype("category").cat.codes, TABLE["age"]])
     expected, found = (access.link_scores(model.estimator_, X) for model in (held, streamed))
     assert np.std(found - expected) < 0.1 * np.std(expected)
