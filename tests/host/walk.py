@@ -41,7 +41,10 @@ def _tree(make, folder):
 def _table_model(make, folder):
     model = make()
     table = TABLES[model.classes_ is not None]
-    applies = {"predict_proba": model.classes_ is not None, "effects": bool(model.summary()["importances"])}
+    applies = {
+        "predict_proba": model.classes_ is not None,
+        "effects": bool(model.summary()["term_importances"]),
+    }
     skipped = [name for name, does in applies.items() if not does]
     _use_members(model, lambda name: [] if name in ("summary", "effects") else [table], folder, skipped)
     if model.best_ in ("knn", "fisher", "linear"):

@@ -23,7 +23,7 @@ def describe_fit(summary: dict[str, Any]) -> None:
             say(f"  {title:<10}{_first_few(names)}")
     _say_notes(summary)
     _say_comparison(summary)
-    if terms := [name for name, importance in summary["importances"].items() if importance > 0]:
+    if terms := [name for name, importance in summary["term_importances"].items() if importance > 0]:
         say(f"Most important: {', '.join(terms[:_MOST_IMPORTANT])}")
 
 
@@ -131,7 +131,7 @@ def _as_date(days: float) -> date:
 
 
 def _say_importances(summary: dict[str, Any]) -> None:
-    terms = [(name, f"{importance:.4g}") for name, importance in summary["importances"].items()]
+    terms = [(name, f"{importance:.4g}") for name, importance in summary["term_importances"].items()]
     if terms:
         say()
         say("A term's importance is the root mean square of what it adds to the training rows.")

@@ -403,7 +403,7 @@ class TableModel(BaseEstimator):
         -------
         dict
             The object of `nearline inspect --json`. It has every attribute but `estimator_`, without the underscore;
-            the kind and range of each of the `columns`; the `importances` of an additive model's terms; and a linear
+            the kind and range of each of the `columns`; an additive model's `term_importances`; and a linear
             model's `equations`, in the table's units.
         """
         return summary_without_equations(self) | {"equations": equations_of(self._predictor)}
@@ -465,7 +465,7 @@ def summary_without_equations(model: TableModel) -> Fields:
         "settings": model.settings_,
         **recorded,
         "columns": described_columns(model._predictor),
-        "importances": {effect.name: effect.importance for effect in effects_of(model._predictor)},
+        "term_importances": {effect.name: effect.importance for effect in effects_of(model._predictor)},
     }
 
 

@@ -19,7 +19,9 @@ def test_effects_have_the_tables_names_and_units():
     assert effects["size"].unit == "price"
     town = dict(zip(effects["town"].grid[0], effects["town"].values, strict=True))
     assert town["bern"] - town["ulm"] == pytest.approx(9, abs=1.5)
-    assert model.summary()["importances"] == {name: effect.importance for name, effect in effects.items()}
+    assert model.summary()["term_importances"] == {
+        name: effect.importance for name, effect in effects.items()
+    }
     wide, narrow = (model.effects(level)[0] for level in (0.9545, 0.6827))
     assert_allclose(wide.upper - wide.values, 2 * (narrow.upper - narrow.values), rtol=1e-3)
 
@@ -33,7 +35,7 @@ def test_effects_name_the_classes():
 
 def test_a_model_without_effects_says_so():
     model = model_of("linear", "regression", "held")
-    assert model.summary()["importances"] == {}
+    assert model.summary()["term_importances"] == {}
     with pytest.raises(ArgumentError, match='linear, has no effects; fit one with model="additive"'):
         model.effects()
 
