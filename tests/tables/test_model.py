@@ -88,8 +88,9 @@ def test_plain_integer_labels_of_a_text_file_are_integers(shop, labels, expected
     assert model.classes_.tolist() == expected
     right = model.predict(shop) == shop["kind"].astype(type(expected[0]))
     assert right.mean() > 0.8
-    assert model.evaluate("t.csv")["score"] == right.mean()
-    assert model.evaluate(shop)["score"] == right.mean()
+    for table in ("t.csv", shop):
+        with pytest.warns(NearlineWarning, match="90 of the 90 rows were in the training set"):
+            assert model.evaluate(table)["score"] == right.mean()
     assert TableModel("kind", model="knn").fit(shop).classes_.tolist() == labels.split()
 
 

@@ -21,6 +21,7 @@ from nearline.cli.options import (
     ModelArgument,
     ModelName,
     Output,
+    Report,
     TableArgument,
     Target,
     columns_option,
@@ -68,17 +69,28 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the best model here.")
     ] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report here.")] = None,
+    report: Report = None,
     as_json: AsJson = False,
     task: Annotated[Task | None, typer.Option(help="Inferred by default.")] = None,
     scoring: Annotated[
         str | None,
         typer.Option(
-            help="accuracy, balanced_accuracy, f1_macro; r2, neg_mean_absolute_error, neg_root_mean_squared_error."
+            help="accuracy, balanced_accuracy, f1_macro, roc_auc, average_precision, neg_log_loss; "
+            "r2, neg_mean_absolute_error, neg_root_mean_squared_error."
         ),
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Of two classes, the one that is sought.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="Predict the positive class from this probability up.")
     ] = None,
     group: Annotated[
         str | None, typer.Option(metavar="COL", help="Keep rows with one value here in one fold.")
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Predict each fold only from rows that are earlier here."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Shuffles the folds.")] = 0,
     features: Features = None,
@@ -107,7 +119,10 @@ def fit(
         settings=settings,
         task=task,
         scoring=scoring,
+        positive=positive,
+        threshold=threshold,
         group=group,
+        time=time,
         features=features,
         drop=drop or (),
         categorical=categorical or (),
@@ -153,7 +168,7 @@ def predict(
     ] = None,
     keep: Annotated[list[str] | None, columns_option("Copy these columns to the output.")] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the neighbours, or each column's contribution.")
+        bool, typer.Option("--explain", help="Add the reasons, in words and in figures.")
     ] = False,
     raw: Annotated[
         bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
@@ -197,6 +212,7 @@ def _as_lists(blocks: Iterable["pa.Table"]) -> Iterator[dict[str, list[object]]]
 def evaluate(
     model: ModelArgument,
     table: TableArgument,
+    report: Report = None,
     as_json: AsJson = False,
     na: Missing = None,
     memory: Memory = None,
@@ -205,9 +221,17 @@ def evaluate(
     reading: dict[str, Any],
 ) -> None:
     """Score a saved model on a table that has the target."""
-    found = _load(model).evaluate(table, na=na, memory=memory, cluster=cluster, **reading)
+    check_outputs([report], [model, *table])
+    options = {"na": na, "memory": memory, "cluster": cluster, **reading}
+    if report:
+        from nearline.report.page import write_evaluation
+
+        found = write_evaluation(_load(model), report, table, options)
+    else:
+        found = _load(model).evaluate(table, **options)
     show = write_json if as_json else descriptions.describe_evaluation
-    show(found)
+    with keeping_clear_of([report]):
+        show(found)
 
 
 @app.command()

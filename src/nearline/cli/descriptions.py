@@ -10,7 +10,7 @@ from nearline.runtime import text
 from nearline.runtime.text import counted, listed, quoted
 
 _MOST_SHOWN = 30  # names on a line, and classes in a matrix
-_MOST_IMPORTANT = 5  # terms that a fit names
+_MOST_IMPORTANT = 5  # columns that a fit names
 _KIND_TITLES = {"number": "numbers:", "date": "dates:", "time": "times:", "text": "text:"}
 _EPOCH = date(1970, 1, 1).toordinal()
 
@@ -23,8 +23,8 @@ def describe_fit(summary: dict[str, Any]) -> None:
             say(f"  {title:<10}{_first_few(names)}")
     _say_notes(summary)
     _say_comparison(summary)
-    if terms := [name for name, importance in summary["term_importances"].items() if importance > 0]:
-        say(f"Most important: {', '.join(terms[:_MOST_IMPORTANT])}")
+    _say_important_columns(summary["importances"], _MOST_IMPORTANT)
+    _say_decision(summary["decision"], summary["scores"])
 
 
 def describe_model(summary: dict[str, Any]) -> None:
@@ -36,7 +36,9 @@ def describe_model(summary: dict[str, Any]) -> None:
     for warning in summary["warnings"]:
         say(f"  warning:  {warning}")
     _say_comparison(summary)
-    _say_importances(summary)
+    _say_important_columns(summary["importances"], _MOST_SHOWN)
+    _say_decision(summary["decision"], summary["scores"])
+    _say_terms(summary)
     _say_equations(summary)
 
 
@@ -52,9 +54,11 @@ def describe_evaluation(evaluation: dict[str, Any]) -> None:
         remark = ""
         if name == evaluation["scoring"]:
             baseline = figure(sign * evaluation["baseline"])
-            remark = f"± {figure(evaluation['stderr'])}; always {guess_in_words(name)} scores {baseline}"
+            by = "" if evaluation["stderr_by"] is None else f" by {quoted(evaluation['stderr_by'])}"
+            remark = f"± {figure(evaluation['stderr'])}{by}; always {guess_in_words(name)} scores {baseline}"
         lines.append((TITLES[name].removeprefix("minus the "), figure(sign * value), remark))
     say_table(lines, align="<><")
+    _say_decision(evaluation["decision"], evaluation["scores"])
 
     labels = [str(label) for label in evaluation.get("classes", ())]
     if 0 < len(labels) <= _MOST_SHOWN:
@@ -89,7 +93,9 @@ def _say_comparison(summary: dict[str, Any]) -> None:
     figure = partial(text.figure, has_unit=scoring.startswith("neg_"))
     say()
     ranking = ", ranked by the error of the probabilities (Brier)" if summary["ranked_by"] == BRIER else ""
-    say(f"{summary['n_folds']}-fold cross-validation: {TITLES[scoring]}{ranking}")
+    design = "" if summary["time"] is None else f" forward in {quoted(summary['time'])}"
+    design += "" if summary["group"] is None else f" by {quoted(summary['group'])}"
+    say(f"{summary['n_folds']}-fold cross-validation{design}: {TITLES[scoring]}{ranking}")
     has_brier = summary["models"][0]["brier"] is not None
     lines = [["model", "score", "± s.e.", "Brier", "seconds", ""]]
     for model in summary["models"]:
@@ -130,7 +136,42 @@ def _as_date(days: float) -> date:
     return date.fromordinal(max(1, math.floor(days) + _EPOCH))
 
 
-def _say_importances(summary: dict[str, Any]) -> None:
+def _say_important_columns(importances: dict[str, float], most: int) -> None:
+    from nearline.tables.selection.importance import NEGLIGIBLE
+
+    entries = [f"{name} ({value:.3f})" for name, value in importances.items() if value > NEGLIGIBLE]
+    if entries:
+        say(f"Most important on held-out rows: {', '.join(entries[:most])}")
+
+
+def _say_decision(decision: dict[str, Any] | None, scores: dict[str, float]) -> None:
+    """Print how many rows of the positive class are found, and at what cost in false alarms."""
+    if decision is None:
+        return
+    figure = partial(text.figure, has_unit=False)
+    say()
+    ranking = f", AUC {figure(scores['roc_auc'])}" if "roc_auc" in scores else ""
+    say(f"Finding {quoted(decision['positive'])}: {counted(decision['positives'], 'such row')}{ranking}")
+    saved = (
+        "as predicted" if decision["threshold"] is None else f"as predicted, from {decision['threshold']:g}"
+    )
+    costs = {saved: decision} | {
+        f"--threshold {each['threshold']:g}": each for each in decision["trade_offs"]
+    }
+    lines = [
+        (
+            name,
+            f"{cost['found']:,}",
+            f"{cost['false_alarms']:,}",
+            figure(cost["precision"]),
+            figure(cost["recall"]),
+        )
+        for name, cost in costs.items()
+    ]
+    say_table([("", "found", "false alarms", "precision", "recall"), *lines])
+
+
+def _say_terms(summary: dict[str, Any]) -> None:
     terms = [(name, f"{importance:.4g}") for name, importance in summary["term_importances"].items()]
     if terms:
         say()

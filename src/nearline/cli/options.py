@@ -42,6 +42,7 @@ Missing = Annotated[
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
 ]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report here.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 Memory = Annotated[

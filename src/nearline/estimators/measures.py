@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from nearline.runtime.arrays import Array
 
 _OF_CLASSES = ("accuracy", "balanced_accuracy", "f1_macro")
-_JACKKNIFE_PARTS = 100  # the standard error is then itself right to about 7%
+JACKKNIFE_PARTS = 100  # the standard error is then itself right to about 7%
 # A unit is at least this share of the largest prediction, so that no error's square overflows, and is never 0.
 _LEAST_UNIT_SHARE = 1e-100
 _LEAST_UNIT = 1e-300
@@ -146,8 +146,8 @@ class MeanSums(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, groups: Array) -> "MeanSums":
-        parts = _parts_of(groups)
-        return cls(np.bincount(parts, None, _JACKKNIFE_PARTS), np.bincount(parts, values, _JACKKNIFE_PARTS))
+        parts = parts_of(groups)
+        return cls(np.bincount(parts, None, JACKKNIFE_PARTS), np.bincount(parts, values, JACKKNIFE_PARTS))
 
     def merge(self, other: "MeanSums") -> "MeanSums":
         """The sums of both sets of rows together."""
@@ -161,9 +161,9 @@ class MeanSums(NamedTuple):
             return Jackknifed(float(totals.sum() / rows.sum()), (totals.sum() - totals) / (rows.sum() - rows))
 
 
-def _parts_of(groups: Array) -> Array:
+def parts_of(groups: Array) -> Array:
     """The part of the jackknife that each row is in. The rows of a group share one."""
-    return (groups % _JACKKNIFE_PARTS).astype(np.intp)
+    return (groups % JACKKNIFE_PARTS).astype(np.intp)
 
 
 class ScoreSums(NamedTuple):
@@ -180,13 +180,13 @@ class ScoreSums(NamedTuple):
     @classmethod
     def of(cls, scoring: str, y: Array, predictions: Array, groups: Array) -> "ScoreSums":
         """The sums for class numbers or for numbers, as `scoring` says."""
-        parts = _parts_of(groups)
+        parts = parts_of(groups)
         if scoring in _OF_CLASSES:
             classes = int(max(y.max(), predictions.max())) + 1
 
             def counted(labels: Array, is_counted: Array | None = None) -> Array:
-                cells = np.bincount(parts * classes + labels, is_counted, _JACKKNIFE_PARTS * classes)
-                return cells.reshape(_JACKKNIFE_PARTS, classes)
+                cells = np.bincount(parts * classes + labels, is_counted, JACKKNIFE_PARTS * classes)
+                return cells.reshape(JACKKNIFE_PARTS, classes)
 
             return cls(np.stack([counted(y), counted(predictions), counted(y, y == predictions)]))
         unit = float(max(np.abs(y).max(), np.abs(predictions).max() * _LEAST_UNIT_SHARE, _LEAST_UNIT))
@@ -195,7 +195,7 @@ class ScoreSums(NamedTuple):
         deviations = scaled - center
         errors = scaled - predictions / unit
         terms = (None, deviations, deviations**2, np.abs(errors), errors**2)
-        sums = np.stack([np.bincount(parts, term, _JACKKNIFE_PARTS) for term in terms])
+        sums = np.stack([np.bincount(parts, term, JACKKNIFE_PARTS) for term in terms])
         return cls(sums, center * unit, unit)
 
     def merge(self, other: "ScoreSums") -> "ScoreSums":
@@ -212,13 +212,23 @@ class ScoreSums(NamedTuple):
         shifted = [rows, linear + rows * gap, squares + gap * (2 * linear + rows * gap), absolute, squared]
         return self._replace(sums=self.sums + shifted)
 
+    def class_counts(self) -> Array:
+        """For each part that has any rows, how many are of each class."""
+        true = self.sums[0]
+        return true[true.any(axis=1)]
+
+    def counts_of(self, label: int) -> tuple[int, int, int]:
+        """How often the class of this number is true, predicted, and both."""
+        true, predicted, both = self.sums[:, :, label : label + 1].sum(axis=(1, 2))
+        return int(true), int(predicted), int(both)
+
     def score(self, scoring: str) -> Score:
         """The score of all rows, and its standard error."""
         return self.jackknifed(scoring).score()
 
     def jackknifed(self, scoring: str) -> Jackknifed:
         """The score of all rows, and without each part that has any."""
-        has_rows = self.sums[0].reshape(_JACKKNIFE_PARTS, -1).any(axis=1)
+        has_rows = self.sums[0].reshape(JACKKNIFE_PARTS, -1).any(axis=1)
         sums = self.sums[:, has_rows]
         total = sums.sum(axis=1, keepdims=True)
         with np.errstate(all="ignore"):

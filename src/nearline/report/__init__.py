@@ -1,5 +1,7 @@
-"""The HTML report of a fit.
+"""The HTML report of a fit, or of a model on new rows.
 
-`page` fills in the template `page.html` from a fitted `TableModel`. `pictures` draws those that any model has, and
-those that the models themselves offer. `svg` writes each so that its text stays text.
+`findings` gathers what there is to say in either case, and `page` fills in the template `page.html` from that.
+`dependence` finds how the predictions move with a column. `charts` draws those curves and the pictures of where a
+classifier fails, and `pictures` chooses among them and those of `nearline.plots`. `svg` writes each so that its text
+stays text.
 """

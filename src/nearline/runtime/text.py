@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 20
+_IN_FULL_FROM = 100
 _TOO_LONG_IN_FULL = 1e12
 
 
@@ -45,6 +46,11 @@ def figure(value: float, has_unit: bool = True) -> str:
     if abs(value) >= _TOO_LONG_IN_FULL or (has_unit and abs(value) < 0.1):
         return f"{value:.3g}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
+
+
+def amount(value: float) -> str:
+    """A quantity for a sentence: to three digits, or in full from 100."""
+    return f"{value:,.0f}" if _IN_FULL_FROM <= abs(value) < _TOO_LONG_IN_FULL else f"{value:z.3g}"
 
 
 def columns_of(table: Sequence[Sequence[str]], align: str = "<") -> list[str]:

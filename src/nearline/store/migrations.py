@@ -14,6 +14,8 @@ it as an object of the present release.
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from nearline.runtime.saved import Fields
 
 
@@ -35,9 +37,38 @@ def _without_calibrated_probabilities(record: ModelRecord) -> ModelRecord:
     return record._replace(state=state | added)
 
 
-FORMAT_VERSION = 2
+def _without_decision_or_importances(record: ModelRecord) -> ModelRecord:
+    """A table's model of version 2 has one score, no time, and intervals of one width.
+
+    Of two classes, the positive one is the rarer, which is the one that the baseline does not guess.
+    """
+    if record.class_name != "TableModel":
+        return record
+    state = record.state
+    group = record.arguments["group"]
+    group = None if group is None else str(group)
+    calibration = {"scale": [], "are_independent": True, "bounds": np.array([-np.inf, np.inf])}
+    added = {
+        "scores": {state["scoring"]: state["score"]},
+        "decision": None,
+        "group": group,
+        "time": None,
+        "importances": {},
+        "calibration": state["calibration"] | calibration,
+        "centres": None,
+        "rule": {"positive": int(state["guess"] == 0), "threshold": None},
+        "dependence": {"group": group, "time": None, "time_kind": "number"},
+        "marks": {"rows": None, "groups": None},
+    }
+    return record._replace(state=state | added)
+
+
+FORMAT_VERSION = 3
 # The function under version n turns a record of version n into one of version n + 1.
-MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {1: _without_calibrated_probabilities}
+MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {
+    1: _without_calibrated_probabilities,
+    2: _without_decision_or_importances,
+}
 
 
 def migrate(record: ModelRecord, file_version: int) -> ModelRecord:

@@ -17,11 +17,18 @@ ENTRIES = {
         task : {"classification", "regression"}, optional
             By default it is inferred from the model, or else from the target.
         scoring : str, optional
-            For classification "accuracy" (the default), "balanced_accuracy" or "f1_macro". For regression "r2" (the
-            default), "neg_mean_absolute_error" or "neg_root_mean_squared_error". It also ranks the models, except
-            that without it classifiers are ranked by the error of their probabilities.
+            For classification "accuracy" (the default), "balanced_accuracy", "f1_macro" or "neg_log_loss", and for two
+            classes "roc_auc" or "average_precision". For regression "r2" (the default), "neg_mean_absolute_error" or
+            "neg_root_mean_squared_error". It also ranks the models, except that without it classifiers are ranked by
+            the error of their probabilities.
+        positive : str or number, optional
+            Of two classes, the one that is sought. By default it is the one that means yes, or else the rarer.
+        threshold : float, optional
+            Predict the positive class wherever its probability is at least this. By default the likelier is predicted.
         group : str, optional
             Rows with one value in this column stay in one fold.
+        time : str, optional
+            A column of dates or numbers. Each fold is then predicted only from earlier rows.
         features : list of str, optional
             Use exactly these columns. By default all are used but IDs, free text and constants.
         drop : list of str, default=()
@@ -47,7 +54,9 @@ ENTRIES = {
         n_rows_ : int
             The number of rows used.
         n_folds_ : int
-            The number of folds: 5, unless there are fewer groups.
+            The number of folds: 5, unless there are fewer groups or times.
+        group_, time_ : str or None
+            The columns by which the folds were made, as the table spells them.
         scoring_ : str
             The measure of all the scores. Higher is better.
         ranked_by_ : str
@@ -66,7 +75,16 @@ ENTRIES = {
         stderr_ : float
             The standard error of that score.
         baseline_ : float
-            The score of always guessing the commonest class, the mean or the median.
+            The score of always guessing the commonest class, the mean or the median, or the classes' shares.
+        scores_ : dict of str to float
+            The best model's score by each of the task's scorings.
+        decision_ : dict or None
+            For two classes: the `positive` label, the `threshold`, how many `positives` were held out, how many of
+            them were `found`, the `false_alarms`, the `precision` and the `recall`. `trade_offs` has the same for a
+            few other thresholds.
+        importances_ : dict of str to float
+            For each column, the largest first: how much the squared error on held-out rows rises when its values are
+            shuffled, as a share of that of guessing.
         notes_ : list of str
             How the table was read, where there was a choice.
         warnings_ : list of str
@@ -89,8 +107,8 @@ ENTRIES = {
         keep : list of str, default=()
             Copy these columns of the table to the result.
         explain : bool, default=False
-            Add the reasons: the `neighbors` and their `distances`, or the `base` and each column's contribution. The
-            blend adds to those its `correction`, and the `neighbors` and `neighbor_weights` behind it.
+            Add the `neighbors` and their `distances`, or the `base` and each column's contribution, and then the
+            `reasons` in words. The blend adds its `correction`, and the `neighbors` and `neighbor_weights` behind it.
     """,
     "reading": """
         memory : int or str, optional

@@ -32,35 +32,25 @@ from nearline.tables.prediction.answer_tables import (
     predicted_table,
 )
 from nearline.tables.prediction.answers import InputOptions, answers_for
-from nearline.tables.prediction.description import described_columns, effects_of, equations_of
-from nearline.tables.prediction.evaluation import evaluation_of
+from nearline.tables.prediction.description import (
+    RECORDED,
+    described_columns,
+    effects_of,
+    equations_of,
+    recorded_fields,
+)
+from nearline.tables.prediction.evaluation import Evaluation, evaluation_of
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import opened
+from nearline.tables.scoring.decisions import checked_threshold
 from nearline.tables.selection.fitting import FitEvidence, FitRequest, fit_best
+from nearline.tables.selection.validation import Criteria
 
 if TYPE_CHECKING:
     import dask.array
     import dask.dataframe
-
-# The fields of a summary and of a model file that are attributes too, with "_" after their names.
-_RECORDED = (
-    "task",
-    "n_rows",
-    "left_out",
-    "best",
-    "scoring",
-    "ranked_by",
-    "score",
-    "stderr",
-    "baseline",
-    "n_folds",
-    "models",
-    "skipped",
-    "notes",
-    "warnings",
-)
 
 
 @documented(ENTRIES)
@@ -86,6 +76,9 @@ class TableModel(BaseEstimator):
     """
 
     _evidence: FitEvidence | None = None  # what a report needs; it is neither saved nor pickled
+    # Those of the attributes in `RECORDED` that the methods use.
+    best_: str
+    scoring_: str
 
     def __init__(
         self,
@@ -96,7 +89,10 @@ class TableModel(BaseEstimator):
         settings: Mapping[str, float | str] | None = None,
         task: Task | None = None,
         scoring: str | None = None,
+        positive: str | float | None = None,
+        threshold: float | None = None,
         group: str | None = None,
+        time: str | None = None,
         features: Sequence[str] | None = None,
         drop: Sequence[str] = (),
         categorical: Sequence[str] = (),
@@ -109,7 +105,10 @@ class TableModel(BaseEstimator):
         self.settings = settings
         self.task = task
         self.scoring = scoring
+        self.positive = positive
+        self.threshold = threshold
         self.group = group
+        self.time = time
         self.features = features
         self.drop = drop
         self.categorical = categorical
@@ -156,11 +155,18 @@ class TableModel(BaseEstimator):
         with reporting_to(progress) as begin_step:
             request = FitRequest(
                 roles=Roles(
-                    self.target, task, self.features, self.drop, self.categorical, self.na, self.group
+                    self.target,
+                    task,
+                    self.features,
+                    self.drop,
+                    self.categorical,
+                    self.na,
+                    self.group,
+                    self.time,
                 ),
                 reading=reading,
                 entrants=entrants,
-                scoring=self.scoring,
+                criteria=Criteria(self.scoring, self.positive, checked_threshold(self.threshold)),
                 seed=seed,
                 budget=Budget.of(memory, wants_all_rows=bool(entrants.needing_all_rows())),
                 limit=Budget.of(memory, wants_all_rows=True),
@@ -168,31 +174,17 @@ class TableModel(BaseEstimator):
             )
             with opened(table, [str(self.target)], reading, cluster) as source:
                 evidence = fit_best(source, request)
-        self._record(evidence)
+        self._evidence = evidence
+        self._guess = evidence.comparison.guess
+        self._record(recorded_fields(evidence))
         self._adopt(Predictor.of(evidence, is_headerless=header is False))
         for message in evidence.warnings:
             warn(message)
         return self
 
-    def _record(self, evidence: FitEvidence) -> None:
-        comparison = evidence.comparison
-        best = comparison.results[0]
-        self._evidence = evidence
-        self._guess = comparison.guess
-        self.task_ = evidence.problem.target.task
-        self.n_rows_ = evidence.census.n_rows
-        self.left_out_ = evidence.problem.left_out
-        self.best_ = best.learner.name
-        self.scoring_ = evidence.rows.scoring
-        self.ranked_by_ = evidence.ranked_by
-        self.score_ = best.score.value
-        self.stderr_ = best.score.stderr
-        self.baseline_ = comparison.baseline.value
-        self.n_folds_ = evidence.n_folds
-        self.models_ = [result.described() for result in comparison.results]
-        self.skipped_ = comparison.skipped
-        self.notes_ = evidence.notes
-        self.warnings_ = evidence.warnings
+    def _record(self, fields: Fields) -> None:
+        for name in RECORDED:
+            setattr(self, f"{name}_", fields[name])
 
     def _adopt(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -352,7 +344,7 @@ class TableModel(BaseEstimator):
         dates: Dates = None,
         skip_bad_rows: bool = False,
     ) -> Fields:
-        """Score the model on a table that has the target. The score flatters if the table has training rows.
+        """Score the model on a table that has the target. A warning says if the table has training rows.
 
         Parameters
         ----------
@@ -363,12 +355,14 @@ class TableModel(BaseEstimator):
         -------
         dict
             The object of `nearline evaluate --json`: `task`, `target`, `n_rows`, `scoring`, `score`, `stderr`,
-            `baseline`, all the task's `scores`, and for classification the `classes` and their `confusion` matrix.
+            the column that it is taken by (`stderr_by`), `baseline`, all the task's `scores`, the `decision` between
+            two classes, `warnings`, and for classification the `classes` and their `confusion` matrix.
         """
         reading = Reading(sep, decimal, encoding, sheet, header, dates, skip_bad_rows)
         given = self._input_options(na, memory, cluster, reading)
-        answers = answers_for(self._predictor, table, OutputOptions(target=True), given)
-        return evaluation_of(self._predictor, answers, self.scoring_, self._guess)
+        return evaluation_of(
+            self._predictor, table, given, self.scoring_, self._guess, keeps_rows=False
+        ).fields
 
     @query
     def effects(self, level: float = 0.95) -> list[Effect]:
@@ -410,7 +404,7 @@ class TableModel(BaseEstimator):
 
     def _recorded(self) -> Fields:
         check_is_fitted(self)
-        return {name: getattr(self, f"{name}_") for name in _RECORDED}
+        return {name: getattr(self, f"{name}_") for name in RECORDED}
 
     def __getstate__(self) -> Fields:
         return {name: value for name, value in super().__getstate__().items() if name != "_evidence"}
@@ -424,8 +418,7 @@ class TableModel(BaseEstimator):
     @classmethod
     def __nearline_restore__(cls, settings: Fields, state: Fields) -> Self:
         model = cls(**settings)
-        for name in _RECORDED:
-            setattr(model, f"{name}_", state[name])
+        model._record(state)
         model._adopt(Predictor.restored(state["best"], state))
         model._guess = float(state["guess"])
         return model
@@ -452,6 +445,26 @@ def predicted_blocks(
     given = model._input_options(na, memory, cluster, Reading.of(reading))
     wanted = OutputOptions(probabilities=True, interval=interval, reject=reject, explain=explain, keep=keep)
     return as_tables(answers_for(model._predictor, table, wanted, given), model.classes_)
+
+
+def evaluation_with_rows(
+    model: TableModel,
+    table: AnyTable,
+    *,
+    na: Sequence[str] | None = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
+    **reading: Any,
+) -> Evaluation:
+    """What `evaluate` returns, with a sample of the rows."""
+    model = snapshot(model)
+    given = model._input_options(na, memory, cluster, Reading.of(reading))
+    return evaluation_of(model._predictor, table, given, model.scoring_, model._guess, keeps_rows=True)
+
+
+def predictor_of(model: TableModel) -> Predictor:
+    """All that a fitted model needs to answer."""
+    return model._predictor
 
 
 def summary_without_equations(model: TableModel) -> Fields:

@@ -56,7 +56,7 @@ class MarginalLearner(Learner):
         return Predictions(estimator.predict(X), -np.abs(X).max(axis=1), np.zeros(len(X), bool))
 
     def explain(self, estimator, X, background):
-        return contributions_by_steps(X, background, estimator.predict)
+        return contributions_by_steps(X, background, estimator.predict, np.zeros((X.shape[1], 1)))
 
     def equations(self, estimator, encoding, outputs):
         terms = dict(zip(encoding.names(), estimator.coef_.tolist(), strict=True))
@@ -75,9 +75,13 @@ class OwnPassLearner(MarginalLearner):
 
     def plan_stream(self, sample, settings, stream):
         def by_fold(run):
-            folds = np.unique(run.folds).tolist()
+            folds = np.unique(run.folds.scored_in).tolist()
             return PassResults(
-                {f: self.summarise(run.X[run.folds == f], run.y[run.folds == f]) for f in folds}, {}
+                {
+                    f: self.summarise(run.X[run.folds.scored_in == f], run.y[run.folds.scored_in == f])
+                    for f in folds
+                },
+                {},
             )
 
         summaries = stream.passes.map_reduce(by_fold, PassResults.merge).results

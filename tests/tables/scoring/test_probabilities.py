@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.metrics import brier_score_loss
 
-from nearline.tables.scoring.probabilities import NEVER, ScoreTraits, brier_losses, fitted_map
+from nearline.tables.scoring.outcomes import brier_losses
+from nearline.tables.scoring.probabilities import NEVER, ScoreTraits, fitted_map
 
 LOG_ODDS = ScoreTraits(are_log_odds=True, are_balanced=False, may_be_shifted=True)
 

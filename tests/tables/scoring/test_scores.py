@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from nearline.tables.scoring.scores import SCORINGS, score
+from nearline.tables.scoring.scores import OF_PROBABILITIES, SCORINGS, score
 
 
-@pytest.mark.parametrize("scoring", [name for names in SCORINGS.values() for name in names])
+@pytest.mark.parametrize(
+    "scoring", [name for names in SCORINGS.values() for name in names if name not in OF_PROBABILITIES]
+)
 def test_scores_are_scikit_learns(scoring):
     rng = np.random.default_rng(0)
     y, guesses = (

@@ -6,6 +6,7 @@ import pytest
 from nearline.tables.models.fitted import fit_model
 from nearline.tables.models.learners.perceptron import PerceptronLearner
 from nearline.tables.models.rows import TrainingRows
+from nearline.tables.scoring.splits import Folds
 from nearline.tables.selection import held_out
 
 ROWS = 600
@@ -27,7 +28,7 @@ def test_relabelling_a_group_does_not_change_its_probabilities(n_folds, kept_sco
     model, _ = fit_model(learner, rows.take(np.flatnonzero(folds == 2)))
 
     def probabilities(y):
-        answers = held_out.HeldOutAnswers(rows._replace(y=y), folds, np.bincount(y))
+        answers = held_out.HeldOutAnswers(rows._replace(y=y), Folds.exclusive(folds), np.bincount(y))
         for fold in range(n_folds):
             answers.add(fold, np.flatnonzero(folds == fold), model)
         errors = np.sqrt(answers.outcomes().losses)

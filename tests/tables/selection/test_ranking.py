@@ -12,8 +12,8 @@ from nearline.runtime.errors import DataError
 from nearline.tables.models import catalogue
 from nearline.tables.models.learners.linear import LinearLearner
 from nearline.tables.models.learners.polynomial import PolynomialLearner
-from nearline.tables.selection.held_out import Outcomes
-from nearline.tables.selection.ranking import HeldOutResult, HeldOutSums, is_hopeless, ranked
+from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes
+from nearline.tables.selection.ranking import HeldOutResult, is_hopeless, ranked
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")
 
@@ -23,7 +23,7 @@ ROWS = 100  # each is a part of the jackknife, whose error of a mean is then the
 
 def result(name, errors, groups=None):
     groups = np.arange(len(errors)) if groups is None else groups
-    sums = HeldOutSums.of(MAE, np.zeros(len(errors)), Outcomes(errors, np.empty(0)), groups)
+    sums = HeldOutSums.of(np.zeros(len(errors)), Outcomes.without_probabilities(errors), groups)
     return HeldOutResult(LinearLearner(name, "regression", {}), sums.scores.score(MAE), sums, seconds=0.0)
 
 

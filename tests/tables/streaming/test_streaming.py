@@ -217,7 +217,7 @@ def test_predictions_scores_and_warnings_do_not_depend_on_the_blocks(target):
     pd.testing.assert_frame_equal(ours, theirs)
     assert our_warnings == their_warnings
     assert our_scores.pop("scores") == pytest.approx(their_scores.pop("scores"))
-    for name in ("classes", "confusion"):
+    for name in ("classes", "confusion", "decision", "warnings"):
         assert our_scores.pop(name, None) == their_scores.pop(name, None)
     assert our_scores == pytest.approx(their_scores)
 

@@ -38,6 +38,12 @@ def vote_details(model: Any, X: Array) -> VoteDetails:
     return VoteDetails(predictions, agreement, ties > 0, total_distance)
 
 
+def training_targets(model: Any, rows: Array) -> Array:
+    """The targets of some training rows of a k-NN model with one output, in the shape of `rows`."""
+    targets = model._targets
+    return targets.decoded(targets.values[rows.ravel()]).reshape(rows.shape)
+
+
 def _tally(rule: Plurality | Averaging, neighbors: WeightedNeighbors) -> Array:
     """A column for each field of `VoteDetails`."""
     with np.errstate(over="ignore"):

@@ -48,6 +48,21 @@ class FeatureChoice(NamedTuple):
     columns: dict[str, Column]
     kinds: dict[str, str]
     left_out: dict[str, str]
+    unused: dict[str, "Bystander"]  # those of the others that vary
+
+
+class Bystander(NamedTuple):
+    """A column that the model does not use. Its values are numbers, or for text its codes, with NaN for missing."""
+
+    values: Array
+    kind: str
+
+    @classmethod
+    def of(cls, column: Column, kind: str) -> "Bystander":
+        if not isinstance(column, Text):
+            return cls(np.asarray(column), kind)
+        is_missing = np.array([not category for category in column.categories], bool)[column.codes]
+        return cls(np.where(is_missing, np.nan, column.codes), kind)
 
 
 def take(column: Column, positions: Array | slice) -> Column:
@@ -89,10 +104,10 @@ def choose_features(
     The user has declared the columns `categorical` to be text. A column that is constant in a sample may not be so in
     the whole table, and is kept for now.
     """
-    choice = FeatureChoice(columns={}, kinds={}, left_out={})
+    choice = FeatureChoice(columns={}, kinds={}, left_out={}, unused={})
     for name in names:
         is_declared = name in categorical
-        kind = "text" if is_declared else _kind_of(cells, name)
+        kind = "text" if is_declared else kind_of(cells, name)
         column = read_column(cells, name, kind, f", or the column as text with {option('categorical')}")
         if isinstance(column, Text) and not is_declared:
             if len(column.categories) > _FEW_CATEGORIES:
@@ -108,16 +123,18 @@ def choose_features(
             choice.kinds[name] = kind
         else:
             choice.left_out[name] = f"{reason} in the sample" if is_sample else reason
+            if reason not in ("empty", "constant"):
+                choice.unused[name] = Bystander.of(column, kind)
 
     first = next(iter(cells.table.columns))
     if not insist and len(choice.columns) > 1 and _is_row_number(cells, choice.columns.get(first)):
         choice.left_out[first] = "a row number"
-        del choice.columns[first]
-        del choice.kinds[first]
+        choice.unused[first] = Bystander.of(choice.columns.pop(first), choice.kinds.pop(first))
     return choice
 
 
-def _kind_of(cells: ColumnReader, name: str) -> ColumnKind:
+def kind_of(cells: ColumnReader, name: str) -> ColumnKind:
+    """What most of a column's filled cells are."""
     if cells.holds_numbers(name):
         return "number"
     return temporal_kind(cells, name) or "text"
@@ -156,8 +173,13 @@ def is_identifier(cells: ColumnReader, name: str) -> bool:
     return _is_id(name, cells.numbers(name))
 
 
+def is_named_as_id(name: str) -> bool:
+    """Whether a column has a name such as "id", "PassengerId" or "row"."""
+    return bool(_ID_NAME.fullmatch(canonical(_BEFORE_CAMEL_CASE_ID.sub(" ", name))))
+
+
 def _is_id(name: str, values: Array) -> bool:
-    if not _ID_NAME.fullmatch(canonical(_BEFORE_CAMEL_CASE_ID.sub(" ", name))):
+    if not is_named_as_id(name):
         return False
     return bool((values == np.round(values)).all()) and len(np.unique(values)) == len(values)
 

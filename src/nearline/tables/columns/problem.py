@@ -5,12 +5,21 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.text import quoted
+from nearline.tables.columns.asides import Dependence, read_bystanders, written_cells
 from nearline.tables.columns.cells import ColumnReader
-from nearline.tables.columns.features import Column, FeatureChoice, choose_features, read_text
+from nearline.tables.columns.features import (
+    Bystander,
+    Column,
+    FeatureChoice,
+    Text,
+    choose_features,
+    read_text,
+)
 from nearline.tables.columns.rows import RowReader, Skipped
 from nearline.tables.columns.target import Target
 from nearline.tables.reading.options import Reading
@@ -18,6 +27,9 @@ from nearline.tables.reading.table import Table
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits always fit in int64
 _MOST_REASONS = 5  # in the message that no column is left
+_AS_ASKED = "as asked"
+_THE_GROUP = "the group"
+_THE_TIME = "the time"
 
 
 class Roles(NamedTuple):
@@ -30,6 +42,7 @@ class Roles(NamedTuple):
     categorical: Sequence[str] = ()
     na: Sequence[str] = ()
     group: str | None = None
+    time: str | None = None
 
 
 class Problem(NamedTuple):
@@ -39,7 +52,11 @@ class Problem(NamedTuple):
     target: Target
     columns: dict[str, Column]  # the features
     kinds: dict[str, str]
-    groups: Array | None  # a number for each row, from the group column
+    dependence: Dependence
+    groups: Text | None  # the column of groups
+    times: Array | None
+    bystanders: dict[str, Bystander]  # columns that are no features
+    written: dict[str, pa.Array]  # some cells as the user wrote them
     rows: Array  # each row's number in the file
     left_out: dict[str, str]  # the other columns, each with the reason
     remarks: list[str]
@@ -60,6 +77,14 @@ class Problem(NamedTuple):
         if classes is not None and self.is_text and all(_PLAIN_INTEGER.fullmatch(str(c)) for c in classes):
             return classes.astype(np.int64)
         return classes
+
+    def without_rows(self) -> "Problem":
+        """Only the choices that were made in reading."""
+        nothing = np.empty(0)
+        target = self.target._replace(positions=nothing, values=nothing)
+        return self._replace(
+            target=target, columns={}, groups=None, times=None, bystanders={}, written={}, rows=nothing
+        )
 
     def without_columns(self, reasons: dict[str, str], source: str) -> "Problem":
         """The same problem with further columns left out, each for its reason."""
@@ -87,7 +112,9 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         what = "the same value in every row" if len(target.values) else "no values"
         raise DataError(f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn")
     cells = reader.with_target
-    choice, group = _choose(cells, name, roles, is_sample=is_sample)
+    dependence = Dependence.of(cells, roles.group, roles.time)
+    choice = _choose(cells, name, roles, dependence, is_sample=is_sample)
+    times = dependence.times(cells)
     bad = reader.bad_rows()
     if bad.any():  # read again without them, so that they leave no trace
         good = table.take(np.flatnonzero(~bad))
@@ -97,15 +124,20 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
     remarks = [
         *table.notes,
         *(where + note for note in target.notes),
-        *cells.notes,
+        *dict.fromkeys(cells.notes),
     ]
+    unread = [other for other, reason in choice.left_out.items() if reason in (_AS_ASKED, _THE_TIME)]
     return Problem(
         name=name,
         target=target,
         columns=choice.columns,
         kinds=choice.kinds,
         training_formats=Reading(decimal=reader.all_rows.decimal, dates=cells.date_order),
-        groups=None if group is None else _group_numbers(cells, group),
+        dependence=dependence,
+        groups=None if dependence.group is None else read_text(cells, dependence.group),
+        times=times,
+        bystanders=choice.unused | read_bystanders(cells, unread),
+        written=written_cells(cells, choice.kinds, choice.left_out),
         rows=cells.table.rows,
         left_out=choice.left_out,
         remarks=remarks,
@@ -116,32 +148,27 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
     )
 
 
-def _group_numbers(cells: ColumnReader, name: str) -> Array:
-    """The number of each row's group. A row that names no group is a group by itself."""
-    codes = read_text(cells, name).codes
-    return np.where(cells.missing(name), codes.max() + 1 + np.arange(len(codes)), codes)
-
-
 def _choose(
-    cells: ColumnReader, target: str, roles: Roles, *, is_sample: bool
-) -> tuple[FeatureChoice, str | None]:
-    """The features, and the name of the group column as the table spells it."""
+    cells: ColumnReader, target: str, roles: Roles, dependence: Dependence, *, is_sample: bool
+) -> FeatureChoice:
+    """The features. The group is none unless it is asked for, but the time may be one."""
     table = cells.table
     asked = set(table.require_all(many(roles.features)))
     dropped = set(table.require_all(many(roles.drop)))
     categorical = set(table.require_all(many(roles.categorical)))
-    group = None if roles.group is None else table.require(str(roles.group))
-    if target in asked or target == group:
-        role = "the group" if target == group else "a feature"
-        raise ArgumentError(f"the target {quoted(target)} cannot also be {role}")
+    special = {dependence.time: _THE_TIME, dependence.group: _THE_GROUP}
+    if target in asked or target in special:
+        raise ArgumentError(f"the target {quoted(target)} cannot also be {special.get(target, 'a feature')}")
+    if dependence.time is not None and dependence.time == dependence.group:
+        raise ArgumentError(f"column {quoted(dependence.time)} cannot be both the group and the time")
     others = [name for name in table.columns if name != target]
-    wanted = asked or set(others) - {group}
+    wanted = asked or set(others) - {dependence.group}
     names = [name for name in others if name in wanted and name not in dropped]
     choice = choose_features(cells, names, categorical, insist=bool(asked), is_sample=is_sample)
     _check_some_left(table.source, choice.kinds, choice.left_out)
-    reasons = {name: "the group" if name == group else "as asked" for name in others} | choice.left_out
+    reasons = {name: special.get(name, _AS_ASKED) for name in others} | choice.left_out
     left_out = {name: reason for name, reason in reasons.items() if name not in choice.columns}
-    return choice._replace(left_out=left_out), group
+    return choice._replace(left_out=left_out)
 
 
 def _check_some_left(source: str, kinds: dict[str, str], left_out: dict[str, str]) -> None:

@@ -65,6 +65,12 @@ def infer_task(cells: ColumnReader, name: str) -> Literal["classification", "reg
     return "regression" if is_quantity else "classification"
 
 
+def loose_label(label: object) -> str:
+    """A label as text, in a form that is the same for 1 and 1.0, and for True and TRUE."""
+    text = str(label)
+    return without_zero_fraction(text.lower() if text.lower() in ("true", "false") else text)
+
+
 def check_class_count(source: str, name: str, count: int) -> None:
     """Refuse a target with more classes than the limit."""
     if count > MOST_CLASSES:

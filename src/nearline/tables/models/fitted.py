@@ -13,6 +13,8 @@ from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.models.learner import SCORES_AT_ONCE, Learner, Predictions
 from nearline.tables.models.rows import TrainingRows
+from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.outcomes import Outcomes, brier_losses
 from nearline.tables.scoring.probabilities import NEVER, ProbabilityMap, ScoreTraits
 
 _OWN_SAY = 1e-6  # the weight of a learner's own confidence, which only orders rows of equal lead
@@ -51,6 +53,25 @@ class FittedModel(NamedTuple):
             return self.estimator.predict_proba(X)
         return self.probability_map.probabilities(self.class_scores(X, len(self.probability_map.offsets)))
 
+    def outcomes(self, X: Array, y: Array, decision: Decision | None) -> Outcomes:
+        """What the model makes of encoded rows with these targets."""
+        predictions = self.predict(X)
+        if self.probability_map is None:
+            return Outcomes.without_probabilities(predictions)
+        return Outcomes.joined(
+            Outcomes.of_classes(predictions[span], self.probabilities(X[span]), y[span], decision)
+            for span in spans(len(X), SCORES_AT_ONCE // len(self.probability_map.offsets))
+        )
+
+    def squared_errors(self, X: Array, y: Array, unit: float) -> Array:
+        """For each encoded row, the Brier loss of a classifier, or the square of the error in this unit."""
+        if not self.learner.is_classifier:
+            return Outcomes.without_probabilities(self.predict(X)).squared_errors(y, unit)
+        if self.probability_map is None:  # its predictions count as certain
+            return (self.predict(X) != y) * (1.0 if len(self.estimator.classes_) == 2 else 2.0)
+        runs = spans(len(X), SCORES_AT_ONCE // len(self.probability_map.offsets))
+        return np.concatenate([brier_losses(self.probabilities(X[span]), y[span]) for span in runs])
+
     def class_scores(self, X: Array, n_classes: int) -> Array:
         """A score for each encoded row and each of the table's classes, of which a fold may have lacked some."""
         known = np.clip(self.learner.class_scores(self.estimator, X), NEVER, -NEVER)
@@ -67,6 +88,13 @@ class FittedModel(NamedTuple):
             are_balanced=is_balanced,
             may_be_shifted=self.learner.may_be_shifted(self.estimator),
         )
+
+
+class FoldModel(NamedTuple):
+    """A calibrated model, and the shuffled positions of some rows that it has not learnt from."""
+
+    model: FittedModel
+    held_out: Array
 
 
 def decided(own: Predictions, scores: Array, probability_map: ProbabilityMap) -> Predictions:

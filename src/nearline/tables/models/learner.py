@@ -45,6 +45,14 @@ class Background(NamedTuple):
     average: Array  # the mean encoded row
     row_numbers: Array  # in the training file, of the rows that the estimator keeps
     probability_map: ProbabilityMap | None = None  # a classifier's, unless its file is older than calibration
+    centres: Array | None = None  # what `Learner.centres` gave
+    classes: Array | None = None  # the labels
+
+    def shifts_and_scale(self) -> tuple[Array | float, float]:
+        """What is added to the score of each class before the highest wins, and the factor on a lead in score."""
+        if self.probability_map is None:
+            return 0, 1
+        return self.probability_map.shifts(), self.probability_map.lead_scale()
 
 
 class ReportPicture(NamedTuple):
@@ -213,7 +221,18 @@ class Learner(ABC):
 
     @abstractmethod
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
-        """The output columns that give the reasons for each row's prediction. A `runner_up` holds class numbers."""
+        """The output columns that give the reasons for each row's prediction. A `runner_up` holds class numbers.
+
+        They include each `contribution_COL`, from which the `reasons` in words are made, or else those `reasons`.
+        """
+
+    def needs_centres(self) -> bool:
+        """Whether its contributions would not average zero over the training rows. Then it writes `centres`."""
+        return False
+
+    def centres(self, estimator: Any, X: Array, background: Background) -> Array:
+        """The mean over some training rows of each feature's part in each output, for `explain` to take off."""
+        raise NotImplementedError(f"{type(self).__name__} must write centres, since it needs them")
 
     def explanation_values(self, estimator: Any, encoding: Encoding) -> int:
         """About how many numbers the explanation of one row holds."""
@@ -235,8 +254,8 @@ class Learner(ABC):
         """The report's pictures of the final estimator, if this model is the best."""
         return ()
 
-    def pictures_of_sample(self, sample: PictureSample, final: Any | None) -> Iterable[ReportPicture]:
-        """The report's pictures if this model was compared. `final` is its estimator if it is the best."""
+    def pictures_of_sample(self, sample: PictureSample, final: Any) -> Iterable[ReportPicture]:
+        """The report's pictures for which this model, if it is the best, is fitted anew. `final` is its estimator."""
         return ()
 
 

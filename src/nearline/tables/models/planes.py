@@ -21,12 +21,7 @@ from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.tallies import Tallies
 from nearline.tables.models.bases import BasisKind, basis_kind
-from nearline.tables.models.contributions import (
-    Slopes,
-    Value,
-    contributions_by_slopes,
-    contributions_by_steps,
-)
+from nearline.tables.models.contributions import contributions_by_slopes, contributions_by_steps, mean_steps
 from nearline.tables.models.fitted import decided, dropping_warnings
 from nearline.tables.models.footprints import ArrayCounts, Footprint
 from nearline.tables.models.learner import SCORES_AT_ONCE, Background, Learner, Predictions, ReportPicture
@@ -88,12 +83,13 @@ class PlaneLearner(Learner):
     def equations(self, estimator: Any, encoding: Encoding, outputs: list[Any]) -> list[Fields]:
         return self.basis.equations(estimator, encoding, outputs)
 
-    def _contributions(
-        self, X: Array, background: Background, value: Value, slopes: Slopes
-    ) -> dict[str, Array]:
-        if self.basis.is_straight:
-            return contributions_by_slopes(X, background, value, slopes)
-        return contributions_by_steps(X, background, value)
+    def needs_centres(self) -> bool:
+        return not self.basis.is_straight
+
+    def centres(self, estimator: Any, X: Array, background: Background) -> Array:
+        if self.is_classifier:
+            return mean_steps(X, background, partial(self.class_scores, estimator))
+        return mean_steps(X, background, lambda rows: estimator.predict(rows)[:, None])
 
 
 class PlaneRegressionLearner(PlaneLearner):
@@ -115,7 +111,11 @@ class PlaneRegressionLearner(PlaneLearner):
         return estimator.predict_interval(X, level)
 
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
-        return self._contributions(X, background, estimator.predict, lambda span: estimator.coef_[span])
+        if self.basis.is_straight:
+            return contributions_by_slopes(
+                X, background, estimator.predict, lambda span: estimator.coef_[span]
+            )
+        return contributions_by_steps(X, background, estimator.predict, _centres(background, 1))
 
 
 class PlaneClassificationLearner(PlaneLearner):
@@ -149,9 +149,7 @@ class PlaneClassificationLearner(PlaneLearner):
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
         """The contributions to the winning class's lead, and with over two classes the `runner_up`."""
         probability_map = background.probability_map
-        shifts = 0 if probability_map is None else probability_map.shifts()
-        # Where the probabilities decide, a lead is the logarithm of their odds.
-        scale = probability_map.slope if probability_map and probability_map.decides else 1
+        shifts, scale = background.shifts_and_scale()
 
         scores = self.class_scores(estimator, X)
         each = np.arange(len(X))
@@ -171,8 +169,21 @@ class PlaneClassificationLearner(PlaneLearner):
                 return scale * (first - second)[:, None] * weights
             return scale * (weights[first] - weights[second])
 
-        contributions = self._contributions(X, background, lead, slopes)
+        if self.basis.is_straight:
+            contributions = contributions_by_slopes(X, background, lead, slopes)
+        else:
+            centres = scale * _centres(background, scores.shape[1])
+            contributions = contributions_by_steps(
+                X, background, lead, centres[:, first] - centres[:, second]
+            )
         return contributions if scores.shape[1] == 2 else {"runner_up": second} | contributions
+
+
+def _centres(background: Background, outputs: int) -> Array:
+    """The background's centres. A file that is older than they are has none, and measures from the average row."""
+    if background.centres is None:
+        return np.zeros((len(background.encoding.features), outputs))
+    return background.centres
 
 
 def loss_picture(estimator: Any) -> ReportPicture:

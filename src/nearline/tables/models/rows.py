@@ -1,22 +1,26 @@
 """Training rows, as columns and as the matrix that a learner is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import DataError
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column, take
 from nearline.tables.columns.tallies import Tallies, tallied
 from nearline.tables.scoring.folds import assign_folds
 from nearline.tables.scoring.scores import is_balanced
+from nearline.tables.scoring.splits import Splitter, Timeline
 
 # Settings are chosen on about this many rows at most, and on a stream on at least the second number.
 CHOOSING_ROWS = 5000
 FEWEST_CHOOSING_ROWS = CHOOSING_ROWS // 5
 # The folds in which settings are chosen, inside one fold's training rows.
 INNER_FOLDS = 4
+_FEWEST_FORWARD_ROWS = 4  # on either side of a split in time
 
 
 class Splits:
@@ -47,6 +51,7 @@ class EncodedRows(NamedTuple):
     n_rows: int  # how many rows the model will be fitted to; more than `len(y)` if these are a sample
     limit: int  # the bytes that one model may take
     shared: dict[str, Any]  # where learners that get these same rows leave work for each other
+    timeline: Timeline | None = None
 
     def is_balanced(self) -> bool:
         """Whether the scoring gives each class the same say."""
@@ -60,16 +65,33 @@ class EncodedRows(NamedTuple):
         """Whether the model will have under two rows for each column, so that it needs a penalty."""
         return self.n_rows < 2 * self.X.shape[1]
 
-    def splits(self, n_folds: int = INNER_FOLDS) -> Splits:
-        """The splits of some stratified folds."""
-        return Splits(
+    def forward_splits(self) -> list[tuple[Array, Array]]:
+        """The splits forward in time, the latest first. There are none without a time, or if it cannot be cut."""
+        splits = []
+        if self.timeline is not None:
+            with suppress(DataError):
+                keys = self.groups.astype(np.uint64)
+                splitter = Splitter.of(self.y, keys, self.timeline, are_classes=self.are_classes, seed=0)
+                folds = splitter.folds_of(keys, self.timeline)
+                splits = [
+                    (np.flatnonzero(folds.is_training(fold)), np.flatnonzero(folds.scored_in == fold))
+                    for fold in reversed(range(splitter.n_folds))
+                ]
+        return [split for split in splits if min(map(len, split)) >= _FEWEST_FORWARD_ROWS][:INNER_FOLDS]
+
+    def splits(self, n_folds: int = INNER_FOLDS) -> Splits | list[tuple[Array, Array]]:
+        """The forward splits if there are any, and else those of some stratified folds."""
+        return self.forward_splits() or Splits(
             assign_folds(self.y, self.groups, are_classes=self.are_classes, seed=0, n_folds=n_folds)
         )
 
     def thinned(self) -> "EncodedRows":
         """The first rows, which are enough to choose settings on."""
         first = slice(CHOOSING_ROWS)
-        return self._replace(X=self.X[first], y=self.y[first], groups=self.groups[first], shared={})
+        timeline = self.timeline and self.timeline.take(first)
+        return self._replace(
+            X=self.X[first], y=self.y[first], groups=self.groups[first], shared={}, timeline=timeline
+        )
 
 
 class TrainingRows(NamedTuple):
@@ -83,11 +105,23 @@ class TrainingRows(NamedTuple):
     are_classes: bool
     limit: int
     shared: dict[str, Any]  # it goes with every encoding of these rows
+    timeline: Timeline | None = None
 
     def take(self, positions: Array) -> "TrainingRows":
         """The rows at these positions, which share nothing with these."""
         columns = {name: take(column, positions) for name, column in self.columns.items()}
-        return self._replace(columns=columns, y=self.y[positions], groups=self.groups[positions], shared={})
+        return self._replace(
+            columns=columns,
+            y=self.y[positions],
+            groups=self.groups[positions],
+            shared={},
+            timeline=self.timeline and self.timeline.take(positions),
+        )
+
+    def with_only(self, names: Iterable[str]) -> "TrainingRows":
+        """The same rows with only some columns."""
+        columns = {name: self.columns[name] for name in names}
+        return self._replace(columns=columns, kinds={name: self.kinds[name] for name in columns}, shared={})
 
     def tallies(self) -> Tallies:
         """The tally of each column, which is made once for all learners."""
@@ -107,4 +141,5 @@ class TrainingRows(NamedTuple):
             n_rows=len(self.y) if n_rows is None else n_rows,
             limit=self.limit,
             shared=self.shared,
+            timeline=self.timeline,
         )

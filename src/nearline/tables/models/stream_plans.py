@@ -1,6 +1,6 @@
 """The two ways in which a learner can be fitted to a table that is read a block at a time.
 
-Either gives an estimator for each fold, made without that fold's rows, and then one that is made from all rows. What a
+Either gives an estimator for each fold, made from its training rows, and then one that is made from all rows. What a
 plan does with a block may be sent to other processes and repeated there, so it must change nothing that it is given.
 """
 
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.tallies import Numbers
+from nearline.tables.scoring.splits import Folds
 
 R = TypeVar("R")
 
@@ -43,7 +44,7 @@ class FoldedRun(NamedTuple):
 
     X: Array
     y: Array
-    folds: Array
+    folds: Folds
 
 
 class Passes(Protocol):
@@ -61,7 +62,7 @@ class StreamAccess(NamedTuple):
 
     passes: Passes
     n_folds: int
-    sample_folds: Array  # of the rows of that sample
+    sample_folds: Folds  # of the rows of that sample
     class_counts: Array  # of all rows; empty for regression
     target: Numbers  # of all rows; of no values for classification
     y_in_file_order: Array  # the targets of a sample, in the order in which the passes will meet them

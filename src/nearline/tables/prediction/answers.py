@@ -6,6 +6,7 @@ is answered in runs of rows whose outputs fit. A run in turn is encoded and pred
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,19 +21,24 @@ from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
 from nearline.runtime.text import quoted
 from nearline.tables.columns.cells import ColumnReader
-from nearline.tables.columns.features import Column, take
+from nearline.tables.columns.features import Column, Text, read_text, take
 from nearline.tables.columns.rows import read_columns
 from nearline.tables.columns.target import Target, read_target
 from nearline.tables.models.learner import Predictions
 from nearline.tables.prediction.flags import Flag, FlagCount, FlagKey, column_flags, flag_cells
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
+from nearline.tables.prediction.reasons import reasons_in_words
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.pieces import Piece
 from nearline.tables.reading.sources import opened
 from nearline.tables.reading.table import Table, canonical
+from nearline.tables.scoring.fingerprints import feature_hashes, group_hashes
+from nearline.tables.scoring.splits import PERIODS, Periods
 
 _BYTES_PER_CELL = 8  # of a table with types
+_TIMES_PER_BLOCK = 1000  # about so many of each block's times stand for them all, when the periods are found
+_LONGEST_NUMBER = 10  # characters in a reason; a longer one is rounded
 
 
 class InputOptions(NamedTuple):
@@ -44,6 +50,18 @@ class InputOptions(NamedTuple):
     cluster: Any
 
 
+class RunFacts(NamedTuple):
+    """What an evaluation needs of a run's rows, beside their outputs."""
+
+    target: Target  # whose positions count from the start of the run
+    feature_hashes: Array
+    keys: (
+        Array | None
+    )  # that the rows of one group or period share, if the table has the model's column for that
+    group_hashes: Array | None  # 0 for a row that names no group
+    cells: Table | None
+
+
 class RunAnswer(NamedTuple):
     """The outputs for a run of a table's rows."""
 
@@ -52,7 +70,7 @@ class RunAnswer(NamedTuple):
     is_blank: Array  # a mask of the rows that have no prediction, being rejected or bad
     is_bad: Array
     kept: dict[str, pa.Array]
-    target: Target | None
+    facts: RunFacts | None
     flags: dict[FlagKey, FlagCount]
     notes: list[str]
     column_formats: dict[str, str]
@@ -82,6 +100,9 @@ def answers_for(
         if objection:
             parts = Parts(*source.pieces)
             notes[f"the cluster was not used: {objection}"] = None
+        if wanted.target and predictor.dependence.time and not predictor.dependence.group:
+            periods = Periods.of(np.concatenate(list(parts.stream(answerer.some_times))), PERIODS // 2)
+            answerer = answerer._replace(periods=periods if periods.are_many else None)
         for answer in parts.stream(answerer.answer_piece):
             _check_read_alike(answer, first_formats)
             notes |= dict.fromkeys(answer.notes)
@@ -107,6 +128,19 @@ def _check_read_alike(answer: RunAnswer, first_formats: dict[str, tuple[str, str
             )
 
 
+def _facts_of_run(facts: RunFacts, run: slice) -> RunFacts:
+    """The facts of some rows, from those of their block."""
+    target = facts.target
+    inside = slice(*np.searchsorted(target.positions, [run.start, run.stop]))
+    return RunFacts(
+        target=target._replace(positions=target.positions[inside] - run.start, values=target.values[inside]),
+        feature_hashes=facts.feature_hashes[run],
+        keys=None if facts.keys is None else facts.keys[run],
+        group_hashes=None if facts.group_hashes is None else facts.group_hashes[run],
+        cells=None if facts.cells is None else facts.cells.take(run),
+    )
+
+
 class _Answerer(NamedTuple):
     """Answers for the pieces of one table, here or on a cluster."""
 
@@ -116,6 +150,7 @@ class _Answerer(NamedTuple):
     reading: Reading
     budget: Budget
     source: str  # the name of the whole table
+    periods: Periods | None = None
 
     @property
     def values_at_once(self) -> int:
@@ -134,12 +169,26 @@ class _Answerer(NamedTuple):
         return None
 
     def answer_piece(self, piece: Piece) -> Iterator[RunAnswer]:
+        for cells in self._readers(piece):
+            yield from self._answer_block(cells)
+
+    def some_times(self, piece: Piece) -> Iterator[Array]:
+        """Times that are spread evenly over each block's rows. There are none if the table lacks the column."""
+        for cells in self._readers(piece):
+            times = self._times(cells)
+            yield np.empty(0) if times is None else times[:: max(1, len(times) // _TIMES_PER_BLOCK)].copy()
+
+    def _times(self, cells: ColumnReader) -> Array | None:
+        dependence = self.predictor.dependence
+        return dependence.times(cells) if dependence.time and cells.table.find(dependence.time) else None
+
+    def _readers(self, piece: Piece) -> Iterator[ColumnReader]:
         column_formats: dict[str, str] = {}
         for table in piece.blocks(self.budget.block):
             if self.reading.header is False and table.lines is not None:
                 table = self._named_by_position(table)
             formats = self.predictor.training_formats
-            yield from self._answer_block(ColumnReader(table, self.na, self.reading, formats, column_formats))
+            yield ColumnReader(table, self.na, self.reading, formats, column_formats)
 
     def _named_by_position(self, table: Table) -> Table:
         """A table without a header, with the training names. Only their number tells whether the target is there."""
@@ -161,19 +210,20 @@ class _Answerer(NamedTuple):
         table = cells.table
         threshold = -np.inf if wanted.reject is None else predictor.calibration.threshold(wanted.reject)
         kept = {name: table.columns[name] for name in table.require_all(wanted.keep)}
-        target = self._read_target(cells) if wanted.target else None
         columns = read_columns(cells, predictor.kinds)
+        facts = self._facts(cells, columns) if wanted.target else None
         is_used = ~cells.bad
         rows_at_once = self.values_at_once // predictor.output_values(wanted)
-        if target is not None:
-            is_used &= np.isin(np.arange(len(table)), target.positions)
-            rows_at_once = len(
-                table
-            )  # its positions count from the start of the block, and the outputs are few
+        if facts is not None:
+            is_used &= np.isin(np.arange(len(table)), facts.target.positions)
         of_columns = [flag for flag in column_flags(predictor.model.encoding, columns) if flag.rows.any()]
         file = None if table.source == self.source else table.source
         for run in spans(len(table), rows_at_once) or [slice(0, 0)]:
             predictions, further = self._run_outputs(table, columns, run)
+            if wanted.explain and "reasons" not in further:
+                labels = None if predictor.classes is None else predictor.classes[predictions.values]
+                cells_of = partial(self._written, cells, columns, run.start)
+                further["reasons"] = reasons_in_words(further, labels, cells_of)
             is_rejected = predictions.confidence < threshold
             is_bad = cells.bad[run]
             flags = [
@@ -193,16 +243,43 @@ class _Answerer(NamedTuple):
                 is_blank=is_rejected | is_bad,
                 is_bad=is_bad,
                 kept={name: column[run] for name, column in kept.items()},
-                target=target,
+                facts=facts and _facts_of_run(facts, run),
                 flags={flag.key: FlagCount.of(flag, table.rows[run], file) for flag in flags},
                 notes=[f"{table.source}: {note}" for note in (*table.notes, *cells.notes)],
                 column_formats=dict(cells.column_formats),
             )
 
-    def _read_target(self, cells: ColumnReader) -> Target:
+    def _facts(self, cells: ColumnReader, columns: dict[str, Column]) -> RunFacts:
+        """The facts of a whole block."""
         predictor = self.predictor
+        table = cells.table
         labels = [] if predictor.classes is None else [str(label) for label in predictor.classes.tolist()]
-        return read_target(cells, cells.table.require(predictor.target), predictor.task, known=labels)
+        target = read_target(cells, table.require(predictor.target), predictor.task, known=labels)
+        keys = None
+        groups = None
+        if predictor.dependence.group and (name := table.find(predictor.dependence.group)):
+            is_named, words = group_hashes(read_text(cells, name))
+            groups = np.zeros(len(table), np.uint64)
+            groups[is_named] = words
+            keys = np.where(is_named, groups, table.rows.astype(np.uint64))
+        elif self.periods is not None and (times := self._times(cells)) is not None:
+            keys = self.periods.keys(times)
+        return RunFacts(target, feature_hashes(columns), keys, groups, table if self.wanted.cells else None)
+
+    def _written(
+        self, cells: ColumnReader, columns: dict[str, Column], start: int, name: str, rows: Array
+    ) -> list[str]:
+        """A feature's cells in some rows of a run, as they were written. A missing number or date is empty."""
+        column = columns[name]
+        own = cells.table.columns[cells.table.require(name)].take(start + rows)
+        texts = [text.strip() for text in own.cast(pa.string()).fill_null("").to_pylist()]
+        if isinstance(column, Text):
+            return texts
+        is_number = self.predictor.kinds[name] == "number"
+        return [
+            "" if np.isnan(value) else f"{value:.6g}" if is_number and len(text) > _LONGEST_NUMBER else text
+            for text, value in zip(texts, column[start + rows].tolist(), strict=True)
+        ]
 
     def _run_outputs(
         self, table: Table, columns: dict[str, Column], run: slice

@@ -1,10 +1,48 @@
-"""The parts of a model's summary that describe its predictor."""
+"""The parts of a model's summary that describe its fit and its predictor."""
 
 from nearline.estimators.linear.additive.effect import Effect
 from nearline.runtime.saved import Fields
 from nearline.tables.prediction.predictor import Predictor
+from nearline.tables.selection.fitting import FitEvidence
 
 USUAL_LEVEL = 0.95  # of an effect's band
+# The fields of a summary and of a model file that are attributes too, with "_" after their names.
+RECORDED = (
+    "task", "n_rows", "left_out", "best", "scoring", "ranked_by", "score", "stderr", "baseline", "scores",
+    "decision", "n_folds", "group", "time", "models", "skipped", "importances", "notes", "warnings",
+)  # fmt: skip
+
+
+def recorded_fields(evidence: FitEvidence) -> Fields:
+    """What a model keeps of how its fit went: a value for each name in `RECORDED`."""
+    comparison = evidence.comparison
+    problem = evidence.problem
+    best = comparison.results[0]
+    labels = problem.labels()
+    decision = evidence.decision
+    return {
+        "task": problem.target.task,
+        "n_rows": evidence.census.n_rows,
+        "left_out": problem.left_out,
+        "best": best.learner.name,
+        "scoring": evidence.rows.scoring,
+        "ranked_by": evidence.ranked_by,
+        "score": best.score.value,
+        "stderr": best.score.stderr,
+        "baseline": comparison.baseline,
+        "scores": best.sums.all_scores(problem.target.task),
+        "decision": None
+        if decision is None or labels is None
+        else best.sums.described_decision(decision, labels),
+        "n_folds": evidence.n_folds,
+        "group": problem.dependence.group,
+        "time": problem.dependence.time,
+        "models": [result.described() for result in comparison.results],
+        "skipped": comparison.skipped,
+        "importances": comparison.importances,
+        "notes": evidence.notes,
+        "warnings": evidence.warnings,
+    }
 
 
 def described_columns(predictor: Predictor) -> Fields:

@@ -10,16 +10,20 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields, saved_array, saved_labels
+from nearline.tables.columns.asides import Dependence
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.models.catalogue import MODELS, models_for
 from nearline.tables.models.fitted import FittedModel
 from nearline.tables.models.learner import Background, Predictions
 from nearline.tables.reading.options import Reading
 from nearline.tables.scoring.calibration import Calibration
+from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.fingerprints import TrainingMarks
 from nearline.tables.scoring.probabilities import ProbabilityMap
 from nearline.tables.selection.fitting import FitEvidence
 
 _USUAL_OUTPUTS = 2  # the prediction and the flags
+_REASONS_VALUES = 24  # the text of the reasons takes as much memory as so many numbers
 
 
 class OutputOptions(NamedTuple):
@@ -31,6 +35,7 @@ class OutputOptions(NamedTuple):
     explain: bool = False
     keep: Sequence[str] = ()
     target: bool = False  # the table's own target, to score the predictions against
+    cells: bool = False  # with the target, all the table's cells
 
 
 class Predictor(NamedTuple):
@@ -44,22 +49,25 @@ class Predictor(NamedTuple):
     background: Background
     training_formats: Reading
     unnamed_columns: list[str]  # all columns of a training file that had no header
+    decision: Decision | None
+    dependence: Dependence
+    marks: TrainingMarks
 
     @classmethod
     def of(cls, evidence: FitEvidence, *, is_headerless: bool = False) -> Self:
         problem = evidence.problem
-        model = evidence.comparison.best
-        kept = evidence.order[: model.learner.kept_rows(model.estimator)]
-        average = model.encoding.average(evidence.census.tallies)
         return cls(
-            model=model,
+            model=evidence.comparison.best,
             kinds=problem.kinds,
             target=problem.name,
             classes=problem.labels(),
             calibration=evidence.calibration,
-            background=Background(model.encoding, average, problem.rows[kept], model.probability_map),
+            background=evidence.background,
             training_formats=problem.training_formats,
             unnamed_columns=problem.header if is_headerless else [],
+            decision=evidence.decision,
+            dependence=problem.dependence,
+            marks=evidence.marks,
         )
 
     @property
@@ -92,18 +100,22 @@ class Predictor(NamedTuple):
 
     def interval(self, X: Array, predictions: Array, level: float) -> Array:
         """The limits of each prediction, of shape (rows, 2): the model's own, or else from its held-out errors."""
-        limits = self.model.learner.interval(self.model.estimator, X, level)
-        if limits is not None:
-            return limits
-        half_width = self.calibration.half_width(level)
-        return np.column_stack([predictions - half_width, predictions + half_width])
+        calibration = self.calibration
+        limits = None
+        if calibration.trusts_textbook(level):
+            limits = self.model.learner.interval(self.model.estimator, X, level)
+        return calibration.within_bounds(
+            calibration.limits(X, predictions, level) if limits is None else limits
+        )
 
     def output_values(self, wanted: OutputOptions) -> int:
         """About how many numbers the outputs for one row hold."""
         model = self.model
         count = _USUAL_OUTPUTS + len(self._labels_with_probabilities(wanted))
         if wanted.explain:
-            count += model.learner.explanation_values(model.estimator, model.encoding)
+            count += _REASONS_VALUES + model.learner.explanation_values(model.estimator, model.encoding)
+        if wanted.cells:
+            count += len(self.kinds)
         return count
 
     def working_values(self) -> int:
@@ -132,6 +144,10 @@ class Predictor(NamedTuple):
             "probability_map": None if probability_map is None else probability_map.saved(),
             "decimal": self.training_formats.decimal,
             "dates": self.training_formats.dates,
+            "centres": self.background.centres,
+            "rule": self.decision and self.decision.saved(),
+            "dependence": self.dependence.saved(),
+            "marks": self.marks.saved(),
         }
 
     @classmethod
@@ -141,27 +157,37 @@ class Predictor(NamedTuple):
         encoding = model.encoding
         estimator = model.estimator
         classes = None
+        decision = None
         if model.learner.is_classifier:
             classes = saved_labels(state["classes"])
             is_numbered = estimator.classes_.dtype.kind == "i"
             if not (is_numbered and np.array_equal(estimator.classes_, np.arange(len(classes)))):
                 raise ModelFileError("the classes do not fit the estimator")
-            model = model._replace(probability_map=_restored_map(state["probability_map"], model))
+            decision = Decision.restored(state["rule"]) if len(classes) == 2 else None
+            model = model._replace(probability_map=_restored_map(state["probability_map"], model, decision))
+        outputs = 1 if classes is None else len(classes)
         background = Background(
             encoding,
             average=saved_array(state, "average", (encoding.width,)),
             row_numbers=saved_array(state, "numbers", (model.learner.kept_rows(estimator),), "i"),
             probability_map=model.probability_map,
+            centres=None
+            if state["centres"] is None
+            else saved_array(state, "centres", (len(encoding.features), outputs)),
+            classes=classes,
         )
         return cls(
             model=model,
             kinds=_restored_kinds(state["kinds"], encoding),
             target=str(state["target"]),
             classes=classes,
-            calibration=Calibration.restored(state["calibration"]),
+            calibration=Calibration.restored(state["calibration"], encoding.width),
             background=background,
             training_formats=Reading.of({"decimal": state["decimal"], "dates": state["dates"]}),
             unnamed_columns=[str(column) for column in state["positions"]],
+            decision=decision,
+            dependence=Dependence.restored(state["dependence"]),
+            marks=TrainingMarks.restored(state["marks"]),
         )
 
 
@@ -179,13 +205,15 @@ def _restored_model(name: str, state: Fields) -> FittedModel:
     return FittedModel(learner, encoding, estimator, settings)
 
 
-def _restored_map(saved: Fields | None, model: FittedModel) -> ProbabilityMap | None:
+def _restored_map(
+    saved: Fields | None, model: FittedModel, decision: Decision | None
+) -> ProbabilityMap | None:
     if saved is None:
         return None
     probability_map = ProbabilityMap.restored(saved, len(model.estimator.classes_))
     if probability_map.moves_decisions and not model.learner.may_be_shifted(model.estimator):
         raise ModelFileError("the offsets of the probabilities do not fit the estimator")
-    return probability_map
+    return probability_map.deciding(decision)
 
 
 def _restored_kinds(saved: Fields, encoding: Encoding) -> dict[str, str]:

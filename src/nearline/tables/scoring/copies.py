@@ -23,6 +23,9 @@ _PSEUDO_COUNT = 0.05  # stands for the other rows with a value, where there are 
 # A set of equal rows is too large to be copies of a record if it has more than this many, and this part of the table.
 _FEW_COPIES = 5
 _ROWS_PER_COPY = 20
+_REPLICATED_SHARE = (
+    0.1  # of the rows that agree in all but the target, those that show replicates by differing there
+)
 
 # The constants of SplitMix64.
 _GAMMA = 0x9E3779B97F4A7C15
@@ -54,6 +57,28 @@ def find_copies(columns: dict[str, Column], y: Array) -> Array:
     return _numbered(np.where(is_copy, patterns, count + np.arange(count)))
 
 
+def count_repeats(copies: Array, columns: dict[str, Column], y: Array) -> int:
+    """How many rows repeat an earlier record, if `copies` is what `find_copies` gave for some of these columns.
+
+    Rows that differ in any column are two records. So are replicates of an experiment, whose targets only happen to be
+    equal: there, many rows that agree in all other columns have different targets.
+    """
+    if copies.max() == len(y) - 1:
+        return 0
+    inputs = row_hashes(columns, np.zeros(len(y)))
+    twins = len(y) - len(np.unique(inputs))
+    equal_twins = len(y) - len(np.unique(row_hashes(columns, y)))
+    if twins - equal_twins >= _REPLICATED_SHARE * twins:
+        return 0
+    return len(y) - len(np.unique(inputs + scrambled(copies, salt=0)))
+
+
+def group_numbers(codes: Array) -> Array:
+    """A number for each row's group, from values that are NaN where a row names none. It is then a group by itself."""
+    _, numbers = np.unique(codes, return_inverse=True, equal_nan=False)
+    return numbers
+
+
 def joined_groups(first: Array, second: Array) -> Array:
     """A group number for each row, such that rows are together if a chain of groups of either kind links them."""
     size = first.max() + second.max() + 2
@@ -81,7 +106,7 @@ def row_hashes(columns: dict[str, Column], y: Array) -> Array:
 def value_hashes(column: Column) -> Array:
     """A 64-bit word for each cell of a column, which equal values share in whichever block they are."""
     if not isinstance(column, Text):
-        return (column + 0.0).view(np.uint64)  # the sum makes a copy, and turns −0 into 0
+        return np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)  # one NaN, and 0 for −0
     texts = (text.encode(errors="replace") for text in column.categories)
     return np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], np.uint64)[column.codes]
 

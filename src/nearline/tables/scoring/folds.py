@@ -35,13 +35,9 @@ class FoldAssigner(NamedTuple):
         folds = assign_folds(y, groups, are_classes=are_classes, seed=seed)
         return cls(distinct, folds[firsts], int(folds.max()) + 1)
 
-    def groups_of(self, keys: Array) -> Array:
-        """The number of each key among the sample's. It means nothing for a key that the sample lacks."""
-        return np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-
     def folds_of(self, keys: Array) -> Array:
         """The fold of each key."""
-        groups = self.groups_of(keys)
+        groups = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         by_hash = (keys >> _UNUSED_BITS).astype(np.intp) % self.n_folds
         return np.where(self.keys[groups] == keys, self.folds[groups], by_hash)
 

@@ -16,9 +16,11 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields, saved_array
+from nearline.tables.scoring.decisions import Decision
 
 # The score of a class that cannot occur. Times any slope it is still finite, and its exponential is 0.
 NEVER = -1e100
+_TIE_BREAK = 1e-12  # in log-odds; it gives the positive class to a row that is exactly at a threshold
 # The deviations of the normal priors on the slope's logarithm and on the offsets. They are wide, and matter only where
 # the rows would send a value to infinity, as classes without a mistake do.
 _SLOPE_DEVIATION = 2.0
@@ -38,15 +40,28 @@ class ProbabilityMap(NamedTuple):
     slope: float  # positive
     offsets: Array  # one for each class
     decides: bool  # whether the likeliest class is predicted, and not the one that a balanced model prefers
+    decision: Decision | None = None  # if its threshold overrules both; it is saved apart
+
+    def deciding(self, decision: Decision | None) -> "ProbabilityMap":
+        """The same map, which predicts by a decision's threshold if that has one."""
+        return self if decision is None or decision.threshold is None else self._replace(decision=decision)
 
     @property
     def moves_decisions(self) -> bool:
         """Whether the predicted class can differ from the one with the highest score."""
-        return self.decides and bool(self.offsets.any())
+        return self.decision is not None or (self.decides and bool(self.offsets.any()))
 
     def shifts(self) -> Array:
         """What is added to the score of each class before the highest is predicted."""
-        return self.offsets / self.slope if self.decides else np.zeros_like(self.offsets)
+        if self.decision is None:
+            return self.offsets / self.slope if self.decides else np.zeros_like(self.offsets)
+        offsets = self.offsets.copy()
+        offsets[self.decision.positive] -= special.logit(self.decision.threshold) - _TIE_BREAK
+        return offsets / self.slope
+
+    def lead_scale(self) -> float:
+        """The factor on a lead in score. Where the probabilities decide, it makes that the logarithm of their odds."""
+        return self.slope if self.decides or self.decision is not None else 1
 
     def probabilities(self, scores: Array) -> Array:
         """The probabilities for scores of shape (rows, classes)."""
@@ -77,18 +92,9 @@ class ScoreTraits(NamedTuple):
     may_be_shifted: bool  # offsets may change the class that is predicted
 
 
-def brier_losses(probabilities: Array, y: Array) -> Array:
-    """Each row's sum of the squared errors of its probabilities. It is halved for two classes, as in scikit-learn."""
-    errors = probabilities.copy()
-    errors[np.arange(len(y)), y] -= 1
-    losses = np.einsum("ij,ij->i", errors, errors)
-    return losses / 2 if errors.shape[1] == 2 else losses
-
-
 def fitted_map(scores: Array, y: Array, class_counts: Array, traits: ScoreTraits) -> ProbabilityMap:
     """The map for rows that were held out, with these scores and classes. The counts are of the training rows."""
-    log_shares = np.log(class_counts + 0.5)  # half a row keeps a class without any possible
-    log_shares -= log_shares.max()
+    log_shares = _log_shares(class_counts)
     likelihood = _Likelihood(scores, y)
     guess = likelihood.typical_slope()
     slope = 1.0 if traits.are_log_odds else guess
@@ -120,6 +126,19 @@ def fitted_map(scores: Array, y: Array, class_counts: Array, traits: ScoreTraits
         candidates.append((likelihood.maximised(sloped, directions), cost))
     criteria = [likelihood.loss(each) + cost for each, cost in candidates]
     return candidates[int(np.argmin(criteria))][0]
+
+
+def unfitted_map(scores: Array, class_counts: Array, traits: ScoreTraits) -> ProbabilityMap:
+    """The map for rows with these scores, where no row's class may be looked at."""
+    slope = 1.0 if traits.are_log_odds else _Likelihood(scores, scores.argmax(axis=1)).typical_slope()
+    offsets = _log_shares(class_counts) if traits.are_balanced else np.zeros(len(class_counts))
+    return ProbabilityMap(slope, offsets, decides=not traits.are_balanced)
+
+
+def _log_shares(class_counts: Array) -> Array:
+    """The logarithm of each class's count over the largest. Half a row keeps a class without any possible."""
+    logs = np.log(class_counts + 0.5)
+    return logs - logs.max()
 
 
 def _offset_directions(log_shares: Array) -> Array:

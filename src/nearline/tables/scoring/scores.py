@@ -4,7 +4,7 @@ import numpy as np
 
 from nearline.estimators.measures import Score, ScoreSums
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import ArgumentError, option_name
+from nearline.runtime.errors import ArgumentError, option, option_name
 
 # For each task, the name and the title of each scoring. The first is the default.
 SCORINGS = {
@@ -12,6 +12,9 @@ SCORINGS = {
         "accuracy": "accuracy",
         "balanced_accuracy": "balanced accuracy",
         "f1_macro": "mean F1",
+        "roc_auc": "AUC",
+        "average_precision": "average precision",
+        "neg_log_loss": "minus the log loss",
     },
     "regression": {
         "r2": "R²",
@@ -20,27 +23,33 @@ SCORINGS = {
     },
 }
 TITLES = SCORINGS["classification"] | SCORINGS["regression"]
-BRIER = (
-    "brier"  # the mean squared error of probabilities, which ranks classifiers unless a scoring is asked for
-)
+# The mean squared error of probabilities, which ranks classifiers unless a scoring is asked for.
+BRIER = "brier"
+LOG_LOSS = "neg_log_loss"
+OF_RANKS = ("roc_auc", "average_precision")  # they need just two classes
+OF_PROBABILITIES = (*OF_RANKS, LOG_LOSS)  # the other scorings are of predictions
 
 
-def checked_scoring(scoring: str | None, task: str) -> str:
+def checked_scoring(scoring: str | None, task: str, n_classes: int) -> str:
     """The scoring that was asked for, if it suits the task, or the task's default."""
     if scoring is not None and scoring not in SCORINGS[task]:
         choices = ", ".join(SCORINGS[task])
         raise ArgumentError(f"{option_name('scoring')} for {task} is one of {choices}; got {scoring!r}")
+    if scoring in OF_RANKS and n_classes != 2:
+        raise ArgumentError(
+            f"{scoring} is for two classes, and the target has {n_classes:,}; use {option('scoring', LOG_LOSS)}"
+        )
     return scoring or next(iter(SCORINGS[task]))
-
-
-def ranking_measure(scoring: str | None, task: str) -> str:
-    """What ranks the models: the scoring that was asked for, or else the Brier score or the task's default."""
-    return BRIER if scoring is None and task == "classification" else checked_scoring(scoring, task)
 
 
 def is_balanced(scoring: str) -> bool:
     """Whether a scoring gives each class the same say."""
-    return scoring in SCORINGS["classification"] and scoring != "accuracy"
+    return scoring in ("balanced_accuracy", "f1_macro")
+
+
+def of_predictions(scoring: str) -> str:
+    """The scoring itself, or accuracy in place of one that needs probabilities."""
+    return "accuracy" if scoring in OF_PROBABILITIES else scoring
 
 
 def guesses_median(scoring: str) -> bool:
@@ -56,7 +65,9 @@ def trivial_guess(y: Array, scoring: str) -> np.number:
 
 
 def guess_in_words(scoring: str) -> str:
-    """What `trivial_guess` guesses."""
+    """What the baseline always gives."""
+    if scoring in OF_PROBABILITIES:
+        return "the classes' shares"
     if scoring in SCORINGS["classification"]:
         return "the commonest class"
     return "the median" if guesses_median(scoring) else "the mean"

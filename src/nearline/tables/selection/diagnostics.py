@@ -5,14 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import option
+from nearline.runtime.errors import option, option_name
 from nearline.runtime.progress import tick
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column, Text
-from nearline.tables.selection.validation import Comparison
+from nearline.tables.scoring.copies import count_repeats
+from nearline.tables.selection.trials import Trials, leak_in_words
+from nearline.tables.selection.validation import Comparison, Validator
 from nearline.tables.streaming.dataset import Census, Dataset
 
+NO_BETTER = "the model does no better than guessing; these columns may say nothing about the target"
 _MOST_NAMED = 5  # columns in a note
 _IMBALANCE = 4  # the ratio of the largest class to the smallest that is warned of
 
@@ -42,20 +45,31 @@ def notes_on_filling(encoding: Encoding, census: Census) -> Iterator[str]:
     yield f"missing numbers were filled in with the mean: {worst}"
 
 
-def warnings_about(dataset: Dataset, comparison: Comparison, scoring: str) -> Iterator[str]:
-    """All the warnings of a fit: about the rows, the classes, the final estimator and the score."""
-    sampled = len(dataset.sample.y)
-    where = f"in a sample of {counted(sampled, 'row')}, " if sampled < dataset.census.n_rows else ""
+def warnings_about(validator: Validator, comparison: Comparison) -> Iterator[str]:
+    """All the warnings of a fit: about a flattering score, the rows, the classes, the estimator and a poor score."""
+    dataset = validator.dataset
+    rows = validator.rows
+    where = f"in a sample of {counted(len(rows.y), 'row')}, " if len(rows.y) < dataset.census.n_rows else ""
+    trials = Trials(validator, comparison)
+    flattering = list(trials.warnings_of_dependence())
+    for name in _giveaways(rows.columns, rows.y, dataset.copies, are_classes=rows.are_classes):
+        flattering.append(where + leak_in_words([name]))
+    if not flattering and (leak := trials.warning_of_leak()):
+        flattering.append(leak)
+    yield from flattering
     for warning in _about_rows(dataset):
         yield where + warning
     classes = dataset.problem.target.classes
-    if classes is not None and scoring == "accuracy":
+    decision = validator.decision
+    if (
+        classes is not None
+        and rows.scoring == "accuracy"
+        and (decision is None or decision.threshold is None)
+    ):
         yield from _imbalance(dataset.census.class_counts, classes)
     yield from comparison.warnings
-    best = comparison.results[0].score
-    is_better = best.value - comparison.baseline.value > np.nan_to_num(best.stderr)  # false for NaN
-    if not is_better:
-        yield "the model does no better than guessing; these columns may say nothing about the target"
+    if not comparison.results[0].sums.beats_guessing(rows.scoring, comparison.baseline, decision):
+        yield NO_BETTER
 
 
 def _about_rows(dataset: Dataset) -> Iterator[str]:
@@ -70,13 +84,13 @@ def _about_rows(dataset: Dataset) -> Iterator[str]:
     if not are_classes:
         numbers[problem.name] = y
     yield from _codes_for_missing(numbers)
-    repeated = len(dataset.copies) - 1 - int(dataset.copies.max())
+    bystanders = {name: column.values for name, column in problem.bystanders.items()}
+    repeated = count_repeats(dataset.copies, problem.columns | bystanders, y)
     if repeated:
         consequence = "copies in different folds may flatter the score, so remove them if they are one record"
         if dataset.keeps_copies_together:
             consequence = "copies of a row were kept in one fold, so that they do not flatter the score"
         yield f"the table has {counted(repeated, 'repeated row')}; {consequence}"
-    yield from _giveaways(problem.columns, y, dataset.copies, are_classes=are_classes)
 
 
 def _codes_for_missing(columns: dict[str, Array]) -> Iterator[str]:
@@ -108,7 +122,7 @@ def _isolated_extremes(column: Array) -> Iterator[float]:
 
 
 def _giveaways(columns: dict[str, Column], y: Array, copies: Array, *, are_classes: bool) -> Iterator[str]:
-    """A warning for each column by which the rows, once sorted, each have nearly the target of the last."""
+    """Each column by which the rows, once sorted, each have nearly the target of the last."""
     _, distinct = np.unique(copies, return_index=True)
     rows = np.random.default_rng(0).permutation(distinct)[:_MOST_ROWS]
     if len(columns) < 2 or len(rows) < _FEWEST_ROWS:
@@ -124,10 +138,7 @@ def _giveaways(columns: dict[str, Column], y: Array, copies: Array, *, are_class
         unexplained = _unexplained(column, rows, y, are_classes=are_classes)
         is_most_rows = 2 * len(unexplained) > len(y)
         if is_most_rows and unexplained.mean() < _GIVEAWAY * by_chance:
-            yield (
-                f"column {quoted(name)} alone predicts the target almost perfectly, so it may give away the answer; "
-                f"if it would not be known in time, leave it out with {option('drop')}"
-            )
+            yield name
 
 
 def _unexplained(column: Column, rows: Array, y: Array, *, are_classes: bool) -> Array:
@@ -146,8 +157,9 @@ def _unexplained(column: Column, rows: Array, y: Array, *, are_classes: bool) ->
 
 def _imbalance(counts: Array, classes: Array) -> Iterator[str]:
     if counts.max() >= _IMBALANCE * counts.min():
+        other_way = f", or a lower {option_name('threshold')}" if len(counts) == 2 else ""
         yield (
             f"the classes are imbalanced: {quoted(classes[counts.argmax()])} has {counted(counts.max(), 'row')} and "
             f"{quoted(classes[counts.argmin()])} has {counts.min():,}, so accuracy says little of the rare ones; "
-            f"consider {option('scoring', 'balanced_accuracy')}"
+            f"consider {option('scoring', 'balanced_accuracy')}{other_way}"
         )

@@ -1,27 +1,44 @@
 """From an opened table to its best model, with the evidence for it."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import spans
 from nearline.tables.columns.encoding import Encoding, full_width
+from nearline.tables.columns.features import take
 from nearline.tables.columns.problem import Problem, Roles, read_problem
 from nearline.tables.columns.tallies import tallied
 from nearline.tables.models.entrants import Entrants
+from nearline.tables.models.fitted import FittedModel, dropping_warnings
 from nearline.tables.models.footprints import TableSize
+from nearline.tables.models.learner import Background
 from nearline.tables.models.rows import TrainingRows
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.sources import Source
-from nearline.tables.scoring.calibration import Calibration
+from nearline.tables.scoring.calibration import Calibration, bounds_of
+from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.error_scale import fitted_scale
+from nearline.tables.scoring.fingerprints import TrainingMarks
 from nearline.tables.selection.diagnostics import notes_on_filling, warnings_about
 from nearline.tables.selection.from_summaries import SummaryValidator
 from nearline.tables.selection.refitting import RefittingValidator
-from nearline.tables.selection.validation import Comparison, Validator
+from nearline.tables.selection.validation import Comparison, Criteria, Validator
 from nearline.tables.streaming.dataset import Census, Dataset, held_dataset
 from nearline.tables.streaming.stream import streamed_dataset
+
+# The scale of the errors is fitted on so many rows, and so many of the most important columns.
+_SCALING_ROWS = 20_000
+_FEWEST_SCALING_ROWS = 1000  # however little memory there is
+_SCALING_COLUMNS = 12
+_WIDEST_SCALING_COLUMN = 30  # encoded; more categories would each have too few rows
+# Contributions that need it are centred on so many rows × columns, each of which takes two predictions.
+_CENTRING_VALUES = 200_000
+_FEWEST_CENTRING_ROWS = 100
 
 
 class FitRequest(NamedTuple):
@@ -30,7 +47,7 @@ class FitRequest(NamedTuple):
     roles: Roles
     reading: Reading
     entrants: Entrants
-    scoring: str | None
+    criteria: Criteria
     seed: int
     budget: Budget  # for the table's rows
     limit: Budget  # for one model: the memory that the user gave, or else half the machine's
@@ -47,10 +64,14 @@ class FitEvidence(NamedTuple):
     census: Census
     rows: TrainingRows
     order: Array  # the shuffle in which the models were given those rows
+    scored: Array  # the positions of those that were held out
     n_folds: int
     ranked_by: str
+    decision: Decision | None
     comparison: Comparison
     calibration: Calibration
+    background: Background
+    marks: TrainingMarks
     notes: list[str]
     warnings: list[str]
 
@@ -61,21 +82,80 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
     dataset = validator.dataset
     problem = dataset.problem
     comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
-    request.progress("checking the columns")
     rows = validator.rows
-    errors = np.empty(0) if rows.are_classes else rows.y - comparison.outcomes.predictions
+    request.progress("checking the columns")
     return FitEvidence(
         problem=problem,
         census=dataset.census,
         rows=rows,
         order=validator.order,
+        scored=validator.scored,
         n_folds=validator.n_folds,
         ranked_by=validator.ranked_by,
+        decision=validator.decision,
         comparison=comparison,
-        calibration=Calibration.of(errors, comparison.confidences),
+        calibration=_calibration(validator, comparison),
+        background=_background(validator, comparison.best),
+        marks=TrainingMarks.of(problem, dataset.copies, len(rows.y) / dataset.census.n_rows),
         notes=[*_notes_on_columns(dataset, comparison.best.encoding), *comparison.notes],
-        warnings=list(warnings_about(dataset, comparison, rows.scoring)),
+        warnings=list(warnings_about(validator, comparison)),
     )
+
+
+def _calibration(validator: Validator, comparison: Comparison) -> Calibration:
+    """What the held-out rows say of new ones. The size of the errors may depend on the important columns."""
+    rows = validator.rows
+    if rows.are_classes:
+        return Calibration(comparison.confidences).thinned()
+    encoding = comparison.best.encoding
+    dependence = validator.dataset.problem.dependence
+    narrow = (
+        name
+        for name in comparison.importances
+        # New rows have other groups and times, so the errors of the old ones say nothing of theirs.
+        if name not in (dependence.group, dependence.time)
+        and encoding.features[name].width <= _WIDEST_SCALING_COLUMN
+    )
+    important = Encoding({name: encoding.features[name] for name in islice(narrow, _SCALING_COLUMNS)})
+    count = min(_SCALING_ROWS, max(_FEWEST_SCALING_ROWS, validator.limit.values // max(important.width, 1)))
+    chosen = np.random.default_rng(0).permutation(len(validator.scored))[:count]
+    positions = validator.scored[chosen]
+    predictions = comparison.outcomes.predictions[chosen]
+    places = [np.arange(encoding.width)[encoding.spans()[name]] for name in important.features]
+    X = np.empty((len(chosen), 0))
+    if important.features:
+        X = important.matrix({name: take(rows.columns[name], positions) for name in important.features})
+    with np.errstate(all="ignore"):
+        errors = rows.y[positions] - predictions
+        scale, held_out_scale = fitted_scale(X, predictions, errors, validator.folds.scored_in[positions])
+    return Calibration(
+        confidences=comparison.confidences,
+        errors=errors / held_out_scale,
+        scale=scale.for_columns([column for own in places for column in own]),
+        are_independent=dependence.group is None and dependence.time is None,
+        bounds=bounds_of(rows.y, validator.dataset.census.target),
+    ).thinned()
+
+
+def _background(validator: Validator, model: FittedModel) -> Background:
+    """What the final model's explanations may say of the training table."""
+    problem = validator.dataset.problem
+    kept = validator.order[: model.learner.kept_rows(model.estimator)]
+    average = model.encoding.average(validator.dataset.census.tallies)
+    background = Background(
+        model.encoding, average, problem.rows[kept], model.probability_map, None, problem.labels()
+    )
+    if not model.learner.needs_centres():
+        return background
+    outputs = max(1, validator.size.classes)
+    count = max(_FEWEST_CENTRING_ROWS, _CENTRING_VALUES // max(len(problem.columns), outputs))
+    positions = validator.order[:count]
+    centres = np.zeros((len(problem.columns), outputs))
+    with dropping_warnings():
+        for run in spans(len(positions), validator.limit.values // max(model.encoding.width, outputs)):
+            X = model.encoding.matrix(validator.rows.take(positions[run]).columns)
+            centres += len(X) / len(positions) * model.learner.centres(model.estimator, X, background)
+    return background._replace(centres=centres)
 
 
 def _notes_on_columns(dataset: Dataset, encoding: Encoding) -> list[str]:
@@ -97,14 +177,14 @@ def _validator(source: Source, request: FitRequest) -> Validator:
             source, request.roles, request.reading, request.budget, request.seed, request.progress
         )
         return SummaryValidator(
-            dataset, request.scoring, request.seed, request.limit, request.progress, request.budget
+            dataset, request.criteria, request.seed, request.limit, request.progress, request.budget
         )
     if not is_local:
         models = " and ".join(needing_all_rows)
         remark = f"the cluster was not used: the table fits in memory, where {models} can be fitted"
         problem = problem._replace(remarks=[*problem.remarks, remark])
     return RefittingValidator(
-        held_dataset(problem), request.scoring, request.seed, request.limit, request.progress
+        held_dataset(problem), request.criteria, request.seed, request.limit, request.progress
     )
 
 

@@ -4,10 +4,10 @@ The dataset already has its sample and its census. All folds share a learner's e
 
 1. Each learner takes its encoding from the census, chooses its settings on the sample, and makes its plan (see
    `models.stream_plans`). A learner that cannot be solved from a summary makes its own passes now.
-2. One pass makes a summary of each fold, for all the other learners at once. The estimator without a fold is solved
-   from the merged summaries of the other folds, and the final one from them all.
+2. One pass makes a summary of each set of rows that the same folds learn from, for all the other learners at once. A
+   fold's estimator is solved from the merged summaries of its training rows, and the final one from them all.
 3. A last pass scores every row with the estimator that has not seen its fold. A classifier's probabilities for a fold
-   are calibrated on the sample's rows in the other folds.
+   are calibrated on those of the sample's held-out rows that it may learn from.
 
 All models share the passes, so none is dropped on the way.
 """
@@ -23,20 +23,21 @@ import numpy as np
 from nearline.estimators.measures import ScoreSums
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError, option
-from nearline.runtime.parallel.threads import spans
 from nearline.runtime.progress import tick
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
-from nearline.tables.models.fitted import FittedModel, collecting_warnings, dropping_warnings
-from nearline.tables.models.learner import SCORES_AT_ONCE, Learner
+from nearline.tables.models.fitted import FittedModel, FoldModel, collecting_warnings, dropping_warnings
+from nearline.tables.models.learner import Learner
 from nearline.tables.models.rows import FEWEST_CHOOSING_ROWS
 from nearline.tables.models.stream_plans import FoldEstimators, FromSummaries, StreamAccess, StreamPlan
 from nearline.tables.reading.budget import Budget, needed_for
-from nearline.tables.scoring.probabilities import brier_losses
-from nearline.tables.scoring.scores import guesses_median, trivial_guess
-from nearline.tables.selection.held_out import HeldOutAnswers, Outcomes
-from nearline.tables.selection.ranking import HeldOutResult, HeldOutSums, ranked
-from nearline.tables.selection.validation import Comparison, Validator, chose_settings
+from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes
+from nearline.tables.scoring.scores import OF_PROBABILITIES, guesses_median, of_predictions, trivial_guess
+from nearline.tables.scoring.splits import UNSCORED, Splitter, learns_from
+from nearline.tables.selection.held_out import HeldOutAnswers
+from nearline.tables.selection.ranking import HeldOutResult, ranked
+from nearline.tables.selection.validation import Comparison, Criteria, Validator, chose_settings
 from nearline.tables.streaming.dataset import Dataset, RowBlock
 from nearline.tables.streaming.passes import BlockEncoder, EncodedPasses, PassResults
 
@@ -46,6 +47,9 @@ _JUDGED_ROWS = 10**6
 # In bytes, at the peak of choosing settings. Placing Gaussians takes the most: about ten copies of the rows.
 _PER_CHOOSING_VALUE = 96
 _BASELINE = None  # its key among the scores, which no model's name can equal
+_BYTES = range(
+    255, -1, -1
+)  # the values of `Folds.learners`, in the order in which their summaries are merged
 _REFUSAL = "refusal"  # with a model's name, the key of its refusal among a pass's results
 
 
@@ -80,17 +84,40 @@ class _FoldModels(NamedTuple):
     encoder: BlockEncoder
     models: list[FittedModel]
 
-    def outcomes(self, block: RowBlock) -> Outcomes:
-        """The outcome of each row of a block."""
-        are_classes = self.models[0].learner.is_classifier
-        found = Outcomes(np.empty_like(block.y), np.empty(len(block.y) if are_classes else 0))
+    def outcomes(self, block: RowBlock, decision: Decision | None) -> Outcomes:
+        """The outcome of each row of a block that is in a fold, of which there must be some."""
+        positions = []
+        runs = []
         for fold, members, X in self.encoder.by_fold(block):
-            model = self.models[fold]
-            found.predictions[members] = model.predict(X)
-            if model.probability_map is not None:
-                for span in spans(len(X), SCORES_AT_ONCE // len(model.probability_map.offsets)):
-                    run = members[span]
-                    found.losses[run] = brier_losses(model.probabilities(X[span]), block.y[run])
+            positions.append(members)
+            runs.append(self.models[fold].outcomes(X, block.y[members], decision))
+        return Outcomes.joined(runs).take(np.argsort(np.concatenate(positions)))
+
+
+class _Scorer(NamedTuple):
+    """Does the last pass, wherever a block is read."""
+
+    folds: dict[str, _FoldModels]
+    splitter: Splitter
+    scoring: str  # of the baseline
+    guesses: Array  # of the baseline, in each fold
+    decision: Decision | None
+
+    def sums(self, block: RowBlock) -> PassResults:
+        """What the scores need of a block, for each model and for the baseline."""
+        found = PassResults({}, dict.fromkeys(self.folds, 0.0))
+        scored_in = self.splitter.folds_of(block.keys, block.timeline).scored_in
+        scored = np.flatnonzero(scored_in != UNSCORED)
+        if not len(scored):
+            return found
+        y = block.y[scored]
+        keys = block.keys[scored]
+        found.add(
+            _BASELINE, ScoreSums.of(self.scoring, y, self.guesses[scored_in[scored]].astype(y.dtype), keys)
+        )
+        for name, models in self.folds.items():
+            with _working_for(name, found):
+                found.add(name, HeldOutSums.of(y, models.outcomes(block, self.decision), keys, self.decision))
         return found
 
 
@@ -119,13 +146,13 @@ class SummaryValidator(Validator):
     def __init__(
         self,
         dataset: Dataset,
-        scoring: str | None,
+        criteria: Criteria,
         seed: int,
         limit: Budget,
         progress: Callable[[str], None],
         budget: Budget,
     ) -> None:
-        super().__init__(dataset, scoring, seed, limit, progress)
+        super().__init__(dataset, criteria, seed, limit, progress)
         self._budget = budget
 
     def objection(self, learner: Learner, *, is_alone: bool) -> str | None:
@@ -155,25 +182,34 @@ class SummaryValidator(Validator):
         scoring = self.rows.scoring
         guess = self._guess()
         folds = {name: each.folds for name, each in calibrated.items()}
-        found = self.dataset.blocks.map_reduce(partial(_score_sums, folds, scoring, guess), PassResults.merge)
+        guesses = self.fold_guesses() if self.splitter.is_forward else np.full(self.n_folds, guess)
+        scorer = _Scorer(folds, self.splitter, of_predictions(scoring), guesses, self.decision)
+        found = self.dataset.blocks.map_reduce(scorer.sums, PassResults.merge)
         results = []
         for learner in left:
             with exclusions.catching(learner):
                 _raise_any_refusal(found, learner.name)
                 sums = found.results[learner.name]
                 seconds = calibrated[learner.name].seconds + found.seconds[learner.name]
-                results.append(HeldOutResult(learner, sums.scores.score(scoring), sums, seconds))
+                results.append(HeldOutResult(learner, sums.score(scoring), sums, seconds))
         exclusions.left()  # it is an error if that pass has left none
         ranking = ranked(results, self.ranked_by)
         best = calibrated[ranking.results[0].learner.name]
+        if scoring in OF_PROBABILITIES:
+            baseline = ranking.results[0].sums.merit_of_shares(scoring, self.decision).value
+        else:
+            baseline = found.results[_BASELINE].score(scoring).value
         return Comparison(
             results=ranking.results,
             skipped=exclusions.reasons(),
             guess=guess,
-            baseline=found.results[_BASELINE].score(scoring),
+            baseline=baseline,
             best=best.final,
             warnings=best.warnings,
-            outcomes=best.folds.outcomes(self.dataset.sample),
+            importances=self.importances(
+                [FoldModel(model, self.members(fold)) for fold, model in enumerate(best.folds.models)]
+            ),
+            outcomes=best.folds.outcomes(self.dataset.sample, self.decision),
             confidences=best.confidences,
             notes=[*ranking.notes, self._note(best.final)],
         )
@@ -183,7 +219,7 @@ class SummaryValidator(Validator):
         start = time.perf_counter()
         census = self.dataset.census
         encoding = learner.encoding(census.tallies, self.rows.kinds)
-        encoder = BlockEncoder(encoding, self.assigner, self._budget.values)
+        encoder = BlockEncoder(encoding, self.splitter, self._budget.values)
         positions = self._choosing_rows(learner, encoding.width)
         sample = self.rows.take(positions).encoded(encoding, n_rows=census.n_rows)
         with dropping_warnings():
@@ -191,7 +227,7 @@ class SummaryValidator(Validator):
         stream = StreamAccess(
             passes=EncodedPasses(self.dataset.blocks, encoder),
             n_folds=self.n_folds,
-            sample_folds=self.folds[positions],
+            sample_folds=self.folds.take(positions),
             class_counts=census.class_counts,
             target=census.target,
             y_in_file_order=self.rows.y,
@@ -201,18 +237,21 @@ class SummaryValidator(Validator):
         return _Planned(learner, encoder, settings, plan, time.perf_counter() - start)
 
     def _choosing_rows(self, learner: Learner, width: int) -> Array:
-        """The shuffled positions of as many of the sample's rows as the budget allows, with one of every class."""
+        """The shuffled positions of as many sampled rows as the budget allows, with one of every class and fold."""
         affordable = self._budget.size // _PER_CHOOSING_VALUE // width
         count = max(FEWEST_CHOOSING_ROWS, min(learner.choosing_rows, affordable))
         is_chosen = np.zeros(len(self.order), bool)
         is_chosen[self.order[:count]] = True
+        if self.splitter.is_forward:
+            _, firsts = np.unique(self.folds.learners, return_index=True)
+            is_chosen[firsts] = True
         if self.rows.are_classes:
             _, firsts = np.unique(self.rows.y, return_index=True)
             is_chosen[firsts] = True
         return self.order[is_chosen[self.order]]
 
     def _summaries(self, planned: list[_Planned]) -> PassResults:
-        """The summary of each fold, for each plan that waits for them."""
+        """The summaries of all rows, for each plan that waits for them."""
         summarisers = {
             each.learner.name: (each.encoder, each.plan.summarise)
             for each in planned
@@ -230,23 +269,23 @@ class SummaryValidator(Validator):
         if isinstance(fits, FromSummaries):
             _raise_any_refusal(summaries, name)
             self.progress(f"{name}, solving")
-            fits = _solved(
-                planned, fits.solve, [summaries.results[name, fold] for fold in range(self.n_folds)]
-            )
+            own = {
+                learners: summaries.results[name, learners]
+                for learners in _BYTES
+                if (name, learners) in summaries.results
+            }
+            fits = _solved(planned, fits.solve, own, self.n_folds)
         seconds = planned.seconds + summaries.seconds.get(name, 0.0) + time.perf_counter() - start
         return _Trained(planned.learner, planned.encoder, fits, seconds)
 
     def _calibrated(self, trained: _Trained) -> _Calibrated:
         start = time.perf_counter()
         counts = self.dataset.census.class_counts
-        answers = HeldOutAnswers(self.rows, self.folds, counts, trained.encoder.values_at_once)
+        answers = HeldOutAnswers(self.rows, self.folds, counts, self.decision, trained.encoder.values_at_once)
         models = [trained.model(fold) for fold in range(self.n_folds)]
         for fold, model in enumerate(models):
             answers.add(fold, self.members(fold), model)
-        if self.rows.are_classes:
-            models = [
-                model._replace(probability_map=answers.map_without(f)) for f, model in enumerate(models)
-            ]
+        models = [answers.calibrated(fold, model) for fold, model in enumerate(models)]
         final_map = answers.final_map()
         return _Calibrated(
             folds=_FoldModels(trained.encoder, models),
@@ -272,19 +311,19 @@ class SummaryValidator(Validator):
         chosen = "the columns to use, the settings" if chose_settings(best) else "the columns to use"
         return (
             f"the table was {how}; fits and scores are of all rows, but {chosen} and the calibration come from a "
-            f"sample of {counted(len(self.folds), 'row')}"
+            f"sample of {counted(len(self.order), 'row')}"
         )
 
 
 def _fold_summaries(
     summarisers: dict[str, tuple[BlockEncoder, Callable[[Array, Array], Any]]], block: RowBlock
 ) -> PassResults:
-    """A block's summaries, by model and fold."""
+    """A block's summaries, by model and by the folds that learn from their rows."""
     found = PassResults({}, {})
     for name, (encoder, summarise) in summarisers.items():
         with _working_for(name, found):
-            for fold, members, X in encoder.by_fold(block):
-                found.add((name, fold), summarise(X, block.y[members]))
+            for learners, members, X in encoder.by_learners(block):
+                found.add((name, learners), summarise(X, block.y[members]))
     return found
 
 
@@ -305,26 +344,17 @@ def _raise_any_refusal(found: PassResults, name: str) -> None:
         raise found.results[name, _REFUSAL].error
 
 
-def _solved(planned: _Planned, solve: Callable[[Any], Any], by_fold: list[Any]) -> FoldEstimators:
-    """The estimator without each fold, and the one of all rows, whose warnings are kept."""
+def _solved(
+    planned: _Planned, solve: Callable[[Any], Any], summaries: dict[int, Any], n_folds: int
+) -> FoldEstimators:
+    """The estimator of each fold, and the one of all rows, whose warnings are kept."""
 
-    def solved(summaries: list[Any]) -> Any:
-        return solve(reduce(lambda merged, summary: merged.merge(summary), summaries))
+    def solved(fold: int) -> Any:
+        own = [summary for learners, summary in summaries.items() if learns_from(learners, fold)]
+        return solve(reduce(lambda merged, summary: merged.merge(summary), own))
 
     with dropping_warnings():
-        estimators = [solved(by_fold[:fold] + by_fold[fold + 1 :]) for fold in range(len(by_fold))]
+        estimators = [solved(fold) for fold in range(n_folds)]
     with collecting_warnings(planned.encoder.encoding) as warnings:
-        estimators.append(solved(by_fold))
+        estimators.append(solved(n_folds))
     return FoldEstimators(estimators, planned.settings, warnings)
-
-
-def _score_sums(folds: dict[str, _FoldModels], scoring: str, guess: float, block: RowBlock) -> PassResults:
-    """What the scores need of a block, for each model and for the baseline."""
-    found = PassResults({}, dict.fromkeys(folds, 0.0))
-    if not len(block.y):
-        return found
-    found.add(_BASELINE, ScoreSums.of(scoring, block.y, np.full_like(block.y, guess), block.keys))
-    for name, models in folds.items():
-        with _working_for(name, found):
-            found.add(name, HeldOutSums.of(scoring, block.y, models.outcomes(block), block.keys))
-    return found

@@ -1,7 +1,8 @@
 """What one learner has answered for the rows that were held out from it, and what those answers calibrate.
 
 A classifier's row is predicted through a map to probabilities that has seen neither it nor its group: the map of the
-other folds, or while there is only one fold, that of the other half of its groups.
+other folds, or while there is only one fold, that of the other half of its groups. Forward in time it is the map of the
+earlier folds, and for the first fold one that has seen no class at all.
 
 The scores of all rows and classes may be too many to hold. So each fold keeps those of its first rows, and these wait
 for the folds to come. Its other rows are settled at once, by the map that can be had by then.
@@ -19,21 +20,17 @@ from nearline.runtime.saved import Fields
 from nearline.tables.models.fitted import FittedModel, decided
 from nearline.tables.models.learner import Predictions
 from nearline.tables.models.rows import TrainingRows
-from nearline.tables.scoring.probabilities import ProbabilityMap, ScoreTraits, brier_losses, fitted_map
+from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.outcomes import Outcomes
+from nearline.tables.scoring.probabilities import ProbabilityMap, ScoreTraits, fitted_map, unfitted_map
 from nearline.tables.scoring.scores import is_balanced
+from nearline.tables.scoring.splits import Folds
 
 # A fold keeps so many scores, half a megabyte, but those of at least so many rows, which are enough to fit a slope.
 _KEPT_SCORES = 1 << 16
 _FEWEST_KEPT_ROWS = 128
 _CONFIDENT_ROWS = 4000  # of a classifier's fold; five times that is all that a calibration keeps
 _VALUES_AT_ONCE = 1 << 22  # encoded values, unless a budget says otherwise: 32 MB
-
-
-class Outcomes(NamedTuple):
-    """For each of some rows that were held out, its prediction, and for classes the Brier loss of its probabilities."""
-
-    predictions: Array
-    losses: Array
 
 
 class _Run(NamedTuple):
@@ -50,12 +47,18 @@ class HeldOutAnswers:
     """One learner's answers for rows of a dataset's sample, whose `folds` and census `class_counts` are given."""
 
     def __init__(
-        self, rows: TrainingRows, folds: Array, class_counts: Array, values_at_once: int = _VALUES_AT_ONCE
+        self,
+        rows: TrainingRows,
+        folds: Folds,
+        class_counts: Array,
+        decision: Decision | None = None,
+        values_at_once: int = _VALUES_AT_ONCE,
     ) -> None:
         self.settings: dict[int, Fields] = {}  # of each fold's model
         self._rows = rows
         self._folds = folds
         self._class_counts = class_counts
+        self._decision = decision
         self._values_at_once = values_at_once
         self._traits: ScoreTraits | None = None
         self._runs: list[_Run] = []
@@ -72,7 +75,7 @@ class HeldOutAnswers:
         if not self._rows.are_classes:
             for run, X in self._encoded(positions, model):
                 own = model.answer(X)
-                self._runs.append(_Run(fold, run, own, None, Outcomes(own.values, np.empty(0))))
+                self._runs.append(_Run(fold, run, own, None, Outcomes.without_probabilities(own.values)))
             return
         self._traits = model.score_traits(is_balanced=is_balanced(self._rows.scoring))
         n_classes = len(self._class_counts)
@@ -113,7 +116,9 @@ class HeldOutAnswers:
 
     def of_folds(self, folds: list[int]) -> "HeldOutAnswers":
         """A copy that has only the answers for these folds."""
-        copy = HeldOutAnswers(self._rows, self._folds, self._class_counts, self._values_at_once)
+        copy = HeldOutAnswers(
+            self._rows, self._folds, self._class_counts, self._decision, self._values_at_once
+        )
         copy.settings = {fold: self.settings[fold] for fold in folds}
         copy._traits = self._traits
         copy._runs = [run for run in self._runs if run.fold in folds]
@@ -121,37 +126,43 @@ class HeldOutAnswers:
 
     def outcomes(self) -> Outcomes:
         """The outcomes of all rows so far, in the order in which they were added."""
-        by_run = [run.settled or self._outcomes(run) for run in self._runs]
-        return Outcomes(*map(np.concatenate, zip(*by_run, strict=True)))
+        return Outcomes.joined(run.settled or self._outcomes(run) for run in self._runs)
 
     def _outcomes(self, run: _Run) -> Outcomes:
         assert run.scores is not None
-        found = Outcomes(np.empty_like(run.own.values), np.empty(len(run.positions)))
+        predictions = np.empty_like(run.own.values)
+        probabilities = np.empty_like(run.scores)
         for members, probability_map in self._maps_for(run):
             scores = run.scores[members]
-            y = self._rows.y[run.positions[members]]
-            found.predictions[members] = decided(run.own.take(members), scores, probability_map).values
-            found.losses[members] = brier_losses(probability_map.probabilities(scores), y)
-        return found
+            predictions[members] = decided(run.own.take(members), scores, probability_map).values
+            probabilities[members] = probability_map.probabilities(scores)
+        return Outcomes.of_classes(predictions, probabilities, self._rows.y[run.positions], self._decision)
 
     def _maps_for(self, run: _Run) -> Iterator[tuple[Array | slice, ProbabilityMap]]:
         """Parts of a run, each with a map that was fitted without the groups of its rows."""
-        if any(other.fold != run.fold for other in self._kept()):
+        if self._rows.timeline or any(other.fold != run.fold for other in self._kept()):
             yield slice(None), self.map_without(run.fold)
             return
         for half in (0, 1):
             yield self._halves(run) == half, self.map_without(run.fold, half)
 
     def map_without(self, fold: int, half: int | None = None) -> ProbabilityMap:
-        """The map to probabilities that is fitted without a fold, or without one half of its groups."""
+        """The map to probabilities from the rows that a fold's model learns from, and any other half of its groups."""
         if (fold, half) not in self._maps:
-            halves_left_out = [0, 1] if half is None else [half]
-            is_used = [
-                (run.fold != fold) | ~np.isin(self._halves(run), halves_left_out) for run in self._kept()
-            ]
-            held_out = np.bincount(self._rows.y[self._folds == fold], minlength=len(self._class_counts))
-            self._maps[fold, half] = self._fitted_map(is_used, self._class_counts - held_out)
+            is_training = self._folds.is_training(fold)
+            is_used = [is_training[run.positions] for run in self._kept()]
+            if half is not None:
+                is_used = [self._halves(run) != half for run in self._kept()]
+            barred = np.bincount(self._rows.y[~is_training], minlength=len(self._class_counts))
+            if self._rows.timeline and not any(mask.any() for mask in is_used):
+                self._maps[fold, half] = self._unfitted_map(fold, self._class_counts - barred)
+            else:
+                self._maps[fold, half] = self._fitted_map(is_used, self._class_counts - barred)
         return self._maps[fold, half]
+
+    def calibrated(self, fold: int, model: FittedModel) -> FittedModel:
+        """A fold's model, with the map that has not seen that fold if it is a classifier."""
+        return model._replace(probability_map=self.map_without(fold)) if self._rows.are_classes else model
 
     def final_map(self) -> ProbabilityMap | None:
         """The map to probabilities that is fitted to all folds, or None for regression."""
@@ -174,7 +185,13 @@ class HeldOutAnswers:
             members = np.flatnonzero(mask)[::stride]
             scores.append(run.scores[members])
             y.append(self._rows.y[run.positions[members]])
-        return fitted_map(np.concatenate(scores), np.concatenate(y), class_counts, self._traits)
+        found = fitted_map(np.concatenate(scores), np.concatenate(y), class_counts, self._traits)
+        return found.deciding(self._decision)
+
+    def _unfitted_map(self, fold: int, class_counts: Array) -> ProbabilityMap:
+        assert self._traits is not None
+        scores = next(run.scores for run in self._runs if run.fold == fold and run.scores is not None)
+        return unfitted_map(scores, class_counts, self._traits).deciding(self._decision)
 
     def confidences(self, final_map: ProbabilityMap | None) -> Array:
         """The confidences in some or all of the rows, on the scale of a model with that map."""

@@ -8,48 +8,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from nearline.estimators.measures import Jackknifed, MeanSums, Score, ScoreSums
-from nearline.runtime.arrays import Array
+from nearline.estimators.measures import Jackknifed, Score
 from nearline.runtime.saved import Fields
 from nearline.tables.models.learner import Learner
-from nearline.tables.scoring.scores import BRIER
-from nearline.tables.selection.held_out import Outcomes
+from nearline.tables.scoring.outcomes import HeldOutSums
 
 _ROUNDING = 1e-9  # merits that differ by this share of their size are equal
 # One wild prediction makes a gap as wide as its own standard error, however wide that is. So a gap of more than so
 # many of the best model's standard errors is never put down to chance.
 _MOST_FORGIVEN_ERRORS = 2
-# A model is hopeless if it trails by so many standard errors, which chance does to an equal one time in 700. The
-# standard error is trusted only if it comes from so many parts of the jackknife.
-_HOPELESS_ERRORS = 3
-_FEWEST_PARTS = 20
-
-
-class HeldOutSums(NamedTuple):
-    """What the measures of a model need of some rows that were held out. They can be merged."""
-
-    n_rows: int
-    scores: ScoreSums
-    losses: MeanSums | None  # of a classifier's probabilities
-
-    @classmethod
-    def of(cls, scoring: str, y: Array, outcomes: Outcomes, groups: Array) -> "HeldOutSums":
-        losses = MeanSums.of(outcomes.losses, groups) if len(outcomes.losses) else None
-        return cls(len(y), ScoreSums.of(scoring, y, outcomes.predictions, groups), losses)
-
-    def merge(self, other: "HeldOutSums") -> "HeldOutSums":
-        """The sums of both sets of rows together."""
-        losses = self.losses.merge(other.losses) if self.losses and other.losses else None
-        return HeldOutSums(self.n_rows + other.n_rows, self.scores.merge(other.scores), losses)
-
-    def merit(self, ranked_by: str) -> Jackknifed:
-        """The measure that ranks the models, with the sign that makes higher better."""
-        if ranked_by != BRIER:
-            return self.scores.jackknifed(ranked_by)
-        assert self.losses is not None
-        brier = self.losses.jackknifed()
-        return Jackknifed(-brier.value, -brier.replicates)
+# A model is hopeless if it trails by what chance does to an equal one so seldom. That is three standard errors, or by
+# Student's t more, where the jackknife has few parts.
+_HOPELESS_CHANCE = 1 / 700
+_FEWEST_PARTS = 4
 
 
 class HeldOutResult(NamedTuple):
@@ -112,10 +85,11 @@ def is_hopeless(sums: HeldOutSums, rivals: Sequence[HeldOutSums], ranked_by: str
     merit = sums.merit(ranked_by)
     if len(merit.replicates) < _FEWEST_PARTS:
         return False
+    errors = special.stdtrit(len(merit.replicates) - 1, 1 - _HOPELESS_CHANCE)
     for rival in rivals:
         rival_merit = rival.merit(ranked_by)
         gap = rival_merit.lead_over(merit)
-        if gap.value > _HOPELESS_ERRORS * gap.stderr and not _is_rounding(merit, rival_merit):
+        if gap.value > errors * gap.stderr and not _is_rounding(merit, rival_merit):
             return True
     return False
 

@@ -1,6 +1,6 @@
 """Cross-validation of a table in memory, by fitting each model anew without each fold.
 
-A row is scored by a model whose encoding and settings come from the other folds alone. All learners take one fold
+A row is scored by a model whose encoding and settings come from its training rows alone. All learners take one fold
 before any takes the next, and those that are then clearly behind are dropped. The winner is fitted to all rows.
 """
 
@@ -8,13 +8,14 @@ import time
 
 import numpy as np
 
-from nearline.estimators.measures import Score
-from nearline.tables.models.fitted import FittedModel, fit_model
+from nearline.tables.models.fitted import FittedModel, FoldModel, fit_model
 from nearline.tables.models.learner import Learner
 from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows
-from nearline.tables.scoring.scores import score, trivial_guess
-from nearline.tables.selection.held_out import HeldOutAnswers, Outcomes
-from nearline.tables.selection.ranking import HeldOutResult, HeldOutSums, is_hopeless, ranked
+from nearline.tables.scoring.outcomes import HeldOutSums
+from nearline.tables.scoring.scores import OF_PROBABILITIES, score, trivial_guess
+from nearline.tables.selection.held_out import HeldOutAnswers
+from nearline.tables.selection.importance import rows_for_importances
+from nearline.tables.selection.ranking import HeldOutResult, is_hopeless, ranked
 from nearline.tables.selection.validation import Comparison, Exclusions, Validator, chose_settings
 
 _FEWEST_DROPPING_ROWS = 1000  # a smaller table takes little time, and a fold of it says little
@@ -22,16 +23,18 @@ _DROPPING_FOLDS = 3  # a model that lasts longer is finished, since little time 
 # So many rows of a large first fold are scored before the others, and may be enough to drop a model. It has been fitted
 # to all of its training rows, so a model that needs many is at no disadvantage.
 _FIRST_ROWS = 4000
+_WIDEST_KEPT = 100  # encoded columns; a linear model holds the square of that
 _CALIBRATING_ROWS = 2000  # they place the threshold of a share to about a hundredth
 
 
 class _Runner:
-    """A learner in the comparison, with its answers and its seconds so far."""
+    """A learner in the comparison, with its answers and its seconds so far, and the models of its last folds."""
 
     def __init__(self, learner: Learner, answers: HeldOutAnswers) -> None:
         self.learner = learner
         self.answers = answers
         self.seconds = 0.0
+        self.models: dict[int, FittedModel] = {}
 
 
 class RefittingValidator(Validator):
@@ -51,6 +54,12 @@ class RefittingValidator(Validator):
         ranking = ranked([*results, *dropped], self.ranked_by)
         (winner,) = (runner for runner in finishers if runner.learner is ranking.results[0].learner)
         finishers.clear()  # the others' answers make room for the final fit
+        importances = self.importances(
+            [
+                FoldModel(winner.answers.calibrated(fold, winner.models.pop(fold)), self.members(fold))
+                for fold in list(winner.models)
+            ]
+        )
 
         self.progress(f"{winner.learner.name}, on all rows")
         best, warnings = fit_model(winner.learner, self.rows.take(self.order))
@@ -63,9 +72,10 @@ class RefittingValidator(Validator):
             results=ranking.results,
             skipped=exclusions.reasons(),
             guess=float(trivial_guess(self.rows.y, self.rows.scoring)),
-            baseline=self._baseline(),
+            baseline=self._baseline(ranking.results[0].sums),
             best=best._replace(probability_map=probability_map),
             warnings=warnings,
+            importances=importances,
             outcomes=self.by_row(winner.answers.outcomes()),
             confidences=calibrating.confidences(probability_map),
             notes=notes,
@@ -74,10 +84,13 @@ class RefittingValidator(Validator):
     def _race(self, exclusions: Exclusions) -> tuple[list[_Runner], list[HeldOutResult]]:
         """The learners that finish all folds, simplest first, and the results of those that are dropped."""
         counts = self.dataset.census.class_counts
-        runners = [_Runner(each, HeldOutAnswers(self.rows, self.folds, counts)) for each in exclusions.left()]
+        runners = [
+            _Runner(each, HeldOutAnswers(self.rows, self.folds, counts, self.decision))
+            for each in exclusions.left()
+        ]
         dropped: list[HeldOutResult] = []
         for fold in range(self.n_folds):
-            train = self._training_rows(fold)
+            train = self.training_rows(fold)
             done: list[_Runner] = []
             # Those that search all rows are slowest to answer, so they meet the others' results.
             for runner in sorted(runners, key=lambda runner: runner.learner.needs_all_rows):
@@ -97,11 +110,19 @@ class RefittingValidator(Validator):
     def _may_drop_after(self, fold: int) -> bool:
         return self.size.rows >= _FEWEST_DROPPING_ROWS and fold < min(_DROPPING_FOLDS, self.n_folds - 1)
 
+    def _keeps_model_of(self, fold: int) -> bool:
+        """Whether the importances may need a fold's model: that of the last, or a small one if later rows are few."""
+        later_rows = int(np.count_nonzero(self.folds.scored_in > fold))
+        is_small = self.size.width <= _WIDEST_KEPT
+        return not later_rows or (is_small and later_rows < rows_for_importances(len(self.rows.columns)))
+
     def _runs_fold(self, runner: _Runner, fold: int, train: TrainingRows, rivals: list[_Runner]) -> bool:
         """Fit a learner without a fold and answer for it. False if it is hopeless after only the first rows."""
         self.progress(f"{runner.learner.name}, fold {fold + 1} of {self.n_folds}")
         start = time.perf_counter()
         model, _ = fit_model(runner.learner, train)
+        if self._keeps_model_of(fold):
+            runner.models[fold] = model
         test = self.members(fold)
         is_behind = False
         if fold == 0 and rivals and len(test) > 2 * _FIRST_ROWS:
@@ -114,34 +135,29 @@ class RefittingValidator(Validator):
         runner.seconds += time.perf_counter() - start
         return not is_behind
 
-    def _training_rows(self, fold: int) -> TrainingRows:
-        return self.rows.take(self.order[self.folds[self.order] != fold])
-
     def _sums(self, runner: _Runner, n_rows: int | None = None) -> HeldOutSums:
         """The sums of a runner's first rows, or of all that it has answered for."""
         first = slice(n_rows or runner.answers.n_rows)
         positions = self.answering_order[first]
-        outcomes = Outcomes(*(values[first] for values in runner.answers.outcomes()))
-        return HeldOutSums.of(
-            self.rows.scoring, self.rows.y[positions], outcomes, self.rows.groups[positions]
-        )
+        outcomes = runner.answers.outcomes().take(first)
+        return HeldOutSums.of(self.rows.y[positions], outcomes, self.rows.groups[positions], self.decision)
 
     def _result(self, runner: _Runner, *, is_dropped: bool = False) -> HeldOutResult:
         sums = self._sums(runner)
-        return HeldOutResult(
-            runner.learner, sums.scores.score(self.rows.scoring), sums, runner.seconds, is_dropped
-        )
+        return HeldOutResult(runner.learner, sums.score(self.rows.scoring), sums, runner.seconds, is_dropped)
 
-    def _baseline(self) -> Score:
-        """The score of always making the trivial guess of the other folds."""
-        y = self.rows.y
-        guesses = [trivial_guess(y[self.folds != fold], self.rows.scoring) for fold in range(self.n_folds)]
-        return score(self.rows.scoring, y, np.array(guesses)[self.folds], self.rows.groups)
+    def _baseline(self, sums: HeldOutSums) -> float:
+        """The score of always making the trivial guess of a fold's training rows. The `sums` are any model's."""
+        scoring = self.rows.scoring
+        if scoring in OF_PROBABILITIES:
+            return sums.merit_of_shares(scoring, self.decision).value
+        guesses = self.fold_guesses()[self.folds.scored_in[self.scored]]
+        return score(scoring, self.rows.y[self.scored], guesses).value
 
     def _under_final_settings(self, answers: HeldOutAnswers, best: FittedModel) -> HeldOutAnswers:
         """Answers on the scale of the final model. Folds that chose another are fitted again, as far as needed."""
         learner = best.learner
-        fewest_training_rows = len(self.folds) - int(np.bincount(self.folds).max())
+        fewest_training_rows = min(int(self.folds.is_training(fold).sum()) for fold in range(self.n_folds))
         settings = learner.limited(best.settings, fewest_training_rows)
         scale = learner.scale_settings(settings)
         alike = [fold for fold, own in answers.settings.items() if learner.scale_settings(own) == scale]
@@ -149,6 +165,6 @@ class RefittingValidator(Validator):
         for fold in range(self.n_folds):
             if fold not in alike and calibrating.n_rows < _CALIBRATING_ROWS:
                 self.progress(f"calibrating, fold {fold + 1} of {self.n_folds}")
-                model, _ = fit_model(learner, self._training_rows(fold), settings)
+                model, _ = fit_model(learner, self.training_rows(fold), settings)
                 calibrating.add(fold, self.members(fold)[: 2 * _CALIBRATING_ROWS], model)
         return calibrating

@@ -3,24 +3,34 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.estimators.measures import Score
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import DataError, NearlineError, option
+from nearline.runtime.errors import DataError, NearlineError, option_name
+from nearline.runtime.text import quoted
 from nearline.tables.columns.encoding import full_width
-from nearline.tables.models.fitted import FittedModel
+from nearline.tables.models.fitted import FittedModel, FoldModel
 from nearline.tables.models.footprints import TableSize
 from nearline.tables.models.learner import Learner
 from nearline.tables.models.rows import TrainingRows
 from nearline.tables.reading.budget import Budget
-from nearline.tables.scoring.folds import FoldAssigner
-from nearline.tables.scoring.scores import checked_scoring, ranking_measure
-from nearline.tables.selection.held_out import Outcomes
+from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.outcomes import Outcomes
+from nearline.tables.scoring.scores import BRIER, checked_scoring, of_predictions, trivial_guess
+from nearline.tables.scoring.splits import UNSCORED, Splitter
+from nearline.tables.selection.importance import importances_of
 from nearline.tables.selection.ranking import HeldOutResult
 from nearline.tables.streaming.dataset import Dataset
+
+
+class Criteria(NamedTuple):
+    """What the user has said of how models are to be judged."""
+
+    scoring: str | None = None
+    positive: Any = None  # a label
+    threshold: float | None = None
 
 
 class Comparison(NamedTuple):
@@ -29,10 +39,11 @@ class Comparison(NamedTuple):
     results: list[HeldOutResult]  # the winner first
     skipped: dict[str, str]  # the other models, each with the reason
     guess: float  # what the baseline predicts for new rows
-    baseline: Score
+    baseline: float
     best: FittedModel  # fitted to all rows
     warnings: Sequence[str]  # from that fit
-    outcomes: Outcomes  # of the winner, for each row of the sample, when it was held out
+    importances: dict[str, float]  # of the columns, to the winner
+    outcomes: Outcomes  # of the winner, for each of the validator's `scored` rows, when it was held out
     confidences: Array  # of the winner in some or all of those rows, in no order
     notes: list[str]
 
@@ -77,48 +88,68 @@ class Validator(ABC):
     ----------
     rows : TrainingRows
         The dataset's sample.
-    folds : array
-        The fold of each of those rows.
+    folds : Folds
+        The folds of those rows.
+    scored : array
+        The positions of those that are in a fold, in order.
     order : array
         A shuffle of them. Models get the rows in it, so that tied neighbours do not follow the order of the file.
     answering_order : array
-        That shuffle, sorted by fold. Every model answers for the rows in it.
+        That shuffle of the scored rows, sorted by fold. Every model answers for the rows in it.
     ranked_by : str
         The measure that ranks the models.
+    decision : Decision or None
+        That between two classes.
     """
 
     def __init__(
-        self, dataset: Dataset, scoring: str | None, seed: int, limit: Budget, progress: Callable[[str], None]
+        self, dataset: Dataset, criteria: Criteria, seed: int, limit: Budget, progress: Callable[[str], None]
     ) -> None:
         sample = dataset.sample
         census = dataset.census
-        are_classes = dataset.problem.target.classes is not None
-        task = dataset.problem.target.task
-        self.ranked_by = ranking_measure(scoring, task)
-        self.assigner = FoldAssigner.of_sample(sample.y, sample.keys, are_classes=are_classes, seed=seed)
-        if self.assigner.n_folds == 1:
-            raise DataError(
-                f"all rows are in one group, so none can be held out; choose another {option('group')}"
-            )
-        groups = self.assigner.groups_of(sample.keys)
+        target = dataset.problem.target
+        are_classes = target.classes is not None
+        scoring = checked_scoring(criteria.scoring, target.task, len(census.class_counts))
+        self.ranked_by = BRIER if are_classes and criteria.scoring is None else scoring
+        self.decision = Decision.chosen(
+            criteria.positive, criteria.threshold, target.classes, census.class_counts
+        )
+        self.splitter = Splitter.of(
+            sample.y, sample.keys, sample.timeline, are_classes=are_classes, seed=seed
+        )
         self.rows = TrainingRows(
-            sample.columns,
-            dataset.problem.kinds,
-            sample.y,
-            groups,
-            checked_scoring(scoring, task),
-            are_classes,
+            columns=sample.columns,
+            kinds=dataset.problem.kinds,
+            y=sample.y,
+            groups=np.unique(sample.keys, return_inverse=True)[1],
+            scoring=scoring,
+            are_classes=are_classes,
             limit=limit.size,
             shared={},
+            timeline=sample.timeline,
         )
-        self.folds = self.assigner.folds[groups]
-        self.n_folds = self.assigner.n_folds
+        self.folds = self.splitter.folds_of(sample.keys, sample.timeline)
+        self.n_folds = self.splitter.n_folds
+        if self.splitter.is_forward and target.classes is not None:
+            self._check_early_classes(target.classes)
+        self.scored = np.flatnonzero(self.folds.scored_in != UNSCORED)
         self.order = np.random.default_rng(seed).permutation(len(sample.y))
-        self.answering_order = self.order[np.argsort(self.folds[self.order], kind="stable")]
+        self.answering_order = np.concatenate([self.members(fold) for fold in range(self.n_folds)])
+        self.seed = seed
         self.dataset = dataset
         self.size = TableSize(census.n_rows, full_width(census.tallies), len(census.class_counts))
         self.limit = limit
         self.progress = progress
+
+    def _check_early_classes(self, classes: Array) -> None:
+        """Refuse forward folds of which one has only a single class to learn from."""
+        for fold in range(self.n_folds):
+            early = np.unique(self.rows.y[self.folds.is_training(fold)])
+            if len(early) == 1:
+                raise DataError(
+                    f"the earlier rows are all of the class {quoted(classes[early[0]])}, so the later ones cannot be "
+                    f"learnt from them; leave out {option_name('time')}, or the rows before another class appears"
+                )
 
     @abstractmethod
     def compare(self, learners: list[Learner]) -> Comparison:
@@ -135,12 +166,28 @@ class Validator(ABC):
 
     def members(self, fold: int) -> Array:
         """The positions of a fold's rows, shuffled."""
-        return self.order[self.folds[self.order] == fold]
+        return self.order[self.folds.scored_in[self.order] == fold]
+
+    def training_rows(self, fold: int) -> TrainingRows:
+        """The rows of the sample that a fold's model learns from, shuffled."""
+        return self.rows.take(self.order[self.folds.is_training(fold)[self.order]])
+
+    def fold_guesses(self) -> Array:
+        """For each fold, the trivial guess of the sample's rows that its model learns from."""
+        y = self.rows.y
+        scoring = of_predictions(self.rows.scoring)
+        return np.array(
+            [trivial_guess(y[self.folds.is_training(fold)], scoring) for fold in range(self.n_folds)]
+        )
+
+    def importances(self, folds: list[FoldModel]) -> dict[str, float]:
+        """The importance of each column to the models of some folds."""
+        self.progress("weighing the columns")
+        return importances_of(self.rows.columns, self.rows.y, folds, self.limit.values)
 
     def by_row(self, outcomes: Outcomes) -> Outcomes:
-        """Outcomes of all rows, from the order of answering into that of the sample."""
-        places = np.argsort(self.answering_order)
-        return Outcomes(*(values[places] if len(values) else values for values in outcomes))
+        """Outcomes of all scored rows, from the order of answering into that of the sample."""
+        return outcomes.take(np.argsort(self.answering_order))
 
 
 def chose_settings(model: FittedModel) -> bool:

@@ -8,11 +8,12 @@ import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.parts import Parts
-from nearline.tables.columns.features import Column
+from nearline.tables.columns.features import Bystander, Column
 from nearline.tables.columns.problem import Problem
 from nearline.tables.columns.rows import Skipped
 from nearline.tables.columns.tallies import Numbers, Tallies, tallied
-from nearline.tables.scoring.copies import find_copies, joined_groups
+from nearline.tables.scoring.copies import find_copies, group_numbers, joined_groups
+from nearline.tables.scoring.splits import Periods, Timeline
 
 R = TypeVar("R")
 
@@ -23,6 +24,7 @@ class RowBlock(NamedTuple):
     columns: dict[str, Column]
     y: Array  # floats, or for classes their numbers
     keys: Array  # 64-bit words; rows with one key belong in one fold
+    timeline: Timeline | None  # if the rows have a time
     skipped: Skipped
 
 
@@ -92,11 +94,33 @@ class Dataset(NamedTuple):
 
 
 def held_dataset(problem: Problem) -> Dataset:
-    """The dataset of a table in memory. A row's key is the number of its group, joined with those of its copies."""
+    """The dataset of a table in memory."""
     y = problem.target.values
     copies = find_copies(problem.columns, y)
-    groups = copies if problem.groups is None else joined_groups(copies, problem.groups)
-    block = RowBlock(problem.columns, y, groups.astype(np.uint64), problem.skipped)
+    keys, timeline = keys_and_timeline(copies, group_codes(problem), problem.times)
+    block = RowBlock(problem.columns, y, keys, timeline, problem.skipped)
     blocks = RowBlocks(Parts(block), read=lambda part: [part])
     census = blocks.map_reduce(Census.of, Census.merge)
     return Dataset(blocks, census, problem, block, copies, keeps_copies_together=True)
+
+
+def group_codes(problem: Problem) -> Array | None:
+    """A code for each row's group, or NaN if it names none. It is None if the user has named no column."""
+    return None if problem.groups is None else Bystander.of(problem.groups, "text").values
+
+
+def keys_and_timeline(
+    copies: Array, groups: Array | None, times: Array | None
+) -> tuple[Array, Timeline | None]:
+    """The keys and the timeline of rows that are all at hand.
+
+    A key is the number of a row's group, joined with those of its copies. With times and no groups, it is its period.
+    """
+    numbers = copies if groups is None else joined_groups(copies, group_numbers(groups))
+    keys = numbers.astype(np.uint64)
+    if times is None:
+        return keys, None
+    periods = Periods.of(times)
+    if groups is None and periods.are_many:
+        keys = periods.keys(times)
+    return keys, Timeline(periods.numbers(times), has_groups=groups is not None)

@@ -11,7 +11,7 @@ from nearline.runtime.parallel.threads import spans
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import take
 from nearline.tables.models.stream_plans import FoldedRun
-from nearline.tables.scoring.folds import FoldAssigner
+from nearline.tables.scoring.splits import UNSCORED, Folds, Splitter
 from nearline.tables.streaming.dataset import RowBlock, RowBlocks
 
 R = TypeVar("R")
@@ -21,23 +21,32 @@ class BlockEncoder(NamedTuple):
     """Encodes a block for one model, a run of rows at a time, and deals the rows into folds."""
 
     encoding: Encoding
-    assigner: FoldAssigner
+    splitter: Splitter
     values_at_once: int
 
     def runs(self, block: RowBlock) -> Iterator[FoldedRun]:
         """The block's rows, in order."""
         for span in spans(len(block.y), self.values_at_once // self.encoding.width):
             X = self.encoding.matrix({name: take(column, span) for name, column in block.columns.items()})
-            yield FoldedRun(X, block.y[span], self.assigner.folds_of(block.keys[span]))
+            timeline = block.timeline and block.timeline.take(span)
+            yield FoldedRun(X, block.y[span], self.splitter.folds_of(block.keys[span], timeline))
 
     def by_fold(self, block: RowBlock) -> Iterator[tuple[int, Array, Array]]:
         """For the rows that each run has in each fold: the fold, their positions in the block, and their matrix."""
+        return self._by(block, lambda folds: folds.scored_in)
+
+    def by_learners(self, block: RowBlock) -> Iterator[tuple[int, Array, Array]]:
+        """The same for the rows that the same folds' models learn from, with that byte of `Folds.learners`."""
+        return self._by(block, lambda folds: folds.learners)
+
+    def _by(self, block: RowBlock, labels_of: Callable[[Folds], Array]) -> Iterator[tuple[int, Array, Array]]:
         start = 0
         for run in self.runs(block):
-            for fold in range(self.assigner.n_folds):
-                members = np.flatnonzero(run.folds == fold)
-                if len(members):
-                    yield fold, start + members, run.X.take(members, axis=0)
+            labels = labels_of(run.folds)
+            for label in np.unique(labels).tolist():
+                if label != UNSCORED:
+                    members = np.flatnonzero(labels == label)
+                    yield label, start + members, run.X.take(members, axis=0)
             start += len(run.y)
 
 

@@ -2,7 +2,7 @@
 
 A sample settles what the columns are, and every block is then read in that way. A row's key is a hash of its group, or
 else of its content, so that copies stay in one fold. Where most rows are alike, that would make the folds unlike each
-other, and the key is a hash of the row's number.
+other, and the key is a hash of the row's number. Rows that have a time and no group have their period as their key.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,6 +25,7 @@ from nearline.tables.reading.sources import Source
 from nearline.tables.reading.stacking import as_type
 from nearline.tables.reading.table import Table
 from nearline.tables.scoring.copies import find_copies, row_hashes, scrambled, value_hashes
+from nearline.tables.scoring.splits import Periods, Timeline
 from nearline.tables.streaming.dataset import Census, Dataset, RowBlock, RowBlocks
 from nearline.tables.streaming.sampling import draw_sample
 
@@ -45,6 +46,7 @@ class RowBlockReader(NamedTuple):
     block_size: int  # in bytes
     seed: int
     keeps_copies_together: bool
+    periods: Periods | None  # of the sample's times
 
     def blocks(self, piece: Piece) -> Iterator[RowBlock]:
         """The blocks of a piece, which must all read a column in one format."""
@@ -70,18 +72,26 @@ class RowBlockReader(NamedTuple):
         )
         cells = reader.with_target
         columns = read_columns(cells, problem.kinds)
+        times = problem.dependence.times(cells)
         is_good = ~reader.bad_rows()[reader.target.positions]
         y = reader.target.values
         if reader.target.classes is not None:
             y = _class_numbers(reader.target.classes.tolist(), labels)[y]
             cells.refuse(name, (y == _UNKNOWN) & is_good, _UNKNOWN_LABEL)
         keys = self._keys(cells, rows_before, columns, y)
+        timeline = None
+        if self.periods is not None and times is not None:
+            has_groups = problem.dependence.group is not None
+            timeline = Timeline(self.periods.numbers(times)[is_good], has_groups)
+            if self.periods.are_many and not has_groups:
+                keys = self.periods.keys(times)
         if not is_good.all():
             good = np.flatnonzero(is_good)
             columns = {feature: take(column, good) for feature, column in columns.items()}
             y = y[good]
             keys = keys[good]
-        return RowBlock(columns, y, keys, reader.skipped(len(y), names_file=len(self.rows_before) > 1))
+        skipped = reader.skipped(len(y), names_file=len(self.rows_before) > 1)
+        return RowBlock(columns, y, keys, timeline, skipped)
 
     def _keys(self, cells: ColumnReader, rows_before: int, columns: dict[str, Column], y: Array) -> Array:
         words = (rows_before + cells.table.rows).astype(np.uint64)
@@ -116,7 +126,7 @@ def streamed_dataset(
         table = table.take(np.flatnonzero(drawn.is_random))
     problem = read_problem(table, roles, reading, is_sample=True)
     reader = RowBlockReader(
-        problem=_without_rows(problem),
+        problem=problem.without_rows(),
         target_type=table.columns[name].type,
         roles=roles,
         reading=reading,
@@ -124,6 +134,7 @@ def streamed_dataset(
         block_size=budget.block,
         seed=seed,
         keeps_copies_together=_can_keep_copies_together(problem),
+        periods=None if problem.times is None else Periods.of(problem.times),
     )
 
     progress("counting")
@@ -131,15 +142,15 @@ def streamed_dataset(
     constant = {feature: "constant" for feature, tally in census.tallies.items() if tally.is_constant()}
     problem = problem.without_columns({} if roles.features else constant, source.name)
     problem = problem._replace(skipped=census.skipped)
-    reader = reader._replace(problem=_without_rows(problem))
+    reader = reader._replace(problem=problem.without_rows())
 
     y = problem.target.values
-    keys = reader.block(table, 0, dict(problem.column_formats)).keys
+    sample = reader.block(table, 0, dict(problem.column_formats))
     return Dataset(
         blocks=RowBlocks(source.parts, reader.blocks),
         census=census._replace(tallies={feature: census.tallies[feature] for feature in problem.kinds}),
         problem=problem,
-        sample=RowBlock(problem.columns, y, keys, census.skipped),
+        sample=sample._replace(columns=problem.columns, y=y, skipped=census.skipped),
         copies=find_copies(problem.columns, y),
         keeps_copies_together=reader.keeps_copies_together,
     )
@@ -151,9 +162,3 @@ def _can_keep_copies_together(sample: Problem) -> bool:
         return False
     words = row_hashes(sample.columns, sample.target.values)
     return 2 * len(np.unique(words)) > len(words)
-
-
-def _without_rows(problem: Problem) -> Problem:
-    nothing = np.empty(0)
-    target = problem.target._replace(positions=nothing, values=nothing)
-    return problem._replace(target=target, columns={}, groups=None, rows=nothing)

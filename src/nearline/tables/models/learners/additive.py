@@ -83,14 +83,14 @@ class AdditiveLearner(Learner):
         return rows.limit / (_MOST_CURVATURES if self.is_classifier and rows.y.max() > 1 else 1)
 
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> FoldEstimators:
-        """Each fold's terms come from the sample's other folds. All then share the passes that tune them."""
+        """Each fold's terms come from its training rows in the sample. All then share the passes that tune them."""
         unfitted = within_memory(self.make(sample, settings), self._room(sample) / _STREAMED_MODELS)
         rows = Rows(sample.X, sample.y, np.ones(len(sample.y)))
         target = stream.target
         drafts = []
         for fold in range(stream.n_folds + 1):
             stream.progress(f"{self.name}, choosing terms {fold + 1} of {stream.n_folds + 1}")
-            kept = np.flatnonzero(stream.sample_folds != fold)
+            kept = np.flatnonzero(stream.sample_folds.is_training(fold))
             share = len(kept) / len(sample.y)
             population = Population(
                 share * sample.n_rows, share * stream.class_counts, target.least, target.most
@@ -146,10 +146,7 @@ class AdditiveLearner(Learner):
         if not self.is_classifier:
             base, parts = parts_in_units(estimator, X)
             return by_column(estimator, np.full(len(X), base), parts, background.encoding)
-        probability_map = background.probability_map
-        shifts = 0 if probability_map is None else probability_map.shifts()
-        # Where the probabilities decide, a lead is the logarithm of their odds.
-        scale = probability_map.slope if probability_map and probability_map.decides else 1
+        shifts, scale = background.shifts_and_scale()
         first, second = np.argsort(-(self.class_scores(estimator, X) + shifts), kind="stable")[:, :2].T.copy()
         bases, parts = parts_of_lead(estimator, X, first, second, shifts)
         columns = by_column(estimator, scale * bases, scale * parts, background.encoding)
@@ -209,10 +206,10 @@ def _known_values(encoding: Encoding) -> dict[int, Array]:
 
 
 def _answers(questions: dict[int, Question], run: FoldedRun) -> dict[int, LossSummary]:
-    """The answer to each fold's question, from the rows of a run that are in the other folds."""
+    """The answer to each fold's question, from the rows of a run that its model learns from."""
     answers = {}
     for fold, question in questions.items():
-        kept = np.flatnonzero(run.folds != fold)
+        kept = np.flatnonzero(run.folds.is_training(fold))
         if len(kept):
             answers[fold] = question.of_rows(
                 Rows(run.X[kept], run.y[kept], np.ones(len(kept))), thread_count(None)

@@ -99,10 +99,7 @@ class BlendLearner(Learner):
 
 def _explained_lead(additive: Any, X: Array, scores: BlendScores, background: Background) -> dict[str, Array]:
     """The parts of the lead of the blend's winning class over its `runner_up`."""
-    probability_map = background.probability_map
-    shifts = 0 if probability_map is None else probability_map.shifts()
-    # Where the probabilities decide, a lead is the logarithm of their odds.
-    scale = probability_map.slope if probability_map and probability_map.decides else 1
+    shifts, scale = background.shifts_and_scale()
     first, second = np.argsort(-(for_each_class(scores.total()) + shifts), kind="stable")[:, :2].T.copy()
     bases, parts = parts_of_lead(additive, X, first, second, shifts)
     changes = for_each_class(scores.corrected.changes)

@@ -28,13 +28,18 @@ class CurveLearner(PlaneRegressionLearner):
         return BasisRegression(self.basis.make(settings), settings["alpha"])
 
     def search(self, rows: EncodedRows, basis: Any, **grids: Any) -> BasisRegressionCV:
-        """Try the grids and the penalties: by leave-one-out, or in folds where rows must be held out together.
+        """Try the grids and the penalties: forward in time, by leave-one-out, or in folds of whole groups.
 
         Leave-one-out is many times as fast. So if most groups are just one row and its copies, it gets one row of each.
         """
         few = rows.thinned()
         _, firsts = np.unique(few.groups, return_index=True)
         search = BasisRegressionCV(basis, alphas=self.values_to_try("alpha", _ALPHAS), **grids)
+        if forward := few.forward_splits():
+            n_tested = np.cumsum([len(test) for _, test in forward])
+            return search.set_params(cv=forward[: 1 + np.searchsorted(n_tested, _ENOUGH_TESTED_ROWS)]).fit(
+                few.X, few.y
+            )
         n_distinct = len({row.tobytes() for row in few.X})
         if len(firsts) >= max(_LEAST_KEPT_SHARE * n_distinct, _FEWEST_KEPT_ROWS):
             firsts.sort()

@@ -13,7 +13,7 @@ from nearline.tables.models.learner import PictureSample, ReportPicture
 from nearline.tables.models.learners.shrinkages import predictions_by_shrinkage
 from nearline.tables.models.planes import PlaneClassificationLearner
 from nearline.tables.models.rows import EncodedRows
-from nearline.tables.scoring.scores import score
+from nearline.tables.scoring.scores import of_predictions, score
 
 _SOME_SHRINKAGES = (0.01, 0.1, 0.4, 0.8)
 _MOST_TRIAL_WORK = (
@@ -56,7 +56,7 @@ class FisherLearner(PlaneClassificationLearner):
             for train, test in splits
         ]
         y = np.concatenate([rows.y[test] for _, test in splits])
-        return [score(rows.scoring, y, own).value for own in np.hstack(predictions)]
+        return [score(of_predictions(rows.scoring), y, own).value for own in np.hstack(predictions)]
 
     def make(self, rows: EncodedRows, settings: Fields) -> LinearDiscriminantAnalysis:
         return LinearDiscriminantAnalysis(
@@ -65,7 +65,7 @@ class FisherLearner(PlaneClassificationLearner):
             basis=self.basis.make(settings),
         )
 
-    def pictures_of_sample(self, sample: PictureSample, final: Any | None) -> Iterator[ReportPicture]:
+    def pictures_of_sample(self, sample: PictureSample, final: Any) -> Iterator[ReportPicture]:
         X = sample.rows.X
         if (
             sample.classes is None
@@ -73,10 +73,7 @@ class FisherLearner(PlaneClassificationLearner):
             or not _can_be_fitted(sample.rows.y)
         ):
             return
-        if final is None:
-            estimator = LinearDiscriminantAnalysis(shrinkage="auto")
-        else:
-            estimator = clone(final).set_params(priors=None)  # the sample may lack a class
+        estimator = clone(final).set_params(priors=None)  # the sample may lack a class
         labels = sample.classes[sample.rows.y]
         if len(estimator.fit(X, labels).directions_):
             caption = f"The classes along Fisher's best directions{sample.caption_end}"

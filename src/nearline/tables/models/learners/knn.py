@@ -1,18 +1,19 @@
 """`--model knn`: k nearest neighbours, for either task."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from nearline.estimators.neighbors.access import vote_details
+from nearline.estimators.neighbors.access import training_targets, vote_details
 from nearline.estimators.neighbors.knn import KNeighborsClassifier, KNeighborsRegressor
 from nearline.estimators.neighbors.learned_metric import LearnedMetric
 from nearline.estimators.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError, spells_flags
 from nearline.runtime.saved import Fields
-from nearline.runtime.text import counted
+from nearline.runtime.text import amount, counted
 from nearline.smoothing.descent import outweighs_lightest
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.models.catalogue import Task
@@ -41,6 +42,7 @@ _COLUMNS_PER_ROW = 20  # the fixed cost of a pair of rows, counted as further co
 _MEASURED_ROWS = 30_000  # what it costs a query to measure its shortlist exactly, counted as further rows
 # Among equal votes, a row with nearer neighbours counts as surer, by up to this much.
 _NEARNESS = 1e-4
+_MOST_LISTED = 10  # neighbours whose targets are written out
 
 
 class NeighborsLearner(Learner):
@@ -70,6 +72,7 @@ class NeighborsLearner(Learner):
             name = "-k" if spells_flags() else "n_neighbors"
             raise DataError(f"{name} is {k}, but a fold has only {counted(count, 'row')} to learn from")
         given = self._given()
+        forward = rows.forward_splits()
         if "n_neighbors" in given or rows.has_one_group():
             return {"n_neighbors": 1, "weights": "uniform"} | given
         metric = self._arguments(rows, only(given, ["metric"]))
@@ -81,6 +84,8 @@ class NeighborsLearner(Learner):
         elif count > 2 * CHOOSING_ROWS:
             train, test = rows.splits(count // CHOOSING_ROWS * 2)[0]
             chooser.set_params(cv=[(train, test[: 2 * CHOOSING_ROWS])])
+        elif forward:
+            chooser.set_params(cv=forward)
         chooser.fit(rows.X, rows.y, groups=rows.groups)
         return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | given
 
@@ -122,24 +127,26 @@ class NeighborsLearner(Learner):
         return super().working_values(estimator) + estimator.n_neighbors
 
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
-        """The neighbours' numbers in the training file, and their distances, nearest first."""
+        """The neighbours' numbers in the training file, their distances, and their targets in words, nearest first."""
         distances, positions = estimator.kneighbors(X)
         numbers = background.row_numbers[positions]
         return {
             "neighbors": np.array([" ".join(map(str, own)) for own in numbers.tolist()], object),
             "distances": np.array([" ".join(f"{d:.4g}" for d in own) for own in distances.tolist()], object),
+            "reasons": _targets_in_words(training_targets(estimator, positions), background.classes),
         }
 
     def explanation_values(self, estimator: Any, encoding: Encoding) -> int:
-        return 2 * estimator.n_neighbors
+        return 3 * estimator.n_neighbors
 
     def kept_rows(self, estimator: Any) -> int:
         return estimator.n_samples_fit_
 
-    def pictures_of_sample(self, sample: PictureSample, final: Any | None) -> Iterator[ReportPicture]:
+    def pictures_of_sample(self, sample: PictureSample, final: Any) -> Iterator[ReportPicture]:
         rows = sample.rows
         if not rows.has_one_group():
-            chooser = self._chooser(rows, list(_WEIGHTS)).fit(rows.X, rows.y, groups=rows.groups)
+            metric = {"metric": final.metric, "metric_params": final.metric_params}
+            chooser = self._chooser(rows, list(_WEIGHTS), **metric).fit(rows.X, rows.y, groups=rows.groups)
             caption = f"The error of k nearest neighbours against k{sample.caption_end}"
             yield ReportPicture(caption, "error_against_k", (chooser,))
 
@@ -149,6 +156,21 @@ class ComparedNeighborsLearner(NeighborsLearner):
 
     def _given(self) -> Fields:
         return {"metric": _LEARNED} | self.fixed
+
+
+def _targets_in_words(targets: Array, classes: Array | None) -> Array:
+    """For each row of neighbours' targets, the first few numbers, or the count of each class."""
+    k = targets.shape[1]
+    opening = "the nearest row has " if k == 1 else f"the {k} nearest rows have "
+    if classes is None:
+        more = f" and {k - _MOST_LISTED} more" if k > _MOST_LISTED else ""
+        texts = [", ".join(map(amount, own)) + more for own in targets[:, :_MOST_LISTED].tolist()]
+    else:
+        votes = (Counter(own).most_common() for own in classes[targets].tolist())
+        texts = [
+            ", ".join(f"{label} ({count})" if k > 1 else str(label) for label, count in own) for own in votes
+        ]
+    return np.array([opening + text for text in texts], object)
 
 
 def _learned_weights(rows: EncodedRows) -> Array:

@@ -13,7 +13,7 @@ _FEWEST_ROWS = 10  # on fewer, a choice of penalty would be chance
 
 
 class LinearLearner(PlaneRegressionLearner):
-    """Linear regression. On a wide table, leave-one-out chooses a ridge penalty."""
+    """Linear regression. On a wide table, leave-one-out or forward splits choose a ridge penalty."""
 
     title = "linear regression"
     estimator_types = (LinearRegression, Ridge)
@@ -22,7 +22,10 @@ class LinearLearner(PlaneRegressionLearner):
     def choose(self, rows: EncodedRows) -> Fields:
         if self.fixed or not rows.is_wide() or len(rows.y) < _FEWEST_ROWS:
             return self.fixed
-        return {"alpha": float(RidgeCV(_ALPHAS).fit(rows.X, rows.y).alpha_)}
+        search = RidgeCV(_ALPHAS)
+        if forward := rows.forward_splits():
+            search.set_params(cv=forward, scoring="neg_mean_squared_error")
+        return {"alpha": float(search.fit(rows.X, rows.y).alpha_)}
 
     def make(self, rows: EncodedRows, settings: Fields) -> LinearRegression | Ridge:
         return Ridge(**settings) if settings.get("alpha") else LinearRegression()

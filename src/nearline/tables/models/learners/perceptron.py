@@ -1,7 +1,7 @@
 """`--model perceptron`: the averaged perceptron.
 
 It has no summary, so on a stream it makes its own passes, one for each epoch. The perceptrons of all folds see a run of
-rows while it is at hand, each with the weight 0 on its own fold.
+rows while it is at hand, each with the weight 0 on those that it may not learn from.
 """
 
 from collections.abc import Iterator
@@ -75,7 +75,9 @@ class PerceptronLearner(PlaneClassificationLearner):
             unfitted.set_params(class_weight=dict(enumerate(weights.tolist())))
         classes = np.unique(sample.y)
         return [
-            copy(unfitted).partial_fit(sample.X, sample.y, classes, sample_weight=stream.sample_folds != fold)
+            copy(unfitted).partial_fit(
+                sample.X, sample.y, classes, sample_weight=stream.sample_folds.is_training(fold)
+            )
             for fold in range(stream.n_folds + 1)
         ]
 
@@ -88,11 +90,15 @@ class PerceptronLearner(PlaneClassificationLearner):
 
 
 def _trained_further(run: FoldedRun, perceptrons: list[Perceptron]) -> list[Perceptron]:
-    """Copies of the perceptrons that have also seen a run of rows, each without its own fold."""
-    return [
-        copy(perceptron).partial_fit(run.X, run.y, sample_weight=run.folds != fold)
-        for fold, perceptron in enumerate(perceptrons)
-    ]
+    """Copies of the perceptrons that have also seen a run of rows, each only those that it may learn from."""
+    trained = []
+    for fold, perceptron in enumerate(perceptrons):
+        is_training = run.folds.is_training(fold)
+        if is_training.any():
+            trained.append(copy(perceptron).partial_fit(run.X, run.y, sample_weight=is_training))
+        else:
+            trained.append(perceptron)
+    return trained
 
 
 def _is_sorted_by_class(y: Array) -> bool:
