@@ -95,6 +95,13 @@ def test_limits_keep_to_the_range_of_the_target(squash, least, most):
     assert lower.min() == least or upper.max() == most
 
 
+def test_a_target_that_merely_ends_below_100_is_no_percentage():
+    x, noise = np.random.default_rng(0).normal(size=(2, 120))
+    table = {"x": x, "y": 70 + 10 * x + 2 * noise}
+    assert 90 < table["y"].max() < 100
+    assert limits(nearline.TableModel("y", model="linear").fit(table), {"x": [3.0]})[1] > 102
+
+
 @pytest.mark.parametrize("model", ["linear", "gaussian", "additive"])
 def test_no_limit_for_a_charge_is_negative(data, model):
     path = data / "tables/insurance.csv"

@@ -110,3 +110,12 @@ def test_a_class_that_comes_only_late_is_named():
     table = drifting(100)
     with pytest.raises(ValueError, match='the earlier rows are all of the class "old"'):
         nearline.TableModel("y", time="step").fit(table | {"y": np.where(table["step"] < 70, "old", "new")})
+    with pytest.raises(ValueError, match='the later rows are all of the class "old"'):
+        nearline.TableModel("y", time="step").fit(table | {"y": np.where(table["step"] < 20, "new", "old")})
+
+
+@pytest.mark.parametrize("name", ["day", "id"])
+def test_a_time_that_counts_the_rows_stays_a_feature(name):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    table = {name: np.arange(1, 201), "x": x, "y": np.arange(200) / 4 + x + noise}
+    assert nearline.TableModel("y", model="linear", time=name).fit(table).score_ > 0.95

@@ -60,6 +60,37 @@ def test_drift_is_caught_in_unsorted_rows(name):
         assert advice(nearline.TableModel("y", model="additive").fit(table)) == [f'time="{name}"']
 
 
+SHAPES = {
+    "late step": lambda i, random: 3.0 * (i > 850),
+    "cycle": lambda i, random: 2 * np.sin(i / 50 + random.uniform(0, 6)),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", ["Date of Sale", "Time (s)"])
+def test_drift_is_caught_in_sorted_rows(shape, name):
+    i = np.arange(1000)
+    times = np.datetime64("2020-01-01") + i if name == "Date of Sale" else i / 8
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        x, noise = random.normal(size=(2, 1000))
+        table = {name: times, "x": x, "y": x + SHAPES[shape](i, random) + noise / 2}
+        assert advice(nearline.TableModel("y", model="additive").fit(table)) == [f'time="{name}"']
+
+
+@pytest.mark.parametrize("name", ["patientid", "patient_name", "Site Code", "subject_number"])
+def test_a_few_groups_are_known_by_their_name(name):
+    random = np.random.default_rng(0)
+    person = random.integers(15, size=600)
+    x, noise = random.normal(size=(2, 600))
+    table = {
+        name: [f"P{each}" for each in person],
+        "x": x,
+        "y": x + 2 * random.normal(size=15)[person] + noise / 3,
+    }
+    assert advice(nearline.TableModel("y", model="linear").fit(table)) == [f'group="{name}"']
+
+
 def test_a_dropped_group_and_a_classifier():
     table = with_people(np.random.default_rng(0), "q", int, level=2)
     table["y"] = table["y"] > 0

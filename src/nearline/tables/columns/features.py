@@ -97,12 +97,18 @@ def read_column(cells: ColumnReader, name: str, kind: str, remedy: str = "") -> 
 
 
 def choose_features(
-    cells: ColumnReader, names: Sequence[str], categorical: Collection[str], *, insist: bool, is_sample: bool
+    cells: ColumnReader,
+    names: Sequence[str],
+    categorical: Collection[str],
+    time: str | None,
+    *,
+    insist: bool,
+    is_sample: bool,
 ) -> FeatureChoice:
     """Read the columns `names`, and keep those worth using, or all if we `insist`.
 
-    The user has declared the columns `categorical` to be text. A column that is constant in a sample may not be so in
-    the whole table, and is kept for now.
+    The user has declared the columns `categorical` to be text, and a `time` to be no ID or row number. A column
+    that is constant in a sample may not be so in the whole table, and is kept for now.
     """
     choice = FeatureChoice(columns={}, kinds={}, left_out={}, unused={})
     for name in names:
@@ -118,7 +124,7 @@ def choose_features(
                     f"leave it out, raise {option('memory')}, or read it as text with {option('categorical')}"
                 )
         reason = None if insist else _reason_to_leave_out(cells, name, column, is_declared=is_declared)
-        if reason is None or (is_sample and reason == "constant"):
+        if reason is None or (is_sample and reason == "constant") or (name == time and reason == "an ID"):
             choice.columns[name] = column
             choice.kinds[name] = kind
         else:
@@ -127,7 +133,12 @@ def choose_features(
                 choice.unused[name] = Bystander.of(column, kind)
 
     first = next(iter(cells.table.columns))
-    if not insist and len(choice.columns) > 1 and _is_row_number(cells, choice.columns.get(first)):
+    if (
+        not insist
+        and first != time
+        and len(choice.columns) > 1
+        and _is_row_number(cells, choice.columns.get(first))
+    ):
         choice.left_out[first] = "a row number"
         choice.unused[first] = Bystander.of(choice.columns.pop(first), choice.kinds.pop(first))
     return choice

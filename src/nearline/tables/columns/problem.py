@@ -164,7 +164,9 @@ def _choose(
     others = [name for name in table.columns if name != target]
     wanted = asked or set(others) - {dependence.group}
     names = [name for name in others if name in wanted and name not in dropped]
-    choice = choose_features(cells, names, categorical, insist=bool(asked), is_sample=is_sample)
+    choice = choose_features(
+        cells, names, categorical, dependence.time, insist=bool(asked), is_sample=is_sample
+    )
     _check_some_left(table.source, choice.kinds, choice.left_out)
     reasons = {name: special.get(name, _AS_ASKED) for name in others} | choice.left_out
     left_out = {name: reason for name, reason in reasons.items() if name not in choice.columns}

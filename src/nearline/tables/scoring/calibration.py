@@ -24,7 +24,9 @@ _FEWEST_IN_TAIL = 10  # rows beyond each limit, for the two limits to be placed 
 
 _FEWEST_BOUNDING_ROWS = 30  # fewer may all be positive by chance
 _FULL_MARKS = (1, 100)  # of shares and percentages
-_NEARLY_FULL = 0.9
+# Such a target reaches its full mark, or has so many of its rows this near to it.
+_CROWDING_SHARE = 0.03
+_NEARLY_FULL = 0.98
 # A target stops at its least or greatest value if so many rows, and such a share of all, are exactly there.
 _FEWEST_PILED_ROWS = 10
 _LEAST_PILED_SHARE = 0.02
@@ -123,7 +125,8 @@ def bounds_of(sample: Array, target: Numbers) -> Array:
     least = 0 if target.least >= 0 else -np.inf
     most = 0 if target.most <= 0 else np.inf
     for full in _FULL_MARKS:
-        if least == 0 and _NEARLY_FULL * full <= target.most <= full:
+        is_crowded = target.most == full or np.mean(sample >= _NEARLY_FULL * full) >= _CROWDING_SHARE
+        if least == 0 and target.most <= full and is_crowded:
             most = full
     pile = max(_FEWEST_PILED_ROWS, _LEAST_PILED_SHARE * len(sample))
     if np.count_nonzero(sample == target.least) >= pile:

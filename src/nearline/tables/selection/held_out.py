@@ -2,7 +2,7 @@
 
 A classifier's row is predicted through a map to probabilities that has seen neither it nor its group: the map of the
 other folds, or while there is only one fold, that of the other half of its groups. Forward in time it is the map of the
-earlier folds, and for the first fold one that has seen no class at all.
+earlier folds, or until those have shown several classes, one that has seen no class at all.
 
 The scores of all rows and classes may be too many to hold. So each fold keeps those of its first rows, and these wait
 for the folds to come. Its other rows are settled at once, by the map that can be had by then.
@@ -29,6 +29,7 @@ from nearline.tables.scoring.splits import Folds
 # A fold keeps so many scores, half a megabyte, but those of at least so many rows, which are enough to fit a slope.
 _KEPT_SCORES = 1 << 16
 _FEWEST_KEPT_ROWS = 128
+_FEWEST_OTHER_ROWS = 10
 _CONFIDENT_ROWS = 4000  # of a classifier's fold; five times that is all that a calibration keeps
 _VALUES_AT_ONCE = 1 << 22  # encoded values, unless a budget says otherwise: 32 MB
 
@@ -154,7 +155,7 @@ class HeldOutAnswers:
             if half is not None:
                 is_used = [self._halves(run) != half for run in self._kept()]
             barred = np.bincount(self._rows.y[~is_training], minlength=len(self._class_counts))
-            if self._rows.timeline and not any(mask.any() for mask in is_used):
+            if self._rows.timeline and self._lack_a_class(is_used):
                 self._maps[fold, half] = self._unfitted_map(fold, self._class_counts - barred)
             else:
                 self._maps[fold, half] = self._fitted_map(is_used, self._class_counts - barred)
@@ -187,6 +188,12 @@ class HeldOutAnswers:
             y.append(self._rows.y[run.positions[members]])
         found = fitted_map(np.concatenate(scores), np.concatenate(y), class_counts, self._traits)
         return found.deciding(self._decision)
+
+    def _lack_a_class(self, is_used: list[Array]) -> bool:
+        """Whether some kept rows have few outside their commonest class, as those of a quiet period may."""
+        y = [self._rows.y[run.positions[mask]] for run, mask in zip(self._kept(), is_used, strict=True)]
+        counts = np.bincount(np.concatenate(y), minlength=1)
+        return bool(counts.sum() - counts.max() < _FEWEST_OTHER_ROWS)
 
     def _unfitted_map(self, fold: int, class_counts: Array) -> ProbabilityMap:
         assert self._traits is not None

@@ -26,18 +26,22 @@ _END_OF_GROUP_NAME = re.compile(
     "shop|hospital|clinic|school|farm|firm|company|batch|session"
 )
 _GROUP_NAMES = {"group", "cluster", "unit", "lot", "plant", "plot", "family", "entity", "pid"}
+_AFTER_GROUP_NAMES = {"name", "code", "number", "num", "label"}
 # The parts of a calendar, each with the greatest value that it has if it only comes round.
 _CYCLES = {"hour": 24, "hr": 24, "weekday": 7, "day": 31, "week": 53, "month": 12, "mnth": 12, "quarter": 4}
 _ENDS_OF_TIME_NAMES = {"date", "datetime", "timestamp", "year", "yr", "period", *_CYCLES}
-_TIME_NAMES = {"time", "t", "ts", "step", "epoch", "timestep"}
+_TIME_NAMES = {"time", "t", "ts", "step", "epoch", "timestep", "elapsed"}
 # "Time" after one of these is a moment. After most other words it is a duration.
 _EVENT = re.compile("date|event|order|sale|start|end|test|visit|created|unix|epoch|sample")
-_NEVER_IN_TIME_NAMES = {"birth", "dob", "born", "birthday", "birthdate", "per", "of", "since"}
+_OF_BIRTH = {"birth", "dob", "born", "birthday", "birthdate"}
+_OF_RATES = {"per", "of", "since"}  # as in "hours per week" and "day of year"
+_UNIT_OF_TIME = re.compile("s|secs?|seconds|ms|min|h|hours|days|utc|local|no|nr|number|index|id")
 # Whole numbers in these ranges are dates such as 20240131, or seconds or milliseconds since 1970.
 _RANGES_OF_MOMENTS = ((19_000_101, 21_001_231), (6e8, 2.2e9), (6e11, 2.2e12))
 
 _MOST_SUSPECTS = 2  # in each role, since each takes up to five more fits
 _FEWEST_VALUES = 5  # one for each fold
+_FEWEST_TIMES = 4  # unless the file is sorted by them
 _FEWEST_COUNTED = 20  # values of a counter
 _LEAST_ROWS_PER_GROUP = 1.3
 _TARGET_CHANCE_IF_NAMED = 0.1  # even a column with a group's name must hint at a say in the target
@@ -75,7 +79,7 @@ def suspected_groups(problem: Problem) -> list[Suspect]:
     for name, column in columns.items():
         tick()
         words = _words(name)
-        is_named = _END_OF_GROUP_NAME.fullmatch(words[-1]) or "".join(words) in _GROUP_NAMES
+        is_named = _has_name_of_group(words)
         is_calendar = column.kind in ("date", "time") or words[-1] in _ENDS_OF_TIME_NAMES | _TIME_NAMES
         if is_calendar or not _are_whole(column.values):
             continue
@@ -102,11 +106,7 @@ def suspected_times(problem: Problem) -> list[Suspect]:
     for name, column in _all_columns(problem).items():
         tick()
         known = column.values[~np.isnan(column.values)]
-        if (
-            column.kind not in ("number", "date")
-            or not len(known)
-            or _NEVER_IN_TIME_NAMES & set(_words(name))
-        ):
+        if column.kind not in ("number", "date") or not len(known) or _OF_BIRTH & set(_words(name)):
             continue
         is_sorted = _is_monotonic(known)
         signs = (
@@ -115,7 +115,7 @@ def suspected_times(problem: Problem) -> list[Suspect]:
             _are_moments(known),
             is_sorted and _is_counter(known) and not _is_sorted_by_content(problem),
         )
-        if any(signs) and (count := len(np.unique(known))) >= _FEWEST_VALUES:
+        if any(signs) and (count := len(np.unique(known))) >= (2 if is_sorted else _FEWEST_TIMES):
             suspect = Suspect(name, "time", column.values)
             (in_order if is_sorted else others).append((signs.index(True), -count, suspect))
     ranked = [*sorted(in_order)[:1], *sorted(others)]
@@ -140,8 +140,20 @@ def _is_monotonic(values: Array) -> bool:
     return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
 
 
+def _has_name_of_group(words: list[str]) -> bool:
+    if len(words) > 1 and words[-1] in _AFTER_GROUP_NAMES:
+        return _has_name_of_group(words[:-1])
+    stem = words[-1].removesuffix("id")
+    return bool(any(map(_END_OF_GROUP_NAME.fullmatch, (words[-1], stem))) or "".join(words) in _GROUP_NAMES)
+
+
 def _has_name_of_time(name: str, values: Array, *, is_sorted: bool) -> bool:
-    *first, last = _words(name)
+    words = _words(name)
+    while len(words) > 1 and _UNIT_OF_TIME.fullmatch(words[-1]):
+        words.pop()
+    *first, last = words
+    if _OF_RATES & set(first):
+        return False
     if last in _CYCLES:
         return is_sorted or values.max() > _CYCLES[last]
     if last in _TIME_NAMES:

@@ -84,10 +84,10 @@ class _Fall(NamedTuple):
         Jackknifed  # of the errors; unlike their difference, it is clear even if one group has most of them
     )
 
-    def is_material(self) -> bool:
-        """Whether it is both large and beyond chance."""
+    def is_material(self, margins: int) -> bool:
+        """Whether it is large, and so many times what chance allows."""
         is_doubled = self.log_ratio.value >= np.log(2) and self.size.value >= _LEAST_DOUBLING_FALL
-        is_clear = self.log_ratio.value > _margin(self.log_ratio)
+        is_clear = self.log_ratio.value > margins * _margin(self.log_ratio)
         return is_clear and (self.size.value >= _MATERIAL_FALL or is_doubled)
 
     def is_ruled_out(self) -> bool:
@@ -162,20 +162,23 @@ class Trials:
         usual = _Answered(validator.scored, self._comparison.outcomes)
         try:
             splits, parts = self._strict_splits(suspect, chosen)
+            usual_splits = _splits(chosen, validator.folds.take(chosen))
             if is_sample:
-                *_, usual = self._cross_validated(_splits(chosen, validator.folds.take(chosen)))
+                *_, usual = self._cross_validated(usual_splits)
             for strict in self._cross_validated(splits):
-                fall = self._fall(usual, strict, parts)
-                if suspect.role == "group" and fall.is_ruled_out():  # a time's folds are not alike
-                    return None
-            if suspect.role == "time" and fall.is_material():
+                if suspect.role == "group" and self._fall(usual, strict, parts).is_ruled_out():
+                    return None  # the folds of a time are not alike, so all of those are run
+            is_material = self._is_material(usual, strict, parts)
+            if is_material and suspect.role == "time":
+                # Forward folds learn from fewer rows, and that alone costs something.
+                count = sum(len(split.train) for split in splits) // len(splits)
                 *_, control = self._cross_validated(
-                    [self._regardless_of_time(split, chosen) for split in splits]
+                    [each._replace(train=each.train[:count]) for each in usual_splits]
                 )
-                fall = self._fall(control, strict, parts)
+                is_material = self._is_material(control, strict, parts)
         except NearlineError:
             return None
-        figures = self._figures(usual, strict) if fall.is_material() else None
+        figures = self._figures(usual, strict) if is_material else None
         if figures is None:
             return None
         where = f"in a sample of {counted(len(chosen), 'row')}, " if is_sample else ""
@@ -198,10 +201,13 @@ class Trials:
         )
         return _splits(chosen, splitter.folds_of(keys, timeline)), parts
 
-    def _regardless_of_time(self, split: _Split, chosen: Array) -> _Split:
-        """The same test, after as many training rows of any time. Forward folds have fewer, and that alone costs."""
-        groups = self._rows.groups
-        return split._replace(train=chosen[~np.isin(groups[chosen], groups[split.test])][: len(split.train)])
+    def _is_material(self, usual: _Answered, strict: _Answered, parts: Array) -> bool:
+        """Whether the fall is large, and clear among the groups or periods.
+
+        A fall in only a few of those, as after a late step, must be twice as clear among the rows.
+        """
+        by_rows = self._fall(usual, strict, self._rows.groups)
+        return self._fall(usual, strict, parts).is_material(margins=1) or by_rows.is_material(margins=2)
 
     def _chosen_rows(self, suspect: Suspect) -> Array:
         """The shuffled positions of the rows of a trial. Where groups are many, a sample keeps them whole."""

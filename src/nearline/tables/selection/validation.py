@@ -130,9 +130,9 @@ class Validator(ABC):
         )
         self.folds = self.splitter.folds_of(sample.keys, sample.timeline)
         self.n_folds = self.splitter.n_folds
-        if self.splitter.is_forward and target.classes is not None:
-            self._check_early_classes(target.classes)
         self.scored = np.flatnonzero(self.folds.scored_in != UNSCORED)
+        if self.splitter.is_forward and target.classes is not None:
+            self._check_classes_in_time(target.classes)
         self.order = np.random.default_rng(seed).permutation(len(sample.y))
         self.answering_order = np.concatenate([self.members(fold) for fold in range(self.n_folds)])
         self.seed = seed
@@ -141,8 +141,8 @@ class Validator(ABC):
         self.limit = limit
         self.progress = progress
 
-    def _check_early_classes(self, classes: Array) -> None:
-        """Refuse forward folds of which one has only a single class to learn from."""
+    def _check_classes_in_time(self, classes: Array) -> None:
+        """Refuse forward folds that score a single class, or of which one has a single class to learn from."""
         for fold in range(self.n_folds):
             early = np.unique(self.rows.y[self.folds.is_training(fold)])
             if len(early) == 1:
@@ -150,6 +150,11 @@ class Validator(ABC):
                     f"the earlier rows are all of the class {quoted(classes[early[0]])}, so the later ones cannot be "
                     f"learnt from them; leave out {option_name('time')}, or the rows before another class appears"
                 )
+        if len(late := np.unique(self.rows.y[self.scored])) == 1:
+            raise DataError(
+                f"the later rows are all of the class {quoted(classes[late[0]])}, so they cannot test a model; "
+                f"leave out {option_name('time')}, or the rows after the last of another class"
+            )
 
     @abstractmethod
     def compare(self, learners: list[Learner]) -> Comparison:
