@@ -32,7 +32,10 @@ def test_the_commands_give_on_a_cluster_what_they_give_here(run, cluster, parts)
     ):
         results = []
         for where in ([], ["--cluster", cluster.scheduler_address]):
-            out, err = run(*command, "--memory", SMALL, *where)
+            memory = (
+                "1MB" if "--explain" in command else SMALL
+            )  # a file's reasons must fit, or the cluster is idle
+            out, err = run(*command, "--memory", memory, *where)
             saved = nl.load("model")
             results.append(
                 (terms(saved), [m["score"] for m in saved.models_]) if command[0] == "fit" else (out, err)
@@ -70,7 +73,8 @@ def test_a_dask_frame_is_a_table():
     assert_allclose(found["probability_dear"].to_numpy(float), model.predict_table(table)["probability_dear"])
     # Each was calibrated on folds of its own.
     assert_allclose(model.predict_proba(lazy).compute(), here.predict_proba(table), atol=0.005)
-    assert model.evaluate(lazy)["confusion"] == here.evaluate(table)["confusion"]
+    with pytest.warns(nl.NearlineWarning, match="2,723 of the 2,723 rows were in the training set"):
+        assert model.evaluate(lazy)["confusion"] == here.evaluate(table)["confusion"]
 
 
 def test_a_model_that_needs_all_rows_refuses_a_dask_frame():

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from nearline.tables.scoring.splits import UNSCORED, Splitter
+from nearline.tables.scoring.splits import UNSCORED, FoldSplitter
 from nearline.tables.streaming.dataset import keys_and_timeline
 
 
 def folds_of(times, groups=None):
     keys, timeline = keys_and_timeline(np.arange(len(times)), groups, times)
-    splitter = Splitter.of(np.arange(len(times), dtype=float), keys, timeline, are_classes=False, seed=0)
+    splitter = FoldSplitter.of(np.arange(len(times), dtype=float), keys, timeline, are_classes=False, seed=0)
     return splitter.folds_of(keys, timeline), splitter.n_folds
 
 

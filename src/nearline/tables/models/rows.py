@@ -13,7 +13,7 @@ from nearline.tables.columns.features import Column, take
 from nearline.tables.columns.tallies import Tallies, tallied
 from nearline.tables.scoring.folds import assign_folds
 from nearline.tables.scoring.scores import is_balanced
-from nearline.tables.scoring.splits import Splitter, Timeline
+from nearline.tables.scoring.splits import FoldSplitter, Timeline
 
 # Settings are chosen on about this many rows at most, and on a stream on at least the second number.
 CHOOSING_ROWS = 5000
@@ -71,7 +71,7 @@ class EncodedRows(NamedTuple):
         if self.timeline is not None:
             with suppress(DataError):
                 keys = self.groups.astype(np.uint64)
-                splitter = Splitter.of(self.y, keys, self.timeline, are_classes=self.are_classes, seed=0)
+                splitter = FoldSplitter.of(self.y, keys, self.timeline, are_classes=self.are_classes, seed=0)
                 folds = splitter.folds_of(keys, self.timeline)
                 splits = [
                     (np.flatnonzero(folds.is_training(fold)), np.flatnonzero(folds.scored_in == fold))

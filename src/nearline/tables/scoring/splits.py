@@ -101,7 +101,7 @@ def learns_from(learners: Array | int, fold: int) -> Array:
     return np.bitwise_and(learners, 1 << fold) > 0
 
 
-class Splitter(NamedTuple):
+class FoldSplitter(NamedTuple):
     """Gives the folds of any rows from their keys and periods. It is made from a sample, or from all rows."""
 
     n_folds: int

@@ -34,7 +34,7 @@ from nearline.tables.reading.budget import Budget, needed_for
 from nearline.tables.scoring.decisions import Decision
 from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes
 from nearline.tables.scoring.scores import OF_PROBABILITIES, guesses_median, of_predictions, trivial_guess
-from nearline.tables.scoring.splits import UNSCORED, Splitter, learns_from
+from nearline.tables.scoring.splits import UNSCORED, FoldSplitter, learns_from
 from nearline.tables.selection.held_out import HeldOutAnswers
 from nearline.tables.selection.ranking import HeldOutResult, ranked
 from nearline.tables.selection.validation import Comparison, Criteria, Validator, chose_settings
@@ -98,7 +98,7 @@ class _Scorer(NamedTuple):
     """Does the last pass, wherever a block is read."""
 
     folds: dict[str, _FoldModels]
-    splitter: Splitter
+    splitter: FoldSplitter
     scoring: str  # of the baseline
     guesses: Array  # of the baseline, in each fold
     decision: Decision | None

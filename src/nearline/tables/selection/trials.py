@@ -18,7 +18,7 @@ from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows
 from nearline.tables.scoring.copies import group_numbers, scrambled
 from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes, unit_and_spread
 from nearline.tables.scoring.scores import BRIER, TITLES
-from nearline.tables.scoring.splits import UNSCORED, Folds, Splitter
+from nearline.tables.scoring.splits import UNSCORED, Folds, FoldSplitter
 from nearline.tables.selection.suspects import Suspect, suspected_groups, suspected_times
 from nearline.tables.selection.validation import Comparison, Validator
 from nearline.tables.streaming.dataset import group_codes, keys_and_timeline
@@ -196,7 +196,7 @@ class Trials:
         parts = np.zeros(len(self._rows.y), np.intp)
         parts[chosen] = np.unique(keys, return_inverse=True)[1]
         y = self._rows.y[chosen]
-        splitter = Splitter.of(
+        splitter = FoldSplitter.of(
             y, keys, timeline, are_classes=self._rows.are_classes, seed=self._validator.seed
         )
         return _splits(chosen, splitter.folds_of(keys, timeline)), parts

@@ -19,7 +19,7 @@ from nearline.tables.reading.budget import Budget
 from nearline.tables.scoring.decisions import Decision
 from nearline.tables.scoring.outcomes import Outcomes
 from nearline.tables.scoring.scores import BRIER, checked_scoring, of_predictions, trivial_guess
-from nearline.tables.scoring.splits import UNSCORED, Splitter
+from nearline.tables.scoring.splits import UNSCORED, FoldSplitter
 from nearline.tables.selection.importance import importances_of
 from nearline.tables.selection.ranking import HeldOutResult
 from nearline.tables.streaming.dataset import Dataset
@@ -114,7 +114,7 @@ class Validator(ABC):
         self.decision = Decision.chosen(
             criteria.positive, criteria.threshold, target.classes, census.class_counts
         )
-        self.splitter = Splitter.of(
+        self.splitter = FoldSplitter.of(
             sample.y, sample.keys, sample.timeline, are_classes=are_classes, seed=seed
         )
         self.rows = TrainingRows(

@@ -11,7 +11,7 @@ from nearline.runtime.parallel.threads import spans
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import take
 from nearline.tables.models.stream_plans import FoldedRun
-from nearline.tables.scoring.splits import UNSCORED, Folds, Splitter
+from nearline.tables.scoring.splits import UNSCORED, Folds, FoldSplitter
 from nearline.tables.streaming.dataset import RowBlock, RowBlocks
 
 R = TypeVar("R")
@@ -21,7 +21,7 @@ class BlockEncoder(NamedTuple):
     """Encodes a block for one model, a run of rows at a time, and deals the rows into folds."""
 
     encoding: Encoding
-    splitter: Splitter
+    splitter: FoldSplitter
     values_at_once: int
 
     def runs(self, block: RowBlock) -> Iterator[FoldedRun]:
