@@ -11,6 +11,7 @@ goes through `output`, which keeps a user's text from acting on the terminal.
 import gc
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -23,6 +24,7 @@ from nearline.cli.output import tell
 from nearline.runtime import alerts
 from nearline.runtime.errors import NearlineError, spelling_flags
 
+_DEBUG = "--debug"
 _FAILED = 1
 _BAD_USAGE = 2
 # As a shell reports a death by SIGINT and by SIGPIPE.
@@ -45,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _run_as_process() -> NoReturn:
     """Run the command in `sys.argv`, in a process that is ours to set up and to end."""
+    # Before NumPy loads: the idle threads of its BLAS then sleep at once, and leave the cores to the next step.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     warnings.showwarning = _show_warning  # other libraries' warnings too
     status = _status_of(sys.argv[1:])
     if status == _CLOSED_PIPE:  # or Python's last flush would complain
@@ -57,25 +61,41 @@ def _run_as_process() -> NoReturn:
 
 def _status_of(arguments: Sequence[str]) -> int:
     """Run a command, report what ended it if that was not success, and return its exit status."""
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    rest = [
+        *(each for each in options if each != _DEBUG),
+        *arguments[len(options) :],
+    ]  # it may stand anywhere
     try:
         with spelling_flags():
-            status = _invoke(list(arguments) or ["--help"])
+            status = _invoke(rest or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:
         return _CLOSED_PIPE
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
-    except typer.TyperException as error:
-        return _fail(getattr(error, "format_message", error.__str__)(), _BAD_USAGE)
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
-        return _fail("there is not enough memory for this table")
-    except (NearlineError, ImportError) as error:  # a refusal, or an extra that is not installed
-        return _fail(str(error))
-    except ValueError as error:  # another library's. Nothing below may take it for a refusal, so it ends here
-        return _fail(str(error))
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in a library of Rust is no `Exception`
+        if _DEBUG in options:
+            for line in "".join(traceback.format_exception(error)).splitlines():
+                tell(line)
+        tell(f"error: {_in_words(error)}")
+        return _BAD_USAGE if isinstance(error, typer.TyperException) else _FAILED
     return status
+
+
+def _in_words(error: BaseException) -> str:
+    if isinstance(error, typer.TyperException):
+        return str(getattr(error, "format_message", error.__str__)())
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this table"
+    # Beside our refusals, these are an extra that is not installed, and other libraries' refusals.
+    if isinstance(error, NearlineError | ImportError | ValueError | OSError):
+        return str(error)
+    return f"nearline itself has failed, with {type(error).__name__}: {error}; {_DEBUG} shows where"
 
 
 def _invoke(arguments: list[str]) -> int:
@@ -87,11 +107,6 @@ def _invoke(arguments: list[str]) -> int:
     except typer.Exit as end:  # after --help or --version
         return end.exit_code
     return 0
-
-
-def _fail(message: str, status: int = _FAILED) -> int:
-    tell(f"error: {message}")
-    return status
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

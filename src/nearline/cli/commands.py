@@ -52,6 +52,9 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show the traceback of an error, in any command.")
+    ] = False,
 ) -> None:
     """A table in, an honest model and explained predictions out."""
 
