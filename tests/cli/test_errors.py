@@ -7,7 +7,7 @@ import pytest
 
 import nearline
 from nearline.runtime.errors import ArgumentError, DataError, LimitError, NearlineError, spells_flags
-from nearline.tables.reading import delimited
+from nearline.tables.reading.grids import delimited
 
 ROWS = "".join(f"{i * 7 % 12}.5,{i * 7 % 12 + i / 50}\n" for i in range(12))
 GOOD = "x,y\n" + ROWS
@@ -29,8 +29,8 @@ REFUSALS = {
         GOOD + "one,2\n",
         {},
         DataError,
-        "with --na, or the column as text with --categorical, or use --skip-bad-rows",
-        "with na=…, or the column as text with categorical=…, or use skip_bad_rows=True",
+        "with --na=x=one, or read the column as text with --categorical=x, or use --skip-bad-rows",
+        'with na=["x=one"], or read the column as text with categorical=["x"], or use skip_bad_rows=True',
     ),
     "a bad target": Refusal(
         GOOD + "1,two\n", {}, DataError, "with --task classification", 'with task="classification"'
@@ -43,7 +43,11 @@ REFUSALS = {
         "use header=False to name the columns 1, 2, …, or header=True if",
     ),
     "an unclear mark": Refusal(
-        "x;y\n1.250;1\n2.500;2\n", {}, DataError, "which with --decimal", "which with decimal=…"
+        "x;y\n1.250;1\n2.500;2\n",
+        {},
+        DataError,
+        "which with --decimal",
+        'which with decimal="." or decimal=","',
     ),
     "an unclear date": Refusal(
         "x,y\n03/10/2004,1\n04/10/2004,2\n",

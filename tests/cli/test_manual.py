@@ -58,7 +58,7 @@ def test_the_synopsis_has_every_command_and_only_their_flags():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_flags_and_links_exist(page):
     text = page.read_text()
-    others = {"--help", "--host", "--dashboard-address"}
+    others = {"--help", "--debug", "--host", "--dashboard-address"}
     assert set(re.findall(r"`(--[a-z][-a-z]*)", text)) <= others.union(*FLAGS.values())
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page

@@ -43,6 +43,7 @@ INSERTIONS = [
         "\n\n",
         "mass",
     ),
+    *("CHF ", " kg", "€", "#", "1:01:00", ".5", "2020Q1", "e\u0301"),
 ]
 _SHARE_OF_TEXT_FILES = 0.8  # a damaged binary file is mostly refused by its library, and tests little of ours
 _SHARE_CUT_SHORT = 0.1

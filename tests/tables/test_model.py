@@ -73,9 +73,10 @@ def test_a_table_with_nothing_to_learn_is_refused(content, message):
 
 def test_numbers_with_units_are_not_taken_for_text(shop):
     shop.assign(size=[f"{size:.1f} kg" for size in shop["size"]]).to_csv("t.csv", index=False)
-    for target in ("kind", "size"):
-        with pytest.raises(ValueError, match=r'column "size", row 1 .* a number with a unit'):
-            TableModel(target).fit("t.csv")
+    model = TableModel("kind", model="knn").fit("t.csv")
+    assert model.summary()["columns"]["size"]["max"] == round(shop["size"].max(), 1)
+    assert 'column "size": the numbers are read as being in kg' in model.notes_
+    assert TableModel("size", model="knn").fit("t.csv").task_ == "regression"
 
 
 @pytest.mark.parametrize("memory", [None, "1KB"])

@@ -37,7 +37,10 @@ Features = Annotated[list[str] | None, columns_option("Use exactly these columns
 Drop = Annotated[list[str] | None, columns_option("Leave these columns out.")]
 Categorical = Annotated[list[str] | None, columns_option("Read these columns as text.")]
 Missing = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help="A further spelling of missing. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="TEXT", help="A further spelling of missing, or COL=TEXT for one column. Repeatable."
+    ),
 ]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")

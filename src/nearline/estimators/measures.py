@@ -163,7 +163,13 @@ class MeanSums(NamedTuple):
 
 def parts_of(groups: Array) -> Array:
     """The part of the jackknife that each row is in. The rows of a group share one."""
-    return (groups % JACKKNIFE_PARTS).astype(np.intp)
+    return (groups - groups // JACKKNIFE_PARTS * JACKKNIFE_PARTS).astype(
+        np.intp, copy=False
+    )  # NumPy's % is far slower
+
+
+def _largest(values: Array) -> float:
+    return float(np.maximum(values.max(), -values.min()))
 
 
 class ScoreSums(NamedTuple):
@@ -189,7 +195,7 @@ class ScoreSums(NamedTuple):
                 return cells.reshape(JACKKNIFE_PARTS, classes)
 
             return cls(np.stack([counted(y), counted(predictions), counted(y, y == predictions)]))
-        unit = float(max(np.abs(y).max(), np.abs(predictions).max() * _LEAST_UNIT_SHARE, _LEAST_UNIT))
+        unit = float(max(_largest(y), _largest(predictions) * _LEAST_UNIT_SHARE, _LEAST_UNIT))
         scaled = y / unit
         center = np.mean(scaled)
         deviations = scaled - center

@@ -5,9 +5,13 @@ bad input.
 """
 
 import json
+import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from nearline.runtime.text import printable
 
 _spells_flags = ContextVar("spells_flags", default=False)
 
@@ -71,8 +75,14 @@ def _flag(name: str, value: object) -> str:
     if value is False:
         return f"--no-{name}"
     if isinstance(value, list):  # with the sign, a value that begins with a dash is not taken for a flag
-        return " ".join(f"--{name}={item}" for item in value)
-    return f"--{name} {value}"
+        return " ".join(f"--{name}={_for_shell(item)}" for item in value)
+    return f"--{name} {_for_shell(value)}"
+
+
+def _for_shell(value: object) -> str:
+    """A value in quotes, if a shell would otherwise split it or act on it."""
+    text = printable(str(value))
+    return text if re.fullmatch(r"[\w@%+=:,./-][\w@%+=:,./#-]*", text) else shlex.quote(text)
 
 
 def spells_flags() -> bool:

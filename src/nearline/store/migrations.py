@@ -63,11 +63,19 @@ def _without_decision_or_importances(record: ModelRecord) -> ModelRecord:
     return record._replace(state=state | added)
 
 
-FORMAT_VERSION = 3
+def _without_formats(record: ModelRecord) -> ModelRecord:
+    """A table's model of version 3 knows the decimal mark and the date order of its table, but no column's format."""
+    return (
+        record._replace(state=record.state | {"formats": {}}) if record.class_name == "TableModel" else record
+    )
+
+
+FORMAT_VERSION = 4
 # The function under version n turns a record of version n into one of version n + 1.
 MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {
     1: _without_calibrated_probabilities,
     2: _without_decision_or_importances,
+    3: _without_formats,
 }
 
 

@@ -36,7 +36,8 @@ ENTRIES = {
         categorical : list of str, default=()
             Read these columns as text although they hold numbers.
         na : list of str, default=()
-            Further spellings of a missing value, in the training table and in every later one.
+            Further spellings of a missing value, in the training table and in every later one. "Fare=0" is one for
+            the column Fare alone.
         seed : int, default=0
             Shuffles the folds.
     """,

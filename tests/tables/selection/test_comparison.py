@@ -10,6 +10,7 @@ from nearline import KNeighborsRegressorCV, TableModel
 from nearline.runtime.errors import DataError, spelling_flags
 from nearline.tables.models.learners.gaussian import GaussianLearner
 from nearline.tables.scoring.folds import assign_folds
+from nearline.tables.selection import refitting
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")
 
@@ -139,3 +140,21 @@ def test_a_fault_is_not_taken_for_a_reason_to_leave_a_model_out(monkeypatch, fau
     with pytest.raises(type(fault)) as raised:
         TableModel("y").fit({"x": rng.normal(size=60), "y": rng.normal(size=60)}, memory=memory)
     assert raised.value is fault
+
+
+@pytest.mark.parametrize(
+    "arguments", [{}, {"time": "step"}, {"group": "site"}], ids=["shuffled", "forward", "grouped"]
+)
+def test_least_squares_from_one_pass_is_that_of_five_fits(arguments, rng, monkeypatch):
+    x, noise = rng.normal(size=(2, 600))
+    town = rng.choice(["Ulm", "Graz", "Bern"], 600)
+    table = {"x": 1e6 + x, "town": town, "step": rng.permutation(600), "site": rng.integers(40, size=600)}
+    table["y"] = x + (town == "Ulm") + noise
+    refitted = TableModel("y", model="linear", **arguments).fit(table)
+    monkeypatch.setattr(refitting, "_FEWEST_SUMMED_ROWS", 0)
+    monkeypatch.setattr(
+        refitting.RefittingValidator, "training_rows", lambda *_: pytest.fail("a fold was refitted")
+    )
+    summed = TableModel("y", model="linear", **arguments).fit(table)
+    assert [summed.score_, summed.stderr_] == pytest.approx([refitted.score_, refitted.stderr_], rel=1e-9)
+    assert summed.predict(table) == pytest.approx(refitted.predict(table), abs=1e-9)

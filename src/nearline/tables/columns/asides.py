@@ -32,7 +32,7 @@ class Dependence(NamedTuple):
         if time is None:
             return cls(group)
         time = cells.table.require(str(time))
-        kind = kind_of(cells, time)
+        kind = "number" if cells.has_number_type(time) else kind_of(cells, time)
         if kind not in _TIME_KINDS:
             filled = cells.strings(time).filter(~cells.missing(time))
             holds = f"holds text such as {quoted(filled[0].as_py())}" if len(filled) else "is empty"

@@ -1,7 +1,7 @@
 """From a table to what can be learnt from it: the target, the columns worth using, and how they were read."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.text import quoted
 from nearline.tables.columns.asides import Dependence, read_bystanders, written_cells
-from nearline.tables.columns.cells import ColumnReader
+from nearline.tables.columns.cells import ColumnReader, formats_shown
 from nearline.tables.columns.features import (
     Bystander,
     Column,
@@ -21,6 +21,8 @@ from nearline.tables.columns.features import (
     read_text,
 )
 from nearline.tables.columns.rows import RowReader, Skipped
+from nearline.tables.columns.spellings.formats import TrainingFormats
+from nearline.tables.columns.spellings.reader import split_na
 from nearline.tables.columns.target import Target
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table
@@ -44,6 +46,11 @@ class Roles(NamedTuple):
     group: str | None = None
     time: str | None = None
 
+    def needed_as_text(self) -> list[str]:
+        """The columns whose cells count as they are spelt, even if they are numbers."""
+        labels = [self.target] if self.task == "classification" else []
+        return [*many(self.categorical), *many(self.group), *many(labels)]
+
 
 class Problem(NamedTuple):
     """The usable rows of a table or a sample, with every choice that was made in reading them."""
@@ -61,7 +68,7 @@ class Problem(NamedTuple):
     left_out: dict[str, str]  # the other columns, each with the reason
     remarks: list[str]
     skipped: Skipped
-    training_formats: Reading  # the decimal mark and date order that the table showed
+    training_formats: TrainingFormats
     column_formats: dict[str, str]  # the mark or order of each column
     header: list[str]  # all the table's columns
     is_text: bool  # as in a CSV file or a workbook, where no column has a type
@@ -108,13 +115,14 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
     name = table.require(str(roles.target))
     reader = RowReader(table, name, roles.task, many(roles.na), reading)
     target = reader.target
-    if len(np.unique(target.values)) < 2:
+    if not (target.values != target.values[:1]).any():
         what = "the same value in every row" if len(target.values) else "no values"
         raise DataError(f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn")
     cells = reader.with_target
     dependence = Dependence.of(cells, roles.group, roles.time)
     choice = _choose(cells, name, roles, dependence, is_sample=is_sample)
     times = dependence.times(cells)
+    groups = None if dependence.group is None else read_text(cells, dependence.group)
     bad = reader.bad_rows()
     if bad.any():  # read again without them, so that they leave no trace
         good = table.take(np.flatnonzero(~bad))
@@ -124,7 +132,8 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
     remarks = [
         *table.notes,
         *(where + note for note in target.notes),
-        *dict.fromkeys(cells.notes),
+        *dict.fromkeys([*reader.all_rows.notes, *cells.notes]),
+        *_notes_on_na(table, many(roles.na)),
     ]
     unread = [other for other, reason in choice.left_out.items() if reason in (_AS_ASKED, _THE_TIME)]
     return Problem(
@@ -132,9 +141,9 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         target=target,
         columns=choice.columns,
         kinds=choice.kinds,
-        training_formats=Reading(decimal=reader.all_rows.decimal, dates=cells.date_order),
+        training_formats=formats_shown(reader.all_rows, cells),
         dependence=dependence,
-        groups=None if dependence.group is None else read_text(cells, dependence.group),
+        groups=groups,
         times=times,
         bystanders=choice.unused | read_bystanders(cells, unread),
         written=written_cells(cells, choice.kinds, choice.left_out),
@@ -146,6 +155,13 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         header=list(table.columns),
         is_text=table.lines is not None,
     )
+
+
+def _notes_on_na(table: Table, na: Sequence[str]) -> Iterator[str]:
+    """A note for each spelling of missing that seems to name a column, and names none."""
+    for entry in na:
+        if "=" in entry[1:] and split_na(table, entry)[0] is None:
+            yield f"there is no column {quoted(entry.partition('=')[0])}, so all of {quoted(entry)} is read as missing"
 
 
 def _choose(

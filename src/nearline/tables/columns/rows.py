@@ -9,6 +9,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted
 from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.features import Column, read_column
+from nearline.tables.columns.spellings.formats import TrainingFormats
 from nearline.tables.columns.target import read_target
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table
@@ -56,7 +57,7 @@ class RowReader:
     """Reads a table's target, and offers the other cells of only the rows that have one.
 
     It serves a whole table, a sample, and each block of a stream. For a block, the sample has settled the
-    `known_labels`, the `training_formats` and the `column_formats`; see `ColumnReader` for the last two.
+    `known_labels`, the `trained` formats and the `column_formats`; see `ColumnReader` for the last two.
 
     Attributes
     ----------
@@ -75,18 +76,28 @@ class RowReader:
         reading: Reading,
         *,
         known_labels: Sequence[str] | None = None,
-        training_formats: Reading | None = None,
+        trained: TrainingFormats | None = None,
         column_formats: dict[str, str] | None = None,
     ) -> None:
-        self.all_rows = ColumnReader(table, na, reading, training_formats, column_formats)
+        self.all_rows = ColumnReader(table, na, reading, trained, column_formats)
+        self.all_rows.prepare(
+            table.columns if trained is None else filter(None, map(table.find, trained.columns))
+        )
         self.target = read_target(self.all_rows, target, task, known=known_labels)
         self.with_target = self.all_rows
         if len(self.target.positions) < len(table):
-            if training_formats is None:  # the rows without a target may be the ones that show the mark
-                training_formats = Reading(decimal=self.all_rows.decimal)
             self.with_target = ColumnReader(
-                table.take(self.target.positions), na, reading, training_formats, column_formats
+                table.take(self.target.positions), na, reading, trained, column_formats
             )
+            self.with_target.others = (
+                self.all_rows
+            )  # the rows without a target may be the ones that show the mark
+
+    def reject_other_formats(self) -> None:
+        """Take the cells that are not in the sample's formats for bad, as they would be in a table that is held."""
+        for cells in (self.all_rows, self.with_target):
+            for name, rows in cells.disagreeing.items():
+                cells.reject(name, rows, "has another unit or form than the cells of the sample; fix it")
 
     def bad_rows(self) -> Array:
         """A mask of the whole table's rows in which a bad cell has been read so far."""
@@ -101,4 +112,5 @@ class RowReader:
 
 def read_columns(cells: ColumnReader, kinds: Mapping[str, str]) -> dict[str, Column]:
     """Read the columns of a model whose features, and the kind of each, are settled."""
+    cells.prepare(cells.table.require(name) for name, kind in kinds.items() if kind == "number")
     return {name: read_column(cells, cells.table.require(name), kind) for name, kind in kinds.items()}

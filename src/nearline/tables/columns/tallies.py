@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import run, thread_count
 from nearline.tables.columns.features import Column, Text
 
 # Beyond this many, the rarest categories are forgotten as blocks are merged, so that memory stays bounded.
 _MOST_COUNTED = 20_000
+_GLANCE = 100
+_FEWEST_SHARED_ROWS = 50_000
 
 
 class Numbers(NamedTuple):
@@ -31,6 +34,12 @@ class Numbers(NamedTuple):
         largest = np.fmax(np.fmax(-least, most), 0)
         unit = np.ldexp(0.5, np.frexp(largest)[1])  # a power of two, in which squares stay in range
         missing = np.isnan(values)
+        if values.ndim == 1 and len(values) and not missing.any():  # the same steps, without those for gaps
+            scaled = values / unit
+            mean = scaled.sum() / len(values)
+            scaled -= mean
+            deviation = np.sqrt(np.square(scaled, out=scaled).sum() / len(values))
+            return cls(len(values), mean * unit, deviation * unit, least, most)
         filled = len(values) - np.count_nonzero(missing, axis=0 if values.ndim > 1 else None)
         scaled = values / unit
         scaled[missing] = 0
@@ -70,7 +79,7 @@ class FeatureNumbers(Numbers):
     def of(cls, values: Array) -> "FeatureNumbers":
         tally = cls(*Numbers.of(values))
         tally.missing = len(values) - int(tally.filled)
-        tally.has_fractions = bool((np.floor(values) < values).any())
+        tally.has_fractions = has_fractions(values)
         return tally
 
     def merge(self, other: Numbers) -> "FeatureNumbers":
@@ -79,6 +88,11 @@ class FeatureNumbers(Numbers):
         tally.missing = self.missing + other.missing
         tally.has_fractions = self.has_fractions or other.has_fractions
         return tally
+
+
+def has_fractions(values: Array) -> bool:
+    """Whether any number is not whole. The first few mostly tell."""
+    return any((np.floor(part) < part).any() for part in (values[:_GLANCE], values))
 
 
 class Categories(NamedTuple):
@@ -107,8 +121,15 @@ Tallies: TypeAlias = dict[str, Any]  # `FeatureNumbers` or `Categories`, by colu
 
 
 def tallied(columns: dict[str, Column]) -> Tallies:
-    """The tally of each column."""
-    return {
-        name: Categories.of(column) if isinstance(column, Text) else FeatureNumbers.of(column)
-        for name, column in columns.items()
-    }
+    """The tally of each column. Long ones are tallied side by side."""
+    tallies: Tallies = dict.fromkeys(columns)
+
+    def tally(name: str) -> None:
+        column = columns[name]
+        tallies[name] = Categories.of(column) if isinstance(column, Text) else FeatureNumbers.of(column)
+
+    are_long = any(
+        not isinstance(each, Text) and len(each) >= _FEWEST_SHARED_ROWS for each in columns.values()
+    )
+    run(tally, list(columns), thread_count(None) if are_long else 1)
+    return tallies

@@ -4,8 +4,10 @@ Text and a few different whole numbers are labels, and any other numbers are a q
 feature, labels are kept as they were typed, since they are given back as predictions.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,8 +17,11 @@ import pyarrow.compute as pc
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import LimitError, option
 from nearline.runtime.text import counted, listed, quoted
-from nearline.tables.columns.cells import MISSING, ColumnReader
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.features import without_zero_fraction
+from nearline.tables.columns.spellings.numerals import matches
+from nearline.tables.columns.spellings.reader import MAJORITY
+from nearline.tables.reading.table import MISSING
 
 MOST_CLASSES = 2000
 # Whole numbers with more different values than this are a quantity, not labels.
@@ -42,27 +47,40 @@ def read_target(
     task = task or infer_task(cells, name)
     if task != "regression":
         return _read_labels(cells, name, known or ())
-    numbers = cells.numbers(name, f", or the column as labels with {option('task', 'classification')}")
+    numbers = cells.numbers(name, "" if cells.trained else _as_labels())
     positions = np.flatnonzero(~np.isnan(numbers))
     return Target(task, positions, numbers[positions], classes=None, notes=[])
 
 
 def infer_task(cells: ColumnReader, name: str) -> Literal["classification", "regression"]:
-    """The task that a target's values suggest."""
+    """The task that a target's type or values suggest."""
+    if name in cells.table.categorical:
+        return "classification"
+    if pa.types.is_duration(cells.table.columns[name].type):
+        return "regression"
+    if cells.number_share(name) == 1 and not cells.odd_cells(name).any():
+        numbers = cells.numbers(name, _as_labels())
+        numbers = numbers[~np.isnan(numbers)]
+        if (np.floor(numbers) < numbers).any():
+            return "regression"
+        distinct = len(np.unique(numbers))
+        is_quantity = distinct > _MOST_NUMBERED_CLASSES or distinct > max(2, len(numbers) / 2)
+        return "regression" if is_quantity else "classification"
+    # In a quantity, the cells that are no numbers are bad, and reading will name them.
     filled = cells.strings(name).filter(~cells.missing(name))
     distinct = len(pc.unique(filled))
     has_many_values = distinct > _MOST_NUMBERED_CLASSES
-    if not cells.holds_numbers(name):
-        if has_many_values:
-            cells.refuse_units(name, option("task", "classification"))
-        return "classification"
-    if cells.number_share(name) < 1:  # in a quantity the text is a bad cell, which reading will name
-        is_quantity = has_many_values or distinct > _MOST_DISTINCT_SHARE * len(filled)
+    seldom_repeats = distinct > _MOST_DISTINCT_SHARE * len(filled)
+    if cells.number_share(name) > MAJORITY:
+        is_quantity = has_many_values or seldom_repeats
     else:
-        has_fractions = bool((cells.numbers(name) % 1 > 0).any())
-        seldom_repeats = distinct > max(2, len(filled) / 2)
-        is_quantity = has_many_values or has_fractions or seldom_repeats
+        is_like_an_amount = matches(filled, r"\d") & ~matches(filled, r"^\pL[\w -]*$")  # and not like a code
+        is_quantity = has_many_values and seldom_repeats and is_like_an_amount.mean() > MAJORITY
     return "regression" if is_quantity else "classification"
+
+
+def _as_labels() -> str:
+    return f", or read the column as labels with {option('task', 'classification')}"
 
 
 def loose_label(label: object) -> str:
@@ -92,6 +110,8 @@ def _read_labels(cells: ColumnReader, name: str, known: Sequence[str]) -> Target
         missing = cells.missing(name)
     positions = np.flatnonzero(~missing)
     labels = column.take(positions)
+    if is_text:
+        labels = _in_one_unicode_form(labels, known)
     if is_text and not known and (merged := _whole_numbers_merged(labels)) is not None:
         labels = merged
         notes.append("labels such as 1 and 1.0 are read as one class")
@@ -106,6 +126,22 @@ def _read_labels(cells: ColumnReader, name: str, known: Sequence[str]) -> Target
     if pa.types.is_decimal(classes.type):
         classes = classes.cast(pa.string())
     return Target("classification", positions, codes, classes.to_numpy(zero_copy_only=False), notes)
+
+
+def _in_one_unicode_form(labels: pa.Array, known: Sequence[str]) -> pa.Array:
+    """The labels with one spelling for those that Unicode takes for the same: a known one, or else the composed one."""
+    if pc.all(pc.string_is_ascii(labels)).as_py() is not False:
+        return labels
+    encoded = labels.dictionary_encode()
+    texts = encoded.dictionary.to_pylist()
+    compose = partial(unicodedata.normalize, "NFC")
+    is_known = set(known)
+    spellings = {
+        compose(text): text for text in (*sorted(texts, key=lambda text: text == compose(text)), *known)
+    }
+    return pa.array([text if text in is_known else spellings[compose(text)] for text in texts]).take(
+        encoded.indices
+    )
 
 
 def _whole_numbers_merged(labels: pa.Array) -> pa.Array | None:
@@ -139,7 +175,7 @@ def _spellings_of_missing(
     `NA` may be Namibia. In training it is missing only if a column of numbers in the same table uses it so, and
     afterwards only if the model has no such class.
     """
-    spellings = ["", *cells.na]
+    spellings = ["", *cells.na_of(name)]
     doubtful = [text for text in pc.unique(cells.strings(name)).to_pylist() if text.lower() in MISSING]
     if known:
         return spellings + [text.lower() for text in doubtful if text not in known], []
@@ -150,18 +186,11 @@ def _spellings_of_missing(
             continue
         rows = counted(int(cells.spelt_as(name, [spelling]).sum()), "row")
         subject = f"{quoted(text)} in the target ({rows})"
-        if (witness := _number_column_with(cells, spelling, other_than=name)) is None:
-            notes.append(f"{subject} is read as a label; if it means missing, use {option('na')}")
+        if (witness := cells.column_that_lacks(text, other_than=name)) is None:
+            notes.append(
+                f"{subject} is read as a label; if it means missing, use {option('na', [f'{name}={text}'])}"
+            )
         else:
             notes.append(f"{subject} is read as missing, as in column {quoted(witness)}")
             spellings.append(spelling)
     return spellings, notes
-
-
-def _number_column_with(cells: ColumnReader, spelling: str, other_than: str) -> str | None:
-    """The first column of numbers that has a cell of this spelling."""
-    for name in cells.table.columns:
-        is_candidate = name != other_than and cells.has_string_type(name) and cells.holds_numbers(name)
-        if is_candidate and cells.spelt_as(name, [spelling]).any():
-            return name
-    return None

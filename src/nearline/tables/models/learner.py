@@ -13,7 +13,7 @@ from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.tallies import Tallies
 from nearline.tables.models.footprints import Footprint, TableSize
 from nearline.tables.models.rows import CHOOSING_ROWS, EncodedRows
-from nearline.tables.models.stream_plans import StreamAccess, StreamPlan
+from nearline.tables.models.stream_plans import FromSummaries, StreamAccess, StreamPlan
 from nearline.tables.scoring.probabilities import ProbabilityMap
 
 # Scores of classes held at a time: 2 MB, which is enough to hide the cost of a call.
@@ -173,6 +173,17 @@ class Learner(ABC):
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> StreamPlan:
         """How to fit the estimators of all folds to a stream. The settings were chosen on the sample."""
         raise NotImplementedError(f"{type(self).__name__} must write plan_stream, or set needs_all_rows")
+
+    def ignores_encoding(self, tallies: Tallies) -> bool:
+        """Whether its predictions would be the same under the encoding of any fold of these columns.
+
+        It must then have no setting to choose, and write `summary_plan`. One pass then serves all folds in memory too.
+        """
+        return False
+
+    def summary_plan(self, sample: EncodedRows, settings: Fields) -> FromSummaries:
+        """How to summarise rows, and to solve for an estimator from that."""
+        raise NotImplementedError(f"{type(self).__name__} must write summary_plan")
 
     # Predicting
 

@@ -66,6 +66,9 @@ class PlaneLearner(Learner):
         return Encoding.of(tallies, with_references=self.basis.with_references)
 
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> StreamPlan:
+        return self.summary_plan(sample, settings)
+
+    def summary_plan(self, sample: EncodedRows, settings: Fields) -> FromSummaries:
         with dropping_warnings():
             template = self.template(sample, settings)
         return FromSummaries(partial(self._summarise, template), partial(fitted_to_summary, template))
@@ -101,7 +104,10 @@ class PlaneRegressionLearner(PlaneLearner):
 
     def answer(self, estimator: Any, X: Array) -> Predictions:
         predictions = estimator.predict(X)
-        distances_from_mean = np.hypot.reduce(X, axis=1, initial=0)
+        with np.errstate(over="ignore"):
+            distances_from_mean = np.sqrt(np.einsum("ij,ij->i", X, X))
+        is_huge = np.isinf(distances_from_mean)
+        distances_from_mean[is_huge] = np.hypot.reduce(X[is_huge], axis=1, initial=0)
         return Predictions(predictions, -distances_from_mean, np.zeros(len(X), bool))
 
     def interval(self, estimator: Any, X: Array, level: float) -> Array | None:

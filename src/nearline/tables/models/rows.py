@@ -129,11 +129,22 @@ class TrainingRows(NamedTuple):
             self.shared["tallies"] = tallied(self.columns)
         return self.shared["tallies"]
 
+    def keep_matrix(self, encoding: Encoding) -> None:
+        """Encode all these rows now, for `matrix` to answer from."""
+        self.shared["matrix"] = (encoding, self.matrix(encoding))
+
+    def matrix(self, encoding: Encoding, positions: Array | None = None) -> Array:
+        """The encoded rows at some positions, or all."""
+        kept_encoding, kept = self.shared.get("matrix", (None, None))
+        if kept_encoding == encoding:
+            return kept if positions is None else kept.take(positions, axis=0)
+        return encoding.matrix((self if positions is None else self.take(positions)).columns)
+
     def encoded(self, encoding: Encoding, n_rows: int | None = None) -> EncodedRows:
         """The rows as a matrix. `n_rows` is the size of the table, if they are a sample that stands for it."""
         return EncodedRows(
             encoding=encoding,
-            X=encoding.matrix(self.columns),
+            X=self.matrix(encoding),
             y=self.y,
             groups=self.groups,
             scoring=self.scoring,

@@ -5,12 +5,13 @@ plan does with a block may be sent to other processes and repeated there, so it 
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.tallies import Numbers
-from nearline.tables.scoring.splits import Folds
+from nearline.tables.scoring.splits import Folds, learns_from
 
 R = TypeVar("R")
 
@@ -26,6 +27,11 @@ class FromSummaries(NamedTuple):
 
     summarise: Callable[[Array, Array], Mergeable]  # of encoded rows and their targets
     solve: Callable[[Any], Any]  # from a merged summary to a fitted estimator
+
+    def solved(self, summaries: dict[int, Any], fold: int) -> Any:
+        """A fold's estimator, from summaries of the rows that have each byte of `Folds.learners`."""
+        own = [summaries[byte] for byte in sorted(summaries, reverse=True) if learns_from(byte, fold)]
+        return self.solve(reduce(lambda merged, summary: merged.merge(summary), own))
 
 
 class FoldEstimators(NamedTuple):

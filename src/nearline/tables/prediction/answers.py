@@ -25,7 +25,7 @@ from nearline.tables.columns.features import Column, Text, read_text, take
 from nearline.tables.columns.rows import read_columns
 from nearline.tables.columns.target import Target, read_target
 from nearline.tables.models.learner import Predictions
-from nearline.tables.prediction.flags import Flag, FlagCount, FlagKey, column_flags, flag_cells
+from nearline.tables.prediction.flags import Flag, FlagCount, FlagKey, column_flags, flag_cells, format_flags
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
 from nearline.tables.prediction.reasons import reasons_in_words
 from nearline.tables.reading.budget import Budget
@@ -216,7 +216,8 @@ class _Answerer(NamedTuple):
         rows_at_once = self.values_at_once // predictor.output_values(wanted)
         if facts is not None:
             is_used &= np.isin(np.arange(len(table)), facts.target.positions)
-        of_columns = [flag for flag in column_flags(predictor.model.encoding, columns) if flag.rows.any()]
+        every_flag = (*format_flags(cells), *column_flags(predictor.model.encoding, columns))
+        of_columns = [flag for flag in every_flag if flag.rows.any()]
         file = None if table.source == self.source else table.source
         for run in spans(len(table), rows_at_once) or [slice(0, 0)]:
             predictions, further = self._run_outputs(table, columns, run)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import counted, listed, quoted
+from nearline.tables.columns.cells import ColumnReader
 from nearline.tables.columns.encoding import Coded, Encoding, OneHot, Scaled
 from nearline.tables.columns.features import Column, Text
 
@@ -48,6 +49,14 @@ def column_flags(encoding: Encoding, columns: dict[str, Column]) -> Iterator[Fla
             effect = "the effect that it had in training" if feature.has_missing else "the average effect"
             yield Flag("missing", np.isnan(column), name, f"given {effect}")
         yield Flag("far outside the training data", feature.is_far(column), name, feature.range_in_words())
+
+
+def format_flags(cells: ColumnReader) -> Iterator[Flag]:
+    """The flags for cells that have been read although they have another unit, or another form of time."""
+    for name, rows in cells.disagreeing.items():
+        if rows.any():
+            example = cells.strings(name)[int(rows.argmax())].as_py()
+            yield Flag("written otherwise than in training", rows, name, quoted(example))
 
 
 def flag_cells(flags: list[Flag], count: int) -> Array:

@@ -12,10 +12,10 @@ from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields, saved_array, saved_labels
 from nearline.tables.columns.asides import Dependence
 from nearline.tables.columns.encoding import Encoding
+from nearline.tables.columns.spellings.formats import TrainingFormats
 from nearline.tables.models.catalogue import MODELS, models_for
 from nearline.tables.models.fitted import FittedModel
 from nearline.tables.models.learner import Background, Predictions
-from nearline.tables.reading.options import Reading
 from nearline.tables.scoring.calibration import Calibration
 from nearline.tables.scoring.decisions import Decision
 from nearline.tables.scoring.fingerprints import TrainingMarks
@@ -47,7 +47,7 @@ class Predictor(NamedTuple):
     classes: Array | None
     calibration: Calibration
     background: Background
-    training_formats: Reading
+    training_formats: TrainingFormats
     unnamed_columns: list[str]  # all columns of a training file that had no header
     decision: Decision | None
     dependence: Dependence
@@ -142,8 +142,7 @@ class Predictor(NamedTuple):
             "settings": self.model.settings,
             "calibration": self.calibration.saved(),
             "probability_map": None if probability_map is None else probability_map.saved(),
-            "decimal": self.training_formats.decimal,
-            "dates": self.training_formats.dates,
+            **self.training_formats.saved(),
             "centres": self.background.centres,
             "rule": self.decision and self.decision.saved(),
             "dependence": self.dependence.saved(),
@@ -183,7 +182,7 @@ class Predictor(NamedTuple):
             classes=classes,
             calibration=Calibration.restored(state["calibration"], encoding.width),
             background=background,
-            training_formats=Reading.of({"decimal": state["decimal"], "dates": state["dates"]}),
+            training_formats=TrainingFormats.restored(state),
             unnamed_columns=[str(column) for column in state["positions"]],
             decision=decision,
             dependence=Dependence.restored(state["dependence"]),

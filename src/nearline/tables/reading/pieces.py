@@ -4,7 +4,7 @@ A piece is a text file, a workbook, some of a Parquet file's row groups, or a ta
 only the way to read it, so it is cheap to send, and can be read again for each pass.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,14 +17,17 @@ from pyarrow import parquet
 
 from nearline.runtime.errors import ArgumentError, DataError, option, option_name
 from nearline.runtime.parallel.threads import spans
-from nearline.tables.reading.delimited import TextFile, read_delimited
-from nearline.tables.reading.files import PARQUET_MAGIC, TableFile
+from nearline.tables.reading.files import PARQUET_MAGIC, TableFile, refuse_foreign_bytes
+from nearline.tables.reading.grids.delimited import TextFile, read_delimited
+from nearline.tables.reading.grids.plain import read_plain
+from nearline.tables.reading.grids.workbooks import WORKBOOK_MAGICS, read_workbook
 from nearline.tables.reading.options import Reading
-from nearline.tables.reading.table import Table, from_arrow
-from nearline.tables.reading.workbooks import WORKBOOK_MAGICS, read_workbook
+from nearline.tables.reading.table import Table
+from nearline.tables.reading.typed import from_arrow
 
 NUMBER_BYTES = 8  # however tightly a cell is stored, it takes this much once it is read as a number
-_MAGIC_BYTES = 4
+_MAGIC_BYTES = 64
+_FEWEST_PLAIN_BYTES = 1 << 20  # a smaller file is quickly read either way
 _GZIP_MAGIC = b"\x1f\x8b"
 # Of Parquet, uncompressed. A task's own cost is then small beside its work, and a large file still makes many tasks.
 _PIECE_BYTES = 1 << 27
@@ -42,6 +45,8 @@ class Piece(NamedTuple):
     blocks: BlockReader
     cells: int = 0  # how many it has, or 0 where only reading can tell
     text_size: int = 0  # of a text file, in bytes
+    # For a large text file: gives all its rows with their numbers converted, but for some columns; or else None.
+    plain: Callable[[Collection[str]], Table | None] | None = None
 
 
 def piece_in_memory(table: Table, file: int = 0) -> Piece:
@@ -63,19 +68,42 @@ def pieces_of(
     path = str(Path(path).absolute())  # for workers, which run in other folders
     with Path(path).open("rb") as stream:
         magic = stream.read(_MAGIC_BYTES)
-    if magic in WORKBOOK_MAGICS:
+    refuse_foreign_bytes(file.name, magic)
+    if magic.startswith(WORKBOOK_MAGICS):
         pieces = [Piece(number, partial(read_workbook, file.name, path, wanted, reading))]
     elif reading.sheet is not None:
         raise ArgumentError(f"{file.name} is not a workbook, so {option_name('sheet')} does not apply")
-    elif magic == PARQUET_MAGIC:
+    elif magic.startswith(PARQUET_MAGIC):
         with _naming_file(file.name, reading):
             pieces = list(_parquet_pieces(number, file.name, path))
     else:
         compression = "gzip" if magic.startswith(_GZIP_MAGIC) else "detect"
         text = TextFile(file.name, path, compression, reading.encoding)
         read = partial(read_delimited, text, wanted, reading)
-        pieces = [Piece(number, read, text_size=Path(path).stat().st_size)]
+        size = Path(path).stat().st_size
+        is_worth_it = (
+            size >= _FEWEST_PLAIN_BYTES and not file.folder_columns and _is_uncompressed(path, magic)
+        )
+        plain = partial(_plain_table, text, wanted, reading) if is_worth_it else None
+        pieces = [Piece(number, read, text_size=size, plain=plain)]
     return [piece._replace(blocks=partial(_file_blocks, piece.blocks, file, reading)) for piece in pieces]
+
+
+def _is_uncompressed(path: str, magic: bytes) -> bool:
+    return not magic.startswith(_GZIP_MAGIC) and Path(path).suffix not in (
+        ".gz",
+        ".bz2",
+        ".zst",
+        ".lz4",
+        ".br",
+    )
+
+
+def _plain_table(
+    text: TextFile, wanted: Sequence[str], reading: Reading, as_text: Collection[str]
+) -> Table | None:
+    with _naming_file(text.name, reading):
+        return read_plain(text, wanted, reading, as_text)
 
 
 def _file_blocks(read: BlockReader, file: TableFile, reading: Reading, size: int) -> Iterator[Table]:

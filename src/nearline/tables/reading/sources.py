@@ -5,15 +5,13 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel.parts import Parts, is_dask
 from nearline.runtime.text import listed, quoted
@@ -22,16 +20,19 @@ from nearline.tables.reading.files import find_files
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.pieces import NUMBER_BYTES, Piece, piece_in_memory, pieces_of
 from nearline.tables.reading.stacking import stacked
-from nearline.tables.reading.table import Table, from_arrow
+from nearline.tables.reading.table import Table
+from nearline.tables.reading.typed import as_arrow, from_arrow
 
 if TYPE_CHECKING:
     import distributed
-    import pandas as pd
 
 _EXAMPLE_PREFIX = "example:"
 _EXAMPLES = ("breast-cancer", "diabetes", "digits", "iris", "wine")
 _STANDARD_INPUT = "-"
 _FRAME_NAME = "the table"
+_BYTES_PER_CHARACTER = (
+    8  # at the peak of reading plain numbers: two copies of 8 bytes for a digit and a separator
+)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -43,10 +44,15 @@ class Source(NamedTuple):
     pieces: list[Piece]  # the same, to be read here. There are none of a Dask frame
     notes: Sequence[str] = ()
 
-    def whole(self, budget: Budget | None = None) -> Table | None:
-        """All the rows as one table, or None if they would exceed the budget or only a cluster has them."""
+    def whole(self, budget: Budget | None = None, as_text: Collection[str] | None = None) -> Table | None:
+        """All the rows as one table, or None if they would exceed the budget or only a cluster has them.
+
+        If the columns are named that are needed `as_text`, a text file's other numbers may come converted.
+        """
         if not self.pieces:
             return None
+        if as_text is not None and (table := self._plain(budget or Budget.of(None), as_text)) is not None:
+            return table
         known_cells = sum(piece.cells for piece in self.pieces)
         if budget is not None and not budget.holds_cells(known_cells, NUMBER_BYTES * known_cells):
             return None
@@ -62,6 +68,16 @@ class Source(NamedTuple):
                 if budget is not None and not budget.holds_cells(cells, size):
                     return None
         return stacked(self.name, blocks, self.notes)
+
+    def _plain(self, budget: Budget, as_text: Collection[str]) -> Table | None:
+        """The table of a single tidy text file, if the budget holds it."""
+        piece, *others = self.pieces
+        if others or piece.plain is None or _BYTES_PER_CHARACTER * piece.text_size > budget.size:
+            return None
+        table = piece.plain(as_text)
+        if table is None or not budget.holds_cells(len(table) * len(table.columns), table.size):
+            return None
+        return stacked(self.name, [(piece.file, table)], self.notes)
 
 
 @contextmanager
@@ -108,7 +124,7 @@ def _open_here(source: object, wanted: Sequence[str], reading: Reading, stack: E
 
 
 def _open_files(names: list[str], wanted: Sequence[str], reading: Reading, stack: ExitStack) -> Source:
-    listing = find_files(names)
+    listing = find_files(names, wanted)
     pieces = []
     for number, file in enumerate(listing.files):
         is_pipe = file.name == _STANDARD_INPUT or not Path(file.name).is_file()
@@ -160,33 +176,13 @@ def _piece_of_partition(partition: object, number: int) -> Piece:
 
 
 def _table_of_frame(name: str, frame: object) -> Table:
-    if (table := _as_arrow(frame)) is None:
+    if (table := as_arrow(name, frame)) is None:
         got = "a dict with a single value for a column" if isinstance(frame, dict) else type(frame).__name__
         raise ArgumentError(
             "a table is a path, a dict of columns, or a pandas, Polars, Arrow or Dask table, even if it has only one "
             f"row; got {got}"
         )
     return from_arrow(name, table)
-
-
-def _as_arrow(frame: Any) -> pa.Table | None:
-    """A pandas, Polars or Arrow table, or a dict of columns, as an Arrow table. None for anything else."""
-    if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas, whose index is no column
-        with sparing_filters():
-            columns = [_pandas_column(frame.iloc[:, column]) for column in range(frame.shape[1])]
-        return pa.table(columns, [str(name) for name in frame.columns])
-    if isinstance(frame, Mapping):
-        is_one_row = any(map(np.isscalar, frame.values()))  # Arrow would cut its texts into letters
-        return None if is_one_row else pa.table(frame)
-    is_series = hasattr(frame, "dtype")
-    return pa.table(frame) if hasattr(frame, "__arrow_c_stream__") and not is_series else None
-
-
-def _pandas_column(series: "pd.Series") -> pa.Array:
-    with suppress(pa.ArrowException, OverflowError):
-        return pa.array(series, from_pandas=True)
-    # Its types are mixed, as in a text file.
-    return pa.array(series.astype(str).to_numpy(object), mask=series.isna().to_numpy())
 
 
 def _example(source: str) -> Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from itertools import accumulate
 
 import numpy as np
@@ -12,6 +13,7 @@ from nearline.runtime.text import quoted
 from nearline.tables.reading.table import Table, has_text
 
 _MOST_NOTES = 10  # a thousand files may each have the same one
+_FINER_UNITS = ("s", "ms", "us", "ns")
 
 
 def stacked(name: str, blocks: Sequence[tuple[int, Table]], notes: Sequence[str] = ()) -> Table:
@@ -23,7 +25,7 @@ def stacked(name: str, blocks: Sequence[tuple[int, Table]], notes: Sequence[str]
     table = concatenated([replace(block, rows=block.rows + rows_before[file]) for file, block in blocks])
     files = {rows_before[file]: block.source for file, block in blocks}
     file_notes = [(block.source, note) for _, block in blocks for note in block.notes]
-    return finished(table, name, files, file_notes, notes)
+    return replace(finished(table, name, files, file_notes, notes), is_whole=True)
 
 
 def first_rows(counts: Mapping[int, int]) -> dict[int, int]:
@@ -64,7 +66,7 @@ def concatenated(blocks: Sequence[Table]) -> Table:
             if name not in first_with and first.find(name) is None:
                 first_with[name] = block
     columns = {
-        name: joined([_column(block, name, example) for block in blocks])
+        name: _joined_or_unusable([_column(block, name, example) for block in blocks])
         for name, example in first_with.items()
     }
     lines = [block.lines for block in blocks if block.lines is not None]
@@ -74,6 +76,7 @@ def concatenated(blocks: Sequence[Table]) -> Table:
         rows=np.concatenate([block.rows for block in blocks]),
         broken=np.concatenate([block.broken for block in blocks]),
         lines=np.concatenate(lines) if len(lines) == len(blocks) else None,
+        categorical=frozenset(name for name in columns if name in first_with[name].categorical),
         nameless=tuple(name for name, example in first_with.items() if name in example.nameless),
     )
 
@@ -89,6 +92,15 @@ def _column(block: Table, name: str, example: Table) -> pa.Array:
     return pa.repeat("", len(block))
 
 
+def _joined_or_unusable(parts: Sequence[pa.Array]) -> pa.Array:
+    """The arrays end to end. Types that cannot be joined give nulls that are refused only if the column is read."""
+    try:
+        return joined(parts)
+    except pa.ArrowException:
+        kinds = " or ".join(dict.fromkeys(str(cells.type) for cells in parts))
+        return pa.nulls(sum(map(len, parts)), pa.struct([(kinds, pa.null())]))
+
+
 def joined(parts: Sequence[pa.Array]) -> pa.Array:
     """The arrays end to end, in a type that holds them all."""
     shared = _shared_type({cells.type for cells in parts if len(cells)} or {parts[0].type})
@@ -102,6 +114,8 @@ def _shared_type(types: set[pa.DataType]) -> pa.DataType:
         return pa.int64()
     if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
         return pa.float64()
+    if all(map(pa.types.is_duration, types)):
+        return pa.duration(max((kind.unit for kind in types), key=_FINER_UNITS.index))
     return pa.string()
 
 
@@ -109,4 +123,15 @@ def as_type(cells: pa.Array, wanted: pa.DataType) -> pa.Array:
     """The cells in another type. They go by way of text, so that a float32 keeps the digits it is written with."""
     if not len(cells):
         return pa.nulls(0, wanted)
+    if pa.types.is_duration(cells.type) and pa.types.is_duration(wanted):
+        return cells.cast(wanted, safe=False)
+    if pa.types.is_duration(cells.type):  # as a clock shows it, since a bare count has no unit
+        cells = pa.array(
+            [None if each is None else _on_a_clock(each) for each in cells.to_pylist()], pa.string()
+        )
     return cells if cells.type == wanted else cells.cast(pa.string()).cast(wanted)
+
+
+def _on_a_clock(duration: timedelta) -> str:
+    minutes, seconds = divmod(duration.total_seconds(), 60)
+    return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"

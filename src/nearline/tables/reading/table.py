@@ -6,13 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError, option
-from nearline.runtime.text import listed, quoted
+from nearline.runtime.text import counted, listed, quoted
+
+# The spellings, in lower case, that mean a missing number or date.
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "missing", "<na>", "#n/a", "\\n"),
+    *("?", "-", "--", "–", "—", "."),
+)
 
 
 def canonical(text: str) -> str:
@@ -20,13 +25,18 @@ def canonical(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def bare_name(name: str) -> str:
+    """The canonical form of a column's name, without the "#" with which NumPy begins a header."""
+    return canonical(name).removeprefix("#").strip() or canonical(name)
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows in memory, as named Arrow arrays: all the rows of a source, or a block of them.
 
-    The columns of a text file or a workbook are all trimmed strings, and never null. A row has three addresses. Its
-    position is its index in these arrays, its number counts the rows of data from 1, and its line is where a
-    spreadsheet shows it.
+    The columns of a text file or a workbook are trimmed strings, and never null, unless they have been converted as
+    plain numbers. A row has three addresses. Its position is its index in these arrays, its number counts the rows of
+    data from 1, and its line is where a spreadsheet shows it.
     """
 
     source: str  # what messages call the table
@@ -38,6 +48,8 @@ class Table:
     notes: tuple[str, ...] = ()  # what was passed over in reading it
     nameless: tuple[str, ...] = ()  # the columns that the header leaves blank, and that may prove to be empty
     files: dict[int, str] = field(default_factory=dict)  # their names, by the number of rows before each
+    categorical: frozenset[str] = frozenset()  # the columns whose type says that they hold categories
+    is_whole: bool = False  # and not a block or a sample
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,12 +59,18 @@ class Table:
         """The bytes that the columns take."""
         return sum(cells.nbytes for cells in self.columns.values())
 
+    @property
+    def is_sheet(self) -> bool:
+        """Whether it is from a workbook, whose typed cells have been spelt so that they cannot be misread."""
+        return self.lines is not None and self.separator is None
+
     def find(self, name: str) -> str | None:
         """The column that `name` stands for, or None if there is none."""
         if name in self.columns:
             return name
         sought = canonical(name)
         matches = [column for column in self.columns if canonical(column) == sought]
+        matches = matches or [column for column in self.columns if bare_name(column) == bare_name(name)]
         if len(matches) > 1:
             raise DataError(f"{self.source}: {quoted(name)} could mean any of the columns {listed(matches)}")
         return matches[0] if matches else None
@@ -113,27 +131,8 @@ def has_text(cells: pa.Array) -> bool:
     return bool(pc.any(pc.not_equal(cells, "")).as_py())
 
 
-def from_arrow(source: str, table: pa.Table, rows_before: int = 0) -> Table:
-    """A `Table` of columns that already have types, without those that have neither a name nor any text."""
-    names = column_names(source, table.column_names)
-    columns = {}
-    for name, given, chunks in zip(names, table.column_names, table.columns, strict=True):
-        cells = _plain_array(chunks)
-        if given.strip() or not pa.types.is_string(cells.type) or has_text(cells):
-            columns[name] = cells
-    rows = rows_before + np.arange(1, len(table) + 1)
-    return Table(source, columns, rows, broken=np.zeros(len(table), bool))
-
-
-def _plain_array(column: pa.ChunkedArray) -> pa.Array:
-    """A column as one array without a dictionary, and with one type for all of Arrow's kinds of text."""
-    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if pa.types.is_dictionary(cells.type):
-        values = cells.dictionary
-        if pa.types.is_string_view(values.type):  # which has no `take`
-            values = values.cast(pa.string())
-        cells = values.take(cells.indices)
-    kind = cells.type
-    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_null(kind):
-        return cells.cast(pa.string())
-    return cells
+def discarding(bad: Array, *, are_all: bool) -> str:
+    """The advice to skip the rows of this mask, with its cost. The rows may not be all of their table."""
+    count = int(bad.sum())
+    cost = f"{count:,} of {counted(len(bad), 'row')}" if are_all else f"at least {counted(count, 'row')}"
+    return f"use {option('skip_bad_rows', value=True)}, which discards {cost}"

@@ -8,6 +8,7 @@ That needs all the rows at once. A stream can only hash each row by itself, with
 """
 
 import zlib
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,9 @@ from scipy.sparse import csgraph
 
 from nearline.runtime.arrays import Array
 from nearline.tables.columns.features import Column, Text
+from nearline.tables.reading.table import MISSING
 
+_GLANCED_COLUMNS = 3  # with the target, they mostly show at once that no two rows are equal
 _MANY_VALUES = 20  # a column of numbers with more is a measurement, on which rows seldom agree by chance
 _ROWS_PER_PATTERN = 4  # with more, and under two measurements, rows are alike for want of values
 _BY_CHANCE = 0.1  # a row that would have this many matches among independent columns is no copy of them
@@ -36,6 +39,8 @@ _SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
 def find_copies(columns: dict[str, Column], y: Array) -> Array:
     """A number for each row, from 0, shared by copies of one record but not by rows that are alike by chance."""
     count = len(y)
+    if len(sorted_counts(row_hashes(dict(islice(columns.items(), _GLANCED_COLUMNS)), y))[0]) == count:
+        return np.arange(count)
     patterns = np.zeros(count, np.int64)  # shared by the rows that are equal in the columns so far
     measurements = 0
     frequencies = []  # for each column, how many rows have each row's value
@@ -57,6 +62,13 @@ def find_copies(columns: dict[str, Column], y: Array) -> Array:
     return _numbered(np.where(is_copy, patterns, count + np.arange(count)))
 
 
+def sorted_counts(values: Array) -> tuple[Array, Array]:
+    """The distinct values in order, and how often each occurs. All NaN are one value."""
+    return np.unique(
+        values, return_counts=True
+    )  # which sorts; without the counts it hashes, ten times as slowly
+
+
 def count_repeats(copies: Array, columns: dict[str, Column], y: Array) -> int:
     """How many rows repeat an earlier record, if `copies` is what `find_copies` gave for some of these columns.
 
@@ -66,11 +78,11 @@ def count_repeats(copies: Array, columns: dict[str, Column], y: Array) -> int:
     if copies.max() == len(y) - 1:
         return 0
     inputs = row_hashes(columns, np.zeros(len(y)))
-    twins = len(y) - len(np.unique(inputs))
-    equal_twins = len(y) - len(np.unique(row_hashes(columns, y)))
+    twins = len(y) - len(sorted_counts(inputs)[0])
+    equal_twins = len(y) - len(sorted_counts(row_hashes(columns, y))[0])
     if twins - equal_twins >= _REPLICATED_SHARE * twins:
         return 0
-    return len(y) - len(np.unique(inputs + scrambled(copies, salt=0)))
+    return len(y) - len(sorted_counts(inputs + scrambled(copies, salt=0))[0])
 
 
 def group_numbers(codes: Array) -> Array:
@@ -106,8 +118,10 @@ def row_hashes(columns: dict[str, Column], y: Array) -> Array:
 def value_hashes(column: Column) -> Array:
     """A 64-bit word for each cell of a column, which equal values share in whichever block they are."""
     if not isinstance(column, Text):
-        return np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)  # one NaN, and 0 for −0
-    texts = (text.encode(errors="replace") for text in column.categories)
+        values = column + 0.0  # the sum makes a copy, and turns −0 into 0
+        values[np.isnan(values)] = np.nan  # which has many forms
+        return values.view(np.uint64)
+    texts = (b"" if text in MISSING else text.encode(errors="replace") for text in column.categories)
     return np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts], np.uint64)[column.codes]
 
 

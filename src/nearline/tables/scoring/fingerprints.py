@@ -13,9 +13,9 @@ import numpy as np
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields, saved_array
-from nearline.tables.columns.features import Column, Text
+from nearline.tables.columns.features import Column, Text, take
 from nearline.tables.columns.problem import Problem
-from nearline.tables.scoring.copies import row_hashes, scrambled, value_hashes
+from nearline.tables.scoring.copies import row_hashes, scrambled, sorted_counts, value_hashes
 
 _MOST_KEPT = 20_000  # which keeps a model file small
 _CHANCE_DEVIATIONS = 3
@@ -36,8 +36,8 @@ class Fingerprints(NamedTuple):
     def of(cls, hashes: Array, sampled_share: float, chance: float = 0) -> Self:
         """Those of rows with these hashes, which are a share of all, and which a new row has this chance to match."""
         hashes = _mixed(hashes)
-        words = np.unique(hashes)[:_MOST_KEPT]
-        kept_share = float(np.isin(hashes, words).mean())
+        words = sorted_counts(hashes)[0][:_MOST_KEPT]
+        kept_share = float(np.mean(hashes <= words[-1]))
         return cls(words, sampled_share * kept_share, chance * kept_share)
 
     def count_among(self, hashes: Array) -> int:
@@ -76,11 +76,16 @@ class TrainingMarks(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, copies: Array, sampled_share: float) -> Self:
         """Those of a problem that has this share of its table's rows. A sample is taken to show all the groups."""
-        hashes = record_hashes(feature_hashes(problem.columns), problem.target.values)
+        n_rows = len(copies)
+        rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _MOST_KEPT), replace=False)
+        columns = {name: take(column, rows) for name, column in problem.columns.items()}
+        y = problem.target.values[rows]
+        hashes = record_hashes(feature_hashes(columns), y)
+        chance = _chance_of_match([y, *columns.values()], hashes, copies[rows])
         groups = None
         if problem.groups is not None and len(named := group_hashes(problem.groups)[1]):
             groups = Fingerprints.of(named, sampled_share=1)
-        return cls(Fingerprints.of(hashes, sampled_share, _chance_of_match(problem, hashes, copies)), groups)
+        return cls(Fingerprints.of(hashes, sampled_share * len(rows) / n_rows, chance), groups)
 
     def saved(self) -> Fields:
         return {name: each and each.saved() for name, each in self._asdict().items()}
@@ -92,15 +97,17 @@ class TrainingMarks(NamedTuple):
         )
 
 
-def _chance_of_match(problem: Problem, hashes: Array, copies: Array) -> float:
+def _chance_of_match(columns: list[Column], hashes: Array, copies: Array) -> float:
     """The share of new rows that equal one of these by chance. Copies of one record have one number."""
     n_rows = len(hashes)
     expected = float(n_rows)  # matches of one row, if the columns are independent
-    for column in (problem.target.values, *problem.columns.values()):
+    for column in columns:
         if expected > _NEGLIGIBLE_MATCHES:
-            _, counts = np.unique(column.codes if isinstance(column, Text) else column, return_counts=True)
+            _, counts = sorted_counts(column.codes if isinstance(column, Text) else column)
             expected *= float(counts @ (counts - 1)) / (n_rows * (n_rows - 1))
     if_independent = -math.expm1(-expected)
+    if not _share_with_twin(hashes):
+        return if_independent
     _, firsts = np.unique(copies, return_index=True)
     # Rows that were taken for copies may be chance too, as far as related columns could make it so.
     with_copies = min(_share_with_twin(hashes), _ROOM_FOR_RELATED_COLUMNS * if_independent)
@@ -108,7 +115,7 @@ def _chance_of_match(problem: Problem, hashes: Array, copies: Array) -> float:
 
 
 def _share_with_twin(hashes: Array) -> float:
-    _, counts = np.unique(hashes, return_counts=True)
+    _, counts = sorted_counts(hashes)
     return float(counts[counts > 1].sum() / len(hashes))
 
 

@@ -31,29 +31,47 @@ class FoldAssigner(NamedTuple):
 
     @classmethod
     def of_sample(cls, y: Array, keys: Array, *, are_classes: bool, seed: int) -> Self:
-        distinct, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        distinct, firsts, groups = distinct_keys(keys)
         folds = assign_folds(y, groups, are_classes=are_classes, seed=seed)
         return cls(distinct, folds[firsts], int(folds.max()) + 1)
 
     def folds_of(self, keys: Array) -> Array:
         """The fold of each key."""
+        if np.array_equal(keys, self.keys):
+            return self.folds
         groups = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         by_hash = (keys >> _UNUSED_BITS).astype(np.intp) % self.n_folds
         return np.where(self.keys[groups] == keys, self.folds[groups], by_hash)
 
 
+def distinct_keys(keys: Array) -> tuple[Array, Array, Array]:
+    """The distinct keys in order, the first row of each, and each row's place among them."""
+    if (keys[1:] > keys[:-1]).all():  # as they do where every row is a group by itself
+        places = np.arange(len(keys))
+        return keys, places, places
+    return np.unique(keys, return_index=True, return_inverse=True)
+
+
+def _deciles(y: Array) -> Array:
+    """The tenth of the sorted values in which each one first occurs."""
+    ends = np.sort(y)[-(-np.arange(1, _STRATA) * len(y) // _STRATA) - 1]
+    return sum((y > end for end in ends), np.zeros(len(y), np.int8))
+
+
 def assign_folds(y: Array, groups: Array, *, are_classes: bool, seed: int, n_folds: int = FOLDS) -> Array:
     """The fold of each row. There are fewer than `n_folds` if there are fewer groups."""
-    _, firsts, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    _, firsts, groups = distinct_keys(groups)
+    sizes = np.bincount(groups)
     n_folds = min(n_folds, len(sizes))
-    row_strata = y if are_classes else np.searchsorted(np.sort(y), y) * _STRATA // len(y)
-    strata = row_strata[firsts]
+    strata = (y if are_classes else _deciles(y))[firsts].astype(np.int16)  # which NumPy sorts by radix
     order = np.random.default_rng(seed).permutation(len(sizes))
-    order = order[np.lexsort((strata[order], -sizes[order]))]
-    large = order[sizes[order] > max(1, len(y) // _MOST_LARGE_GROUPS)]
+    order = order[np.argsort(strata[order], kind="stable")]
+    if len(sizes) < len(y):
+        order = order[np.argsort(-sizes[order], kind="stable")]
+    large = order[: np.count_nonzero(sizes > max(1, len(y) // _MOST_LARGE_GROUPS))]
     small = order[len(large) :]
 
-    dealt = np.empty(len(sizes), np.intp)
+    dealt = np.empty(len(sizes), np.int32)
     totals = [0] * n_folds
     loads_by_stratum = [[0] * n_folds for _ in range(strata.max() + 1)]
     for group, stratum, size in zip(
@@ -65,5 +83,5 @@ def assign_folds(y: Array, groups: Array, *, are_classes: bool, seed: int, n_fol
         loads[fold] += size
         totals[fold] += size
     emptiest_first = np.argsort(totals, kind="stable")
-    dealt[small] = emptiest_first[np.arange(len(small)) % n_folds]
+    dealt[small] = np.tile(emptiest_first, len(small) // n_folds + 1)[: len(small)]
     return dealt[groups]

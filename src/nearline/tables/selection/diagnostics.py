@@ -1,5 +1,6 @@
 """Signs that a score on a table should not be believed, in words for the user."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,8 @@ from nearline.runtime.progress import tick
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import Column, Text
-from nearline.tables.scoring.copies import count_repeats
+from nearline.tables.scoring.copies import count_repeats, sorted_counts
+from nearline.tables.scoring.folds import distinct_keys
 from nearline.tables.selection.trials import Trials, leak_in_words
 from nearline.tables.selection.validation import Comparison, Validator
 from nearline.tables.streaming.dataset import Census, Dataset
@@ -19,12 +21,16 @@ NO_BETTER = "the model does no better than guessing; these columns may say nothi
 _MOST_NAMED = 5  # columns in a note
 _IMBALANCE = 4  # the ratio of the largest class to the smallest that is warned of
 
-# A code for missing is the lowest or highest of at least so many values. It fills at least so many cells and such a
-# share of the column, and lies so many interquartile ranges of the other values from the nearest of them.
+# A code for missing is among the lowest or highest few of at least so many values. It lies so many interquartile ranges
+# of the other values from the nearest of them.
 _FEWEST_VALUES = 6
+_MOST_CODES = 3  # at one end, as in 97, 98 and 99
+_CODE_GAP = 2.5
+# It is a run of nines or the like. Or else it is a round number, which fills so many cells and such a share of them.
+_PLAIN_CODE = re.compile(r"-?(9[6-9]|9{2,}\.?9*[0-9]|([1-9])\2{2,})")
+_ROUND_CODE = re.compile(r"0|-?[1-9]0*")
 _FEWEST_CODED_CELLS = 3
 _LEAST_CODED_SHARE = 0.003
-_CODE_GAP = 2.5
 
 # A giveaway is looked for in this many rows. It leaves at most such a share of the target's variation unexplained.
 _FEWEST_ROWS = 20
@@ -95,36 +101,53 @@ def _about_rows(dataset: Dataset) -> Iterator[str]:
 
 def _codes_for_missing(columns: dict[str, Array]) -> Iterator[str]:
     """A warning for each value that looks like a code for missing in some column."""
-    codes = {code for column in columns.values() for code in _isolated_extremes(column)}
+    codes = {code for column in columns.values() for code in _isolated_codes(column)}
     for code in sorted(codes):
-        names = [name for name, column in columns.items() if code in (np.nanmin(column), np.nanmax(column))]
-        cells = sum(int(np.sum(columns[name] == code)) for name in names)
-        text = repr(code).removesuffix(".0")
+        counts = {name: int(np.sum(column == code)) for name, column in columns.items()}
+        having = [name for name, count in counts.items() if count]
+        names = [name for name in having if _is_at_an_end(columns[name], code, codes)]
+        text = _spelt(code)
+        spellings = [text] if names == having else [f"{name}={text}" for name in names]
         yield (
-            f"{text} fills {counted(cells, 'cell')} of {listed(names)}, far from the other values; "
-            f"if it stands for missing, use {option('na', [text])}"
+            f"{text} fills {counted(sum(counts[name] for name in names), 'cell')} of {listed(names)}, far from the "
+            f"other values; if it stands for missing, use {option('na', spellings)}"
         )
 
 
-def _isolated_extremes(column: Array) -> Iterator[float]:
-    """A frequent lowest or highest value, much further from the others than they are from each other."""
+def _is_at_an_end(column: Array, code: float, codes: set[float]) -> bool:
+    others = column[~np.isnan(column) & ~np.isin(column, list(codes))]
+    return not len(others) or not others.min() < code < others.max()
+
+
+def _spelt(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def _isolated_codes(column: Array) -> Iterator[float]:
+    """The lowest or highest values that look typed, and are much further from the others than those are apart."""
     tick()
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(values) < _FEWEST_VALUES:
-        return
-    halves = values / 2  # so that no difference overflows
-    for end, others in ((0, halves[1:]), (-1, halves[:-1])):
-        if counts[end] < max(_FEWEST_CODED_CELLS, _LEAST_CODED_SHARE * len(column)):
+    for sign in (1, -1):
+        extreme = _spelt(np.fmin.reduce(column) if sign == 1 else np.fmax.reduce(column))
+        if not (_PLAIN_CODE.fullmatch(extreme) or _ROUND_CODE.fullmatch(extreme)):
             continue
-        lower, upper = np.quantile(others, [0.25, 0.75])
-        if abs(halves[end] - others[end]) > _CODE_GAP * (upper - lower):
-            yield float(values[end])
+        values, counts = np.unique(sign * column[~np.isnan(column)], return_counts=True)
+        halves = values / 2  # so that no difference overflows
+        found: list[float] = []
+        for end in range(min(_MOST_CODES, len(values) - _FEWEST_VALUES + 1)):
+            text = _spelt(sign * values[end])
+            is_frequent = counts[end] >= max(_FEWEST_CODED_CELLS, _LEAST_CODED_SHARE * len(column))
+            if not (_PLAIN_CODE.fullmatch(text) or (is_frequent and _ROUND_CODE.fullmatch(text))):
+                break
+            lower, upper = np.quantile(halves[end + 1 :], [0.25, 0.75])
+            if halves[end + 1] - halves[end] > _CODE_GAP * (upper - lower):
+                found = (sign * values[: end + 1]).tolist()
+        yield from found
 
 
 def _giveaways(columns: dict[str, Column], y: Array, copies: Array, *, are_classes: bool) -> Iterator[str]:
     """Each column by which the rows, once sorted, each have nearly the target of the last."""
-    _, distinct = np.unique(copies, return_index=True)
-    rows = np.random.default_rng(0).permutation(distinct)[:_MOST_ROWS]
+    _, distinct, _ = distinct_keys(copies)
+    rows = np.random.default_rng(0).choice(distinct, min(len(distinct), _MOST_ROWS), replace=False)
     if len(columns) < 2 or len(rows) < _FEWEST_ROWS:
         return
     y = y[rows]
@@ -144,7 +167,9 @@ def _giveaways(columns: dict[str, Column], y: Array, copies: Array, *, are_class
 def _unexplained(column: Column, rows: Array, y: Array, *, are_classes: bool) -> Array:
     """For pairs of rows that are neighbours in a column: whether their class differs, or the squared difference."""
     values = np.nan_to_num((column.codes if isinstance(column, Text) else column)[rows], nan=np.inf)
-    order = np.argsort(values, kind="stable")
+    # Without ties any sort gives one order, and the unstable one is several times as fast.
+    has_ties = len(sorted_counts(values)[0]) < len(values)
+    order = np.argsort(values, kind="stable" if has_ties else None)
     values = values[order]
     changes = np.diff(y[order])
     ties = values[1:] == values[:-1]

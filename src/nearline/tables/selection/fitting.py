@@ -11,7 +11,6 @@ from nearline.runtime.parallel.threads import spans
 from nearline.tables.columns.encoding import Encoding, full_width
 from nearline.tables.columns.features import take
 from nearline.tables.columns.problem import Problem, Roles, read_problem
-from nearline.tables.columns.tallies import tallied
 from nearline.tables.models.entrants import Entrants
 from nearline.tables.models.fitted import FittedModel, dropping_warnings
 from nearline.tables.models.footprints import TableSize
@@ -118,7 +117,9 @@ def _calibration(validator: Validator, comparison: Comparison) -> Calibration:
     )
     important = Encoding({name: encoding.features[name] for name in islice(narrow, _SCALING_COLUMNS)})
     count = min(_SCALING_ROWS, max(_FEWEST_SCALING_ROWS, validator.limit.values // max(important.width, 1)))
-    chosen = np.random.default_rng(0).permutation(len(validator.scored))[:count]
+    chosen = np.random.default_rng(0).choice(
+        len(validator.scored), min(count, len(validator.scored)), replace=False
+    )
     positions = validator.scored[chosen]
     predictions = comparison.outcomes.predictions[chosen]
     places = [np.arange(encoding.width)[encoding.spans()[name]] for name in important.features]
@@ -171,8 +172,8 @@ def _validator(source: Source, request: FitRequest) -> Validator:
     """
     needing_all_rows = request.entrants.needing_all_rows()
     is_local = source.parts.is_local
-    problem = _read_if_it_fits(source, request) if is_local or needing_all_rows else None
-    if problem is None:
+    dataset = _read_if_it_fits(source, request) if is_local or needing_all_rows else None
+    if dataset is None:
         dataset = streamed_dataset(
             source, request.roles, request.reading, request.budget, request.seed, request.progress
         )
@@ -182,27 +183,28 @@ def _validator(source: Source, request: FitRequest) -> Validator:
     if not is_local:
         models = " and ".join(needing_all_rows)
         remark = f"the cluster was not used: the table fits in memory, where {models} can be fitted"
-        problem = problem._replace(remarks=[*problem.remarks, remark])
-    return RefittingValidator(
-        held_dataset(problem), request.criteria, request.seed, request.limit, request.progress
-    )
+        dataset = dataset._replace(
+            problem=dataset.problem._replace(remarks=[*dataset.problem.remarks, remark])
+        )
+    return RefittingValidator(dataset, request.criteria, request.seed, request.limit, request.progress)
 
 
-def _read_if_it_fits(source: Source, request: FitRequest) -> Problem | None:
+def _read_if_it_fits(source: Source, request: FitRequest) -> Dataset | None:
     """The whole table, if memory holds its cells, its encoded rows, and at least one of the models."""
     request.progress("reading")
-    table = source.whole(request.budget)
+    table = source.whole(request.budget, request.roles.needed_as_text())
     if table is None:
         return None
-    problem = read_problem(table, request.roles, request.reading)
+    dataset = held_dataset(read_problem(table, request.roles, request.reading))
+    problem = dataset.problem
     classes = problem.target.classes
     size = TableSize(
         rows=len(problem.rows),
-        width=full_width(tallied(problem.columns)),
+        width=full_width(dataset.census.tallies),
         classes=0 if classes is None else len(classes),
     )
     if not request.budget.holds_values(size.rows * size.width):
         return None
     learners = request.entrants.learners(problem.target.task, size.rows)
     footprints = (learner.footprint(size.width) for learner in learners)
-    return problem if any(footprint.fits_in_memory(size, request.limit) for footprint in footprints) else None
+    return dataset if any(footprint.fits_in_memory(size, request.limit) for footprint in footprints) else None

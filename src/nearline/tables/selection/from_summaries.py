@@ -15,7 +15,7 @@ All models share the passes, so none is dropped on the way.
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ from nearline.tables.reading.budget import Budget, needed_for
 from nearline.tables.scoring.decisions import Decision
 from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes
 from nearline.tables.scoring.scores import OF_PROBABILITIES, guesses_median, of_predictions, trivial_guess
-from nearline.tables.scoring.splits import UNSCORED, FoldSplitter, learns_from
+from nearline.tables.scoring.splits import UNSCORED, FoldSplitter
 from nearline.tables.selection.held_out import HeldOutAnswers
 from nearline.tables.selection.ranking import HeldOutResult, ranked
 from nearline.tables.selection.validation import Comparison, Criteria, Validator, chose_settings
@@ -47,9 +47,6 @@ _JUDGED_ROWS = 10**6
 # In bytes, at the peak of choosing settings. Placing Gaussians takes the most: about ten copies of the rows.
 _PER_CHOOSING_VALUE = 96
 _BASELINE = None  # its key among the scores, which no model's name can equal
-_BYTES = range(
-    255, -1, -1
-)  # the values of `Folds.learners`, in the order in which their summaries are merged
 _REFUSAL = "refusal"  # with a model's name, the key of its refusal among a pass's results
 
 
@@ -94,7 +91,7 @@ class _FoldModels(NamedTuple):
         return Outcomes.joined(runs).take(np.argsort(np.concatenate(positions)))
 
 
-class _Scorer(NamedTuple):
+class _LastPass(NamedTuple):
     """Does the last pass, wherever a block is read."""
 
     folds: dict[str, _FoldModels]
@@ -183,7 +180,7 @@ class SummaryValidator(Validator):
         guess = self._guess()
         folds = {name: each.folds for name, each in calibrated.items()}
         guesses = self.fold_guesses() if self.splitter.is_forward else np.full(self.n_folds, guess)
-        scorer = _Scorer(folds, self.splitter, of_predictions(scoring), guesses, self.decision)
+        scorer = _LastPass(folds, self.splitter, of_predictions(scoring), guesses, self.decision)
         found = self.dataset.blocks.map_reduce(scorer.sums, PassResults.merge)
         results = []
         for learner in left:
@@ -269,12 +266,8 @@ class SummaryValidator(Validator):
         if isinstance(fits, FromSummaries):
             _raise_any_refusal(summaries, name)
             self.progress(f"{name}, solving")
-            own = {
-                learners: summaries.results[name, learners]
-                for learners in _BYTES
-                if (name, learners) in summaries.results
-            }
-            fits = _solved(planned, fits.solve, own, self.n_folds)
+            own = {byte: summary for (owner, byte), summary in summaries.results.items() if owner == name}
+            fits = _solved(planned, fits, own, self.n_folds)
         seconds = planned.seconds + summaries.seconds.get(name, 0.0) + time.perf_counter() - start
         return _Trained(planned.learner, planned.encoder, fits, seconds)
 
@@ -345,16 +338,11 @@ def _raise_any_refusal(found: PassResults, name: str) -> None:
 
 
 def _solved(
-    planned: _Planned, solve: Callable[[Any], Any], summaries: dict[int, Any], n_folds: int
+    planned: _Planned, plan: FromSummaries, summaries: dict[int, Any], n_folds: int
 ) -> FoldEstimators:
     """The estimator of each fold, and the one of all rows, whose warnings are kept."""
-
-    def solved(fold: int) -> Any:
-        own = [summary for learners, summary in summaries.items() if learns_from(learners, fold)]
-        return solve(reduce(lambda merged, summary: merged.merge(summary), own))
-
     with dropping_warnings():
-        estimators = [solved(fold) for fold in range(n_folds)]
+        estimators = [plan.solved(summaries, fold) for fold in range(n_folds)]
     with collecting_warnings(planned.encoder.encoding) as warnings:
-        estimators.append(solved(n_folds))
+        estimators.append(plan.solved(summaries, n_folds))
     return FoldEstimators(estimators, planned.settings, warnings)

@@ -113,7 +113,7 @@ class HeldOutAnswers:
             length = min(length, _KEPT_SCORES // len(self._class_counts))
         for span in spans(len(positions), length):
             tick()
-            yield positions[span], model.encoding.matrix(self._rows.take(positions[span]).columns)
+            yield positions[span], self._rows.matrix(model.encoding, positions[span])
 
     def of_folds(self, folds: list[int]) -> "HeldOutAnswers":
         """A copy that has only the answers for these folds."""

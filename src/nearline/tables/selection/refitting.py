@@ -1,14 +1,18 @@
 """Cross-validation of a table in memory, by fitting each model anew without each fold.
 
 A row is scored by a model whose encoding and settings come from its training rows alone. All learners take one fold
-before any takes the next, and those that are then clearly behind are dropped. The winner is fitted to all rows.
+before any takes the next, and those that are then clearly behind are dropped. The winner is fitted to all rows. Least
+squares needs no refitting: whatever its encoding, it gives what one pass of summaries does.
 """
 
 import time
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
-from nearline.tables.models.fitted import FittedModel, FoldModel, fit_model
+from nearline.runtime.progress import tick
+from nearline.tables.models.fitted import FittedModel, FoldModel, dropping_warnings, fit_model
 from nearline.tables.models.learner import Learner
 from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows
 from nearline.tables.scoring.outcomes import HeldOutSums
@@ -23,6 +27,9 @@ _DROPPING_FOLDS = 3  # a model that lasts longer is finished, since little time 
 # So many rows of a large first fold are scored before the others, and may be enough to drop a model. It has been fitted
 # to all of its training rows, so a model that needs many is at no disadvantage.
 _FIRST_ROWS = 4000
+# From so many rows, and so many for each encoded column, a model that can is solved from summaries of the folds.
+_FEWEST_SUMMED_ROWS = 20_000
+_SUMMED_ROWS_PER_COLUMN = 20
 _WIDEST_KEPT = 100  # encoded columns; a linear model holds the square of that
 _CALIBRATING_ROWS = 2000  # they place the threshold of a share to about a hundredth
 
@@ -35,6 +42,7 @@ class _Runner:
         self.answers = answers
         self.seconds = 0.0
         self.models: dict[int, FittedModel] = {}
+        self.summed: list[FittedModel] = []  # the models of all folds, if one pass has given them
 
 
 class RefittingValidator(Validator):
@@ -62,7 +70,11 @@ class RefittingValidator(Validator):
         )
 
         self.progress(f"{winner.learner.name}, on all rows")
-        best, warnings = fit_model(winner.learner, self.rows.take(self.order))
+        in_any_order = self.rows._replace(shared=self.rows.shared | {"tallies": self.dataset.census.tallies})
+        self.rows.shared.clear()
+        best, warnings = fit_model(
+            winner.learner, in_any_order if winner.summed else self.rows.take(self.order)
+        )
         calibrating = self._under_final_settings(winner.answers, best)
         probability_map = calibrating.final_map()
         notes = ranking.notes
@@ -90,7 +102,7 @@ class RefittingValidator(Validator):
         ]
         dropped: list[HeldOutResult] = []
         for fold in range(self.n_folds):
-            train = self.training_rows(fold)
+            train = cache(partial(self.training_rows, fold))
             done: list[_Runner] = []
             # Those that search all rows are slowest to answer, so they meet the others' results.
             for runner in sorted(runners, key=lambda runner: runner.learner.needs_all_rows):
@@ -99,6 +111,8 @@ class RefittingValidator(Validator):
                         done.append(runner)
                     else:
                         dropped.append(self._result(runner, is_dropped=True))
+                if len(runners) > 1:  # the others need the room of any matrix that it has kept
+                    self.rows.shared.clear()
             if len(done) > 1 and self._may_drop_after(fold):
                 sums = {runner: self._sums(runner) for runner in done}
                 behind = [each for each in done if is_hopeless(sums[each], [*sums.values()], self.ranked_by)]
@@ -116,11 +130,15 @@ class RefittingValidator(Validator):
         is_small = self.size.width <= _WIDEST_KEPT
         return not later_rows or (is_small and later_rows < rows_for_importances(len(self.rows.columns)))
 
-    def _runs_fold(self, runner: _Runner, fold: int, train: TrainingRows, rivals: list[_Runner]) -> bool:
+    def _runs_fold(
+        self, runner: _Runner, fold: int, train: Callable[[], TrainingRows], rivals: list[_Runner]
+    ) -> bool:
         """Fit a learner without a fold and answer for it. False if it is hopeless after only the first rows."""
         self.progress(f"{runner.learner.name}, fold {fold + 1} of {self.n_folds}")
         start = time.perf_counter()
-        model, _ = fit_model(runner.learner, train)
+        if fold == 0:
+            runner.summed = self._from_one_pass(runner.learner)
+        model = runner.summed[fold] if runner.summed else fit_model(runner.learner, train())[0]
         if self._keeps_model_of(fold):
             runner.models[fold] = model
         test = self.members(fold)
@@ -134,6 +152,26 @@ class RefittingValidator(Validator):
             runner.answers.add(fold, test, model)
         runner.seconds += time.perf_counter() - start
         return not is_behind
+
+    def _from_one_pass(self, learner: Learner) -> list[FittedModel]:
+        """The model of each fold, from summaries under one encoding. There are none unless that is as good."""
+        tallies = self.dataset.census.tallies
+        is_tall = self.size.rows >= max(_FEWEST_SUMMED_ROWS, _SUMMED_ROWS_PER_COLUMN * self.size.width)
+        if not (is_tall and learner.ignores_encoding(tallies)):
+            return []
+        encoding = learner.encoding(tallies, self.rows.kinds)
+        plan = learner.summary_plan(
+            self.rows.take(self.order[:CHOOSING_ROWS]).encoded(encoding), learner.fixed
+        )
+        self.rows.keep_matrix(encoding)
+        summaries = {}
+        for byte in np.flatnonzero(np.bincount(self.folds.learners)).tolist():
+            tick()
+            positions = np.flatnonzero(self.folds.learners == byte)
+            summaries[byte] = plan.summarise(self.rows.matrix(encoding, positions), self.rows.y[positions])
+        with dropping_warnings():
+            estimators = [plan.solved(summaries, fold) for fold in range(self.n_folds)]
+        return [FittedModel(learner, encoding, estimator, learner.fixed) for estimator in estimators]
 
     def _sums(self, runner: _Runner, n_rows: int | None = None) -> HeldOutSums:
         """The sums of a runner's first rows, or of all that it has answered for."""

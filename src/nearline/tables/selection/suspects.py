@@ -6,6 +6,7 @@ suspect must first look like a group or a time, by its name or its values. `tria
 
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.progress import tick
 from nearline.tables.columns.features import Bystander, Text
 from nearline.tables.columns.problem import Problem
+from nearline.tables.columns.tallies import has_fractions
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*|#")
 _CODE = re.compile(r".*\d\w*")  # such as "p017" or "a3f9"
@@ -73,7 +75,7 @@ class Suspect(NamedTuple):
 def suspected_groups(problem: Problem) -> list[Suspect]:
     """The columns that most look like a group: those with such a name first, and then by the target's correlation."""
     columns = _all_columns(problem)
-    targets = _as_numbers(problem)
+    targets = cache(partial(_as_numbers, problem))
     named = []
     unnamed = []
     for name, column in columns.items():
@@ -81,12 +83,12 @@ def suspected_groups(problem: Problem) -> list[Suspect]:
         words = _words(name)
         is_named = _has_name_of_group(words)
         is_calendar = column.kind in ("date", "time") or words[-1] in _ENDS_OF_TIME_NAMES | _TIME_NAMES
-        if is_calendar or not _are_whole(column.values):
+        if is_calendar or has_fractions(column.values):
             continue
         levels = _Levels(column.values)
         if levels.count < _FEWEST_VALUES or levels.n_rows < _LEAST_ROWS_PER_GROUP * levels.count:
             continue
-        spread = max((levels.spread(target) for target in targets), key=lambda each: each.correlation)
+        spread = max((levels.spread(target) for target in targets()), key=lambda each: each.correlation)
         is_set_apart = spread.is_clear() and (column.kind == "text" or spread.is_rough())
         if is_named and spread.chance() < _TARGET_CHANCE_IF_NAMED:
             named.append((-spread.correlation, name))
@@ -105,7 +107,8 @@ def suspected_times(problem: Problem) -> list[Suspect]:
     others: list[tuple[int, int, Suspect]] = []
     for name, column in _all_columns(problem).items():
         tick()
-        known = column.values[~np.isnan(column.values)]
+        is_missing = np.isnan(column.values)
+        known = column.values[~is_missing] if is_missing.any() else column.values
         if column.kind not in ("number", "date") or not len(known) or _OF_BIRTH & set(_words(name)):
             continue
         is_sorted = _is_monotonic(known)
@@ -130,10 +133,6 @@ def _all_columns(problem: Problem) -> dict[str, Bystander]:
 def _words(name: str) -> list[str]:
     """The words of a name, in lower case, however they are joined. There is at least one."""
     return [word.lower() for word in _WORD.findall(name)] or [""]
-
-
-def _are_whole(values: Array) -> bool:
-    return not (np.floor(values) < values).any()
 
 
 def _is_monotonic(values: Array) -> bool:
@@ -162,15 +161,17 @@ def _has_name_of_time(name: str, values: Array, *, is_sorted: bool) -> bool:
 
 
 def _are_moments(values: Array) -> bool:
+    if has_fractions(values):
+        return False
     least = values.min()
     most = values.max()
-    return any(start <= least and most <= end for start, end in _RANGES_OF_MOMENTS) and _are_whole(values)
+    return any(start <= least and most <= end for start, end in _RANGES_OF_MOMENTS)
 
 
 def _is_counter(values: Array) -> bool:
     """Whether sorted numbers are whole, and nearly all differ."""
     steps = int(np.count_nonzero(values[1:] != values[:-1]))
-    return steps >= max(_FEWEST_COUNTED, len(values) / 2) and _are_whole(values)
+    return steps >= max(_FEWEST_COUNTED, len(values) / 2) and not has_fractions(values)
 
 
 def _is_sorted_by_content(problem: Problem) -> bool:

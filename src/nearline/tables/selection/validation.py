@@ -17,6 +17,7 @@ from nearline.tables.models.learner import Learner
 from nearline.tables.models.rows import TrainingRows
 from nearline.tables.reading.budget import Budget
 from nearline.tables.scoring.decisions import Decision
+from nearline.tables.scoring.folds import distinct_keys
 from nearline.tables.scoring.outcomes import Outcomes
 from nearline.tables.scoring.scores import BRIER, checked_scoring, of_predictions, trivial_guess
 from nearline.tables.scoring.splits import UNSCORED, FoldSplitter
@@ -121,7 +122,7 @@ class Validator(ABC):
             columns=sample.columns,
             kinds=dataset.problem.kinds,
             y=sample.y,
-            groups=np.unique(sample.keys, return_inverse=True)[1],
+            groups=distinct_keys(sample.keys)[2],
             scoring=scoring,
             are_classes=are_classes,
             limit=limit.size,
@@ -134,7 +135,9 @@ class Validator(ABC):
         if self.splitter.is_forward and target.classes is not None:
             self._check_classes_in_time(target.classes)
         self.order = np.random.default_rng(seed).permutation(len(sample.y))
-        self.answering_order = np.concatenate([self.members(fold) for fold in range(self.n_folds)])
+        shuffled_folds = self.folds.scored_in.astype(np.int8)[self.order]
+        self._members = [self.order.compress(shuffled_folds == fold) for fold in range(self.n_folds)]
+        self.answering_order = np.concatenate(self._members)
         self.seed = seed
         self.dataset = dataset
         self.size = TableSize(census.n_rows, full_width(census.tallies), len(census.class_counts))
@@ -171,7 +174,7 @@ class Validator(ABC):
 
     def members(self, fold: int) -> Array:
         """The positions of a fold's rows, shuffled."""
-        return self.order[self.folds.scored_in[self.order] == fold]
+        return self._members[fold]
 
     def training_rows(self, fold: int) -> TrainingRows:
         """The rows of the sample that a fold's model learns from, shuffled."""
@@ -182,7 +185,7 @@ class Validator(ABC):
         y = self.rows.y
         scoring = of_predictions(self.rows.scoring)
         return np.array(
-            [trivial_guess(y[self.folds.is_training(fold)], scoring) for fold in range(self.n_folds)]
+            [trivial_guess(y.compress(self.folds.is_training(fold)), scoring) for fold in range(self.n_folds)]
         )
 
     def importances(self, folds: list[FoldModel]) -> dict[str, float]:
@@ -192,7 +195,9 @@ class Validator(ABC):
 
     def by_row(self, outcomes: Outcomes) -> Outcomes:
         """Outcomes of all scored rows, from the order of answering into that of the sample."""
-        return outcomes.take(np.argsort(self.answering_order))
+        places = np.empty(len(self.order), np.intp)
+        places[self.answering_order] = np.arange(len(self.answering_order))
+        return outcomes.take(places[self.scored])
 
 
 def chose_settings(model: FittedModel) -> bool:

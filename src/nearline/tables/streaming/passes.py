@@ -88,7 +88,7 @@ def _merged(merge: Callable[[R, R], R], left: list[R], right: list[R]) -> list[R
 class PassResults(NamedTuple):
     """What a pass that serves several models has found: results that can be merged, and each model's seconds."""
 
-    results: dict[Hashable, Any]
+    results: dict[Any, Any]
     seconds: dict[str, float]
 
     def add(self, key: Hashable, result: Any) -> None:

@@ -67,12 +67,13 @@ class RowBlockReader(NamedTuple):
             many(self.roles.na),
             self.reading,
             known_labels=[str(label) for label in labels],
-            training_formats=problem.training_formats,
+            trained=problem.training_formats,
             column_formats=column_formats,
         )
         cells = reader.with_target
         columns = read_columns(cells, problem.kinds)
         times = problem.dependence.times(cells)
+        reader.reject_other_formats()
         is_good = ~reader.bad_rows()[reader.target.positions]
         y = reader.target.values
         if reader.target.classes is not None:

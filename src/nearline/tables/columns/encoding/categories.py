@@ -11,6 +11,7 @@ from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.features import Column, Text
 from nearline.tables.columns.tallies import Categories
+from nearline.tables.reading.table import MISSING
 
 # Rarer categories than these all encode as zeros, as an unseen one does.
 MOST_CATEGORIES = 100
@@ -74,7 +75,7 @@ class OneHot(NamedTuple):
     def _places(self, column: Text) -> Array:
         """The place of each row's category among our columns."""
         known = {self.reference: _REFERENCE} | {category: j for j, category in enumerate(self.categories)}
-        places = [known.get(category, _UNSEEN) for category in column.categories]
+        places = [known.get(category, _UNSEEN) for category in _as_known(column, self.known())]
         return np.array(places, np.intp)[column.codes]
 
     def write(self, column: Column, block: Array) -> None:
@@ -139,7 +140,7 @@ class Coded(NamedTuple):
 
     def _codes(self, column: Text) -> Array:
         known = {category: code for code, category in enumerate(self.categories)}
-        codes = [known.get(category, np.nan) for category in column.categories]
+        codes = [known.get(category, np.nan) for category in _as_known(column, self.categories)]
         return np.array(codes, np.float64)[column.codes]
 
     def write(self, column: Column, block: Array) -> None:
@@ -159,6 +160,17 @@ class Coded(NamedTuple):
         if len(set(categories)) < len(categories):
             raise ModelFileError("a text column lists a category twice")
         return cls(list(categories))
+
+
+def _as_known(column: Text, known: list[str]) -> list[str]:
+    """A column's categories, with a new spelling of missing as the training table's.
+
+    That is the empty cell, or for an empty cell the one such word that training had, since pandas blanks them.
+    """
+    words = set(MISSING).intersection(known)
+    if "" in words:
+        return ["" if each in MISSING and each not in words else each for each in column.categories]
+    return [each or next(iter(words)) for each in column.categories] if len(words) == 1 else column.categories
 
 
 def _commonest(tally: Categories, count: int) -> list[str]:

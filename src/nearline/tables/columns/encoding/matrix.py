@@ -9,12 +9,13 @@ import numpy as np
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ModelFileError
+from nearline.runtime.parallel.threads import run, spans, thread_count
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
 from nearline.tables.columns.encoding.categories import Coded, OneHot, check_texts
 from nearline.tables.columns.encoding.dates import Dated, as_moments
 from nearline.tables.columns.encoding.numbers import Scaled, Unscaled
-from nearline.tables.columns.features import Column, Text
+from nearline.tables.columns.features import Column, Text, take
 from nearline.tables.columns.tallies import Categories, Tallies
 
 Encoder: TypeAlias = Scaled | OneHot | Unscaled | Coded | Dated
@@ -24,6 +25,7 @@ _NAMED_ENCODERS: dict[str, type[Unscaled | Coded | Dated]] = {
     "coded": Coded,
     "dated": Dated,
 }
+_ROWS_AT_ONCE = 1 << 15  # the work on a column then stays in the cache
 _OTHER_LABEL = "(other)"
 
 
@@ -95,10 +97,21 @@ class Encoding(NamedTuple):
         """The encoded rows, in C order."""
         first = next(iter(columns.values()))
         rows = len(first.codes if isinstance(first, Text) else first)
-        matrix = np.zeros((rows, self.width), order="F")
-        for name, span in self.spans().items():
-            self.features[name].write(columns[name], matrix[:, span])
-        return np.ascontiguousarray(matrix)
+        matrix = np.empty((rows, self.width))
+        places = self.spans()
+
+        def write(some: slice) -> None:
+            block = np.zeros((some.stop - some.start, self.width), order="F")
+            for name, span in places.items():
+                self.features[name].write(take(columns[name], some), block[:, span])
+            matrix[some] = block
+
+        # A run has at least as many rows as a column has categories, since each run looks all of those up.
+        length = max(
+            _ROWS_AT_ONCE, *(len(each.categories) for each in columns.values() if isinstance(each, Text)), 0
+        )
+        run(write, spans(rows, length), thread_count(None))
+        return matrix
 
     def average(self, tallies: Tallies) -> Array:
         """A usual row of the matrix, without NaN: the mean of the training rows, whose `tallies` these are.

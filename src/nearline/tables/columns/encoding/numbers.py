@@ -75,7 +75,10 @@ class Scaled(NamedTuple):
         values = column
         if self.mean != 0 or self.deviation != 1:
             with np.errstate(over="ignore"):  # halved, the difference itself stays in range
-                values = (column / 2 - self.mean / 2) / self.deviation * 2
+                values = column * 0.5
+                values -= self.mean / 2
+                values /= self.deviation
+                values *= 2
         block[:, 0] = values if np.isfinite(values).all() else np.nan_to_num(values)
 
     def saved(self) -> Fields:

@@ -5,6 +5,8 @@ import numpy as np
 from nearline.estimators.linear.regression.least_squares import LinearRegression, Ridge
 from nearline.estimators.linear.regression.ridge_cv import RidgeCV
 from nearline.runtime.saved import Fields
+from nearline.tables.columns.encoding import MOST_CATEGORIES
+from nearline.tables.columns.tallies import Categories, Tallies
 from nearline.tables.models.planes import PlaneRegressionLearner
 from nearline.tables.models.rows import EncodedRows
 
@@ -26,6 +28,13 @@ class LinearLearner(PlaneRegressionLearner):
         if forward := rows.forward_splits():
             search.set_params(cv=forward, scoring="neg_mean_squared_error")
         return {"alpha": float(search.fit(rows.X, rows.y).alpha_)}
+
+    def ignores_encoding(self, tallies: Tallies) -> bool:
+        """Least squares does not mind a column's scale, but a penalty does, and so does a gap that gets the mean."""
+        return not self.fixed.get("alpha") and not any(
+            len(tally.counts) > MOST_CATEGORIES if isinstance(tally, Categories) else tally.missing
+            for tally in tallies.values()
+        )
 
     def make(self, rows: EncodedRows, settings: Fields) -> LinearRegression | Ridge:
         return Ridge(**settings) if settings.get("alpha") else LinearRegression()

@@ -23,17 +23,27 @@ from pyarrow import csv as arrow_csv
 
 from nearline.runtime.errors import ArgumentError, DataError, LimitError, option, option_name
 from nearline.runtime.text import counted, listed, quoted
-from nearline.tables.reading.grid import Grid, data_blocks, trimmed
-from nearline.tables.reading.header import HEAD_ROWS, Header, check_header, find_header
+from nearline.tables.reading.files import refuse_foreign_text
+from nearline.tables.reading.grids.grid import Grid, data_blocks, trimmed
+from nearline.tables.reading.grids.header import (
+    HEAD_ROWS,
+    Header,
+    check_header,
+    find_header,
+    with_further_rows,
+    with_row_names,
+)
 from nearline.tables.reading.options import Reading
 from nearline.tables.reading.table import Table
 
 LONGEST_ROW = 1 << 24  # in characters
 _HEAD_CHARACTERS = 1 << 22  # the most that are read to find the separator and the header
+_USUAL_HEAD_CHARACTERS = 1 << 17
+_GLANCE = 1 << 14  # characters
 _BYTE_ORDER_MARK = "\ufeff"  # it is removed everywhere, since files that are joined keep theirs
-_BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
+BLANKS = " "  # as a separator, it stands for any run of spaces and tabs
 _USUAL_SEPARATORS = ",;\t|"
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": _BLANKS, "blank": _BLANKS}
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": BLANKS, "blank": BLANKS}
 _END_MARKER = "\0end"  # no cell can equal it, since a NUL is refused
 _QUOTED_CELL = re.compile(r'(?<![^,;|\s])(?:"[^"]*")+')
 _BLANKS_AT_LINE_ENDS = re.compile(r"(?<![^\r\n])[ \t]+|(?<![ \t])[ \t]+(?![^\r\n])")
@@ -53,11 +63,12 @@ class TextFile(NamedTuple):
         return io.TextIOWrapper(stream, self.encoding, newline="")
 
 
-class _Dialect(NamedTuple):
+class Dialect(NamedTuple):
     """A separator, and the header that the text has when it is cut there."""
 
     separator: str
     header: Header
+    first_rows: list[list[str]]
 
     @property
     def fit(self) -> tuple[int, bool]:
@@ -72,19 +83,29 @@ class _Dialect(NamedTuple):
 
 def read_delimited(file: TextFile, wanted: Sequence[str], reading: Reading, size: int) -> Iterator[Table]:
     """The rows of a text file in which the columns `wanted` are expected, in blocks of about `size` characters."""
-    dialect = _find_dialect(file, wanted, reading)
+    dialect = find_dialect(file, wanted, reading)
     read_grids = partial(_read_grids, file, dialect, size)
     yield from data_blocks(file.name, dialect.header, read_grids, reading, dialect.separator)
 
 
-def _find_dialect(file: TextFile, wanted: Sequence[str], reading: Reading) -> _Dialect:
+def find_dialect(file: TextFile, wanted: Sequence[str], reading: Reading) -> Dialect:
+    """The separator and the header of a file in which the columns `wanted` are expected."""
     with file.open() as stream:
-        head = stream.read(_HEAD_CHARACTERS).replace(_BYTE_ORDER_MARK, "")
+        head = stream.read(_USUAL_HEAD_CHARACTERS)
+        if head.count("\n") < 2 * HEAD_ROWS:
+            head += stream.read(_HEAD_CHARACTERS - len(head))
+    head = head.replace(_BYTE_ORDER_MARK, "")
+    if reading.sep is None:
+        refuse_foreign_text(file.name, head)
     _refuse_nul(file, head, lines_before=0)
+    are_quoted = all(line.startswith('"') for line in head[:_GLANCE].splitlines()[1:-1])
 
-    def dialect_with(separator: str) -> _Dialect | None:
-        header = find_header(file.name, _first_rows(head, separator), wanted, reading)
-        return None if header is None else _Dialect(separator, header)
+    def dialect_with(separator: str) -> Dialect | None:
+        rows = _first_rows(head, separator)
+        header = find_header(file.name, rows, wanted, reading)
+        if header is not None and reading.header is not False and (are_quoted or separator != ","):
+            header = with_row_names(header, rows, are_quoted=are_quoted)
+        return None if header is None else Dialect(separator, header, rows)
 
     separators = _USUAL_SEPARATORS if reading.sep is None else [_checked_separator(reading.sep)]
     dialects = [dialect for dialect in map(dialect_with, separators) if dialect is not None]
@@ -92,7 +113,7 @@ def _find_dialect(file: TextFile, wanted: Sequence[str], reading: Reading) -> _D
         raise DataError(f"{file.name} is empty")
     best = max(dialects, key=lambda dialect: dialect.evidence)
     if reading.sep is None and not best.header.wanted_names:
-        by_blanks = dialect_with(_BLANKS)
+        by_blanks = dialect_with(BLANKS)
         if by_blanks is not None and _do_blanks_separate(by_blanks, best):
             best = by_blanks
 
@@ -108,7 +129,7 @@ def _find_dialect(file: TextFile, wanted: Sequence[str], reading: Reading) -> _D
         raise DataError(
             f"{file.name} reads as the single column {quoted(names[0])}; name its separator with {option('sep')}"
         )
-    return best
+    return best._replace(header=with_further_rows(best.header, best.first_rows, reading))
 
 
 def _checked_separator(given: str) -> str:
@@ -120,7 +141,7 @@ def _checked_separator(given: str) -> str:
     return separator
 
 
-def _do_blanks_separate(by_blanks: _Dialect, best_other: _Dialect) -> bool:
+def _do_blanks_separate(by_blanks: Dialect, best_other: Dialect) -> bool:
     """Whether blanks are the separator. They also occur inside cells, so they need more than a better rank."""
     is_needed = len(best_other.header.names) == 1 or by_blanks.header.wanted_names > 0
     is_regular = by_blanks.header.rows_as_wide > best_other.header.rows_as_wide / 2
@@ -136,7 +157,7 @@ def _blanks_as_tabs(text: str) -> str:
 
 def _first_rows(text: str, separator: str) -> list[list[str]]:
     """The trimmed cells of the first rows, however many each row has."""
-    if separator == _BLANKS:
+    if separator == BLANKS:
         return _first_rows(_blanks_as_tabs(text), "\t")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     rows = []
@@ -146,9 +167,9 @@ def _first_rows(text: str, separator: str) -> list[list[str]]:
     return rows
 
 
-def _read_grids(file: TextFile, dialect: _Dialect, size: int) -> Iterator[Grid]:
+def _read_grids(file: TextFile, dialect: Dialect, size: int) -> Iterator[Grid]:
     """All the lines of a file, in blocks of about `size` characters."""
-    is_blank_separated = dialect.separator == _BLANKS
+    is_blank_separated = dialect.separator == BLANKS
     if is_blank_separated:
         dialect = dialect._replace(separator="\t")
     lines_before = 0
@@ -168,6 +189,7 @@ def _read_grids(file: TextFile, dialect: _Dialect, size: int) -> Iterator[Grid]:
                 continue
             if '"' in block and _has_line_break(grid):
                 _check_quotes(file.name, block, dialect.separator, lines_before)
+                grid = grid._replace(notes=tuple(_notes_on_swallowed_rows(grid, dialect.separator)))
             yield grid._replace(columns=list(map(trimmed, grid.columns)), is_last=not following)
             lines_before += len(grid.lines)
             text = following
@@ -195,7 +217,7 @@ def _refuse_nul(file: TextFile, text: str, lines_before: int) -> None:
     )
 
 
-def _parsed(name: str, text: str, dialect: _Dialect, lines_before: int) -> Grid | None:
+def _parsed(name: str, text: str, dialect: Dialect, lines_before: int) -> Grid | None:
     """The untrimmed cells of a block of text, or None if it ends inside quotes."""
     width = len(dialect.header.names)
     keys = [str(column) for column in range(width)]
@@ -236,7 +258,7 @@ def _parsed(name: str, text: str, dialect: _Dialect, lines_before: int) -> Grid 
 
 
 def _at_header_width(
-    name: str, odd_lines: dict[int, str], dialect: _Dialect
+    name: str, odd_lines: dict[int, str], dialect: Dialect
 ) -> tuple[list[list[str]], dict[int, str]]:
     """The cells of lines of another width, cut or padded to the header's, and what is wrong with the ragged ones.
 
@@ -259,6 +281,19 @@ def _at_header_width(
 
 def _has_line_break(grid: Grid) -> bool:
     return any(pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py() for cells in grid.columns)
+
+
+def _notes_on_swallowed_rows(grid: Grid, separator: str) -> Iterator[str]:
+    """A note for the first cell of each column that holds whole rows, as it does between two ditto marks."""
+    for cells in grid.columns:
+        breaks = pc.count_substring_regex(cells, r"\r\n?|\n").to_numpy()
+        separators = pc.count_substring(cells, separator).to_numpy()
+        is_row_like = (breaks > 0) & (separators > 0) & (separators == breaks * (len(grid.columns) - 1))
+        for position in np.flatnonzero(is_row_like)[:1]:
+            yield (
+                f"one cell on line {grid.lines[position]} spans {breaks[position] + 1:,} lines that look like rows; "
+                'if its quotes stand for "ditto" or for inches, replace them'
+            )
 
 
 def _check_quotes(name: str, text: str, separator: str, lines_before: int) -> None:

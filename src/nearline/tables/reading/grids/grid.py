@@ -16,14 +16,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import DataError, option
+from nearline.runtime.errors import DataError
 from nearline.runtime.text import counted
-from nearline.tables.reading.header import Header
+from nearline.tables.reading.grids.header import Header
 from nearline.tables.reading.options import Reading
-from nearline.tables.reading.table import Table, canonical, column_names
+from nearline.tables.reading.table import Table, canonical, column_names, discarding
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|合计|总计):?")
 _FEWEST_ROWS_TOTALLED = 2
+_MOST_NOTES = 3  # on the parsing of one file
 
 
 class Grid(NamedTuple):
@@ -33,6 +34,7 @@ class Grid(NamedTuple):
     lines: Array
     ragged: dict[int, str]  # what is wrong with each line that had another number of cells
     is_last: bool  # whether the file or sheet ends here
+    notes: tuple[str, ...] = ()  # on how these lines were parsed
 
     def since(self, position: int) -> "Grid":
         """The rows from this position on."""
@@ -69,7 +71,9 @@ def data_blocks(
     passed_over = _PassedOver()
     rows_before = 0
     held_back: Grid | None = None
+    of_parsing: list[str] = []
     for fresh in read_grids():
+        of_parsing += fresh.notes[: _MOST_NOTES - len(of_parsing)]
         grid = fresh if held_back is None else held_back.followed_by(fresh)
         positions, other_rows = _sort_rows(grid, header, reading)
         last = positions[-1] if len(positions) else 0
@@ -78,7 +82,7 @@ def data_blocks(
 
         notes = []
         if grid.is_last:
-            notes = passed_over.notes()
+            notes = [*header.notes, *of_parsing, *passed_over.notes()]
             could_be_totals = rows_before + len(positions) > _FEWEST_ROWS_TOTALLED
             if could_be_totals and _is_row_of_totals(grid, last, read_grids):
                 notes.append(f"skipped the row of totals on line {grid.lines[last]}")
@@ -88,7 +92,7 @@ def data_blocks(
             positions = positions[:-1]
 
         if len(positions) or grid.is_last:
-            broken = _broken_rows(grid, positions, reading)
+            broken = _broken_rows(grid, positions, reading, are_all=grid.is_last and not rows_before)
             yield Table(
                 source,
                 columns=dict(zip(names, _cells_at(grid, positions, broken), strict=True)),
@@ -157,22 +161,27 @@ def _rows_equal_to(grid: Grid, row: list[str]) -> Array:
     return is_equal
 
 
+def is_word_for_totals(cell: str) -> bool:
+    """Whether a cell is a word such as "Total"."""
+    return bool(_TOTAL.fullmatch(canonical(cell)))
+
+
 def _is_row_of_totals(grid: Grid, position: int, read_grids: Callable[[], Iterable[Grid]]) -> bool:
     """Whether a row begins with a word like "Total" that no other row has in that column."""
     column = next(column for column, cells in enumerate(grid.columns) if cells[position].as_py())
     word = grid.columns[column][position].as_py()
-    if not _TOTAL.fullmatch(canonical(word)):
+    if not is_word_for_totals(word):
         return False
     return sum(pc.equal(other.columns[column], word).true_count for other in read_grids()) == 1
 
 
-def _broken_rows(grid: Grid, positions: Array, reading: Reading) -> Array:
+def _broken_rows(grid: Grid, positions: Array, reading: Reading, *, are_all: bool) -> Array:
     """Which of these rows had the wrong number of cells. Any is an error, unless bad rows are to be skipped."""
     lines = grid.lines[positions]
     broken = np.isin(lines, list(grid.ragged))
     if broken.any() and not reading.skip_bad_rows:
         fault = grid.ragged[lines[broken][0]]
-        raise DataError(f"{fault}; fix it, or use {option('skip_bad_rows', value=True)}")
+        raise DataError(f"{fault}; fix it, or {discarding(broken, are_all=are_all)}")
     return broken
 
 

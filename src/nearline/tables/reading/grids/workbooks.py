@@ -3,14 +3,16 @@
 Calamine hands over each cell with its type, and the cells go straight into a `Grid`. From there the header and the
 rows of data are found as in a text file. A type belongs to a cell and not to its column, which may mix numbers, dates
 and text, and a number may be a label. So each cell is spelt according to its type, so that it cannot be misread.
+
+A merged cell's value belongs to all its rows and columns.
 """
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, time, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
@@ -20,27 +22,32 @@ import pyarrow.compute as pc
 import python_calamine as calamine
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.errors import DataError, option, option_name
+from nearline.runtime.errors import DataError, LimitError, option, option_name
 from nearline.runtime.text import listed, quoted
-from nearline.tables.reading.grid import Grid, data_blocks, trimmed
-from nearline.tables.reading.header import HEAD_ROWS, check_header, find_header
+from nearline.tables.reading.grids.grid import Grid, data_blocks, trimmed
+from nearline.tables.reading.grids.header import HEAD_ROWS, check_header, find_header, with_further_rows
+from nearline.tables.reading.grids.xlsx import DAMAGE, ZIP_MAGIC, SheetSurvey, refuse_archive, surveyed
 from nearline.tables.reading.options import DecimalMark, Reading
 from nearline.tables.reading.table import Table, canonical
 
-WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOK_MAGICS = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 _LIKE_THOUSANDS = re.compile(r"-?\d{1,3}\.\d{3}")
 _HOUR = timedelta(hours=1)
 _LINE_END_CHARACTERS = 2
 
 SheetCell: TypeAlias = str | bool | int | float | date | time | timedelta  # an empty cell is ""
+_Range: TypeAlias = tuple[
+    tuple[int, int], tuple[int, int]
+]  # the first and the last cell, as row and column from 0
 
 
 class _Sheet(NamedTuple):
     """A sheet's typed cells. The rows begin at line 1, and are all equally wide."""
 
     source: str  # what messages call it
-    rows: Sequence[Sequence[SheetCell]]
+    rows: list[list[SheetCell]]
     notes: tuple[str, ...]
+    merged: list[_Range]
 
 
 def read_workbook(
@@ -52,11 +59,14 @@ def read_workbook(
     """
     sheet = _load_sheet(name, path, wanted, reading)
     mark = reading.decimal or "."
+    _fill_down(sheet)
     head = [[_spelt(cell, mark).strip() for cell in row] for row in sheet.rows[:HEAD_ROWS]]
     header = find_header(sheet.source, head, wanted, reading)
     if header is None:
         raise DataError(f"{sheet.source} is empty")
     check_header(sheet.source, header, reading)
+    header = with_further_rows(header, head, reading)
+    _fill_across(sheet, header.line)
 
     columns = [
         pa.array([_spelt(cell, mark) for cell in cells], pa.string())
@@ -70,36 +80,73 @@ def read_workbook(
 
 
 def _load_sheet(name: str, path: str, wanted: Sequence[str], reading: Reading) -> _Sheet:
+    with pa.input_stream(path, compression=None) as stream:
+        content = stream.read()
     try:
-        # Given a path, Calamine would go by its suffix.
-        with pa.input_stream(path, compression=None) as stream:
-            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        book = calamine.CalamineWorkbook.from_filelike(
+            io.BytesIO(content)
+        )  # given a path, it would go by the suffix
         titles = book.sheet_names
         if not titles:
             raise DataError(f"{name} has no sheets")
-        title = (
-            _likeliest_sheet(book, wanted)
-            if reading.sheet is None
-            else _named_sheet(name, titles, reading.sheet)
-        )
-        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-    except calamine.CalamineError as error:
+        survey = cache(partial(surveyed, content))
+        if reading.sheet is None:
+            title = _likeliest_sheet(book, wanted, survey)
+        else:
+            title = _named_sheet(name, titles, reading.sheet)
+        source = f"{name}, sheet {quoted(title)}"
+        if far_cell := survey(title).far_cell:
+            raise LimitError(
+                f"{source}: the cell {far_cell} lies too far from the others; delete its row or column"
+            )
+        sheet = book.get_sheet_by_name(title)
+        rows = sheet.to_python(skip_empty_area=False)
+    except (calamine.CalamineError, *DAMAGE) as error:
+        refuse_archive(name, content)
         raise DataError(f"{name} cannot be read as a workbook: {error}") from error
+    for row, column, text in survey(title).errors:
+        if row < len(rows) and column < len(rows[row]):
+            rows[row][column] = text
     notes: tuple[str, ...] = ()
     if reading.sheet is None and len(titles) > 1:
         notes = (f"read the sheet {quoted(title)} of {len(titles)}; choose another with {option('sheet')}",)
-    return _Sheet(f"{name}, sheet {quoted(title)}", rows, notes)
+    return _Sheet(source, rows, notes, sheet.merged_cell_ranges or [])
 
 
-def _likeliest_sheet(book: calamine.CalamineWorkbook, wanted: Sequence[str]) -> str:
-    """The title of the first sheet with the most wanted names. One with several rows beats one without."""
+def _likeliest_sheet(
+    book: calamine.CalamineWorkbook, wanted: Sequence[str], survey: Callable[[str], SheetSurvey]
+) -> str:
+    """The title of the first sheet with the most wanted names. A visible one with any beats one that is hidden."""
+    if len(book.sheet_names) == 1:
+        return book.sheet_names[0]
 
-    def merit(title: str) -> tuple[int, bool]:
-        head = book.get_sheet_by_name(title).to_python(nrows=HEAD_ROWS)
+    def merit(sheet: calamine.SheetMetadata) -> tuple[float, bool, int, bool]:
+        is_visible = sheet.visible == calamine.SheetVisibleEnum.Visible
+        if survey(
+            sheet.name
+        ).far_cell:  # it cannot be looked at, and may have the names if no other sheet does
+            return 0.5, is_visible, 0, True
+        head = book.get_sheet_by_name(sheet.name).to_python(nrows=HEAD_ROWS)
         cells = {canonical(_spelt(cell, ".")) for cell in chain.from_iterable(head)}
-        return sum(canonical(name) in cells for name in wanted), len(head) > 1
+        found = sum(canonical(name) in cells for name in wanted)
+        return min(found, 1), is_visible, found, len(head) > 1
 
-    return max(book.sheet_names, key=merit)
+    return max(book.sheets_metadata, key=merit).name
+
+
+def _fill_down(sheet: _Sheet) -> None:
+    """Give each merged cell's value to its other rows."""
+    for (top, left), (bottom, _) in sheet.merged:
+        for row in sheet.rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = sheet.rows[top][left : left + 1]
+
+
+def _fill_across(sheet: _Sheet, header_line: int) -> None:
+    """Give each merged cell's value to its other columns, in the rows of data. One that fills its row is a title."""
+    for (top, left), (bottom, right) in sheet.merged:
+        for row in sheet.rows[max(top, header_line) : bottom + 1]:
+            if len(row) - row.count("") > 1:
+                row[left : right + 1] = row[left : left + 1] * len(row[left : right + 1])
 
 
 def _named_sheet(name: str, titles: list[str], asked: str | int) -> str:
