@@ -1,5 +1,6 @@
 """The rows for least squares."""
 
+import tempfile
 import tracemalloc
 from functools import partial
 from importlib import import_module
@@ -87,4 +88,44 @@ def basis_regression():
     yield Row("BasisRegression.fit, degree 3, 500,000 × 6", 5, {"X": X, "y": y}, _our_cubic, peers, _close)
 
 
-GROUPS = [least_squares, basis_regression]
+def _our_table(path):
+    from nearline import TableModel
+
+    return Work(lambda: TableModel("y", model="linear").fit(path), lambda model: model.score_)
+
+
+def _pandas_and_folds(path, engine):
+    import pandas as pd
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import cross_val_score
+
+    def run():
+        table = pd.read_csv(path, engine=engine)
+        return cross_val_score(LinearRegression(), table.drop(columns="y"), table["y"])
+
+    return Work(run, np.mean)
+
+
+def _close_scores(ours, theirs):
+    assert abs(ours - theirs) < 1e-3, (ours, theirs)  # the folds differ
+    return f"R² within {abs(ours - theirs):.0e}"
+
+
+def csv_file():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((500_000, 10))
+    table = np.column_stack([X, X @ rng.standard_normal(10) + rng.standard_normal(len(X))])
+    header = ",".join([*(f"x{j}" for j in range(10)), "y"])
+    with tempfile.TemporaryDirectory() as folder:
+        for digits in (6, 17):
+            path = f"{folder}/{digits}.csv"
+            np.savetxt(path, table, f"%.{digits}g", ",", header=header, comments="")
+            peers = {
+                f"pandas ({engine}) + {SKLEARN}": Entry(SKLEARN, partial(_pandas_and_folds, path, engine))
+                for engine in ("c", "pyarrow")
+            }
+            name = f"Linear fit with 5 folds, CSV of 500,000 × 11, {digits} digits"
+            yield Row(name, 1.5, {}, partial(_our_table, path), peers, _close_scores)
+
+
+GROUPS = [least_squares, basis_regression, csv_file]
