@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from nearline.runtime.text import printable
-
 _spells_flags = ContextVar("spells_flags", default=False)
 
 
@@ -81,7 +79,7 @@ def _flag(name: str, value: object) -> str:
 
 def _for_shell(value: object) -> str:
     """A value in quotes, if a shell would otherwise split it or act on it."""
-    text = printable(str(value))
+    text = str(value)
     return text if re.fullmatch(r"[\w@%+=:,./-][\w@%+=:,./#-]*", text) else shlex.quote(text)
 
 
