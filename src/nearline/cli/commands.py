@@ -113,7 +113,8 @@ def fit(
     """Compare models on a table by cross-validation, and save the best."""
     check_outputs([output, report], table)
 
-    from nearline.tables.model import TableModel, summary_without_equations
+    from nearline.tables.access import summary_without_equations
+    from nearline.tables.model import TableModel
 
     fitted = TableModel(
         target,
@@ -185,7 +186,7 @@ def predict(
     """Write a prediction for each row of a table, as CSV."""
     check_csv_output(output, [model, *table])
 
-    from nearline.tables.model import predicted_blocks
+    from nearline.tables.access import predicted_blocks
 
     blocks = predicted_blocks(
         _load(model),

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearline.runtime.saved import Fields
-from nearline.tables.model import TableModel, predictor_of, summary_without_equations
+from nearline.tables.access import predictor_of, summary_without_equations
+from nearline.tables.model import TableModel
 from nearline.tables.models.fitted import FoldModel
 from nearline.tables.prediction.evaluation import Evaluation
 from nearline.tables.prediction.known_rows import KnownRows

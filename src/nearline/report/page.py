@@ -20,9 +20,10 @@ from nearline.runtime.errors import ArgumentError
 from nearline.runtime.parallel.sharing import snapshot
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import amount, figure, printable
+from nearline.tables.access import evaluation_with_rows, evidence_of
 from nearline.tables.hints import AnyTable
 from nearline.tables.keywords import TableKeywords
-from nearline.tables.model import TableModel, evaluation_with_rows, evidence_of
+from nearline.tables.model import TableModel
 from nearline.tables.prediction.known_rows import KnownRows
 from nearline.tables.scoring.scores import TITLES, guess_in_words
 from nearline.tables.selection.importance import NEGLIGIBLE

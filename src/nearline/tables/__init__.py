@@ -6,6 +6,6 @@ makes a dataset of the rows, whether they are held or read again for each pass. 
 and `prediction` applies the best to new tables. `tasks` has the commands that fit no model.
 
 `model.py` is the public face, `TableModel`, with its types in `hints.py`, the keywords that its methods share in
-`keywords.py`, and its docstring entries in `entries.py`. This file imports nothing, because the command line loads it
-for `--help`.
+`keywords.py`, and its docstring entries in `entries.py`. `access.py` has what else the command line and the report need
+of it. This file imports nothing, because the command line loads it for `--help`.
 """

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, Unpack, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Self, Unpack, overload
 
 import pyarrow as pa
 from sklearn.base import BaseEstimator
@@ -16,7 +16,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
 from nearline.runtime.errors import ArgumentError, option
 from nearline.runtime.parallel.parts import is_dask
-from nearline.runtime.parallel.sharing import query, snapshot, update
+from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.progress import reporting_to
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.problem import Roles, many
@@ -26,12 +26,11 @@ from nearline.tables.keywords import OutputKeywords, TableKeywords, checked_read
 from nearline.tables.models.catalogue import AUTO, TASKS, BasisName, Task, sole_task
 from nearline.tables.models.entrants import Entrants
 from nearline.tables.prediction.answer_tables import (
-    as_tables,
     predicted_array,
     predicted_probabilities,
     predicted_table,
 )
-from nearline.tables.prediction.answers import InputOptions, answers_for
+from nearline.tables.prediction.answers import InputOptions
 from nearline.tables.prediction.description import (
     RECORDED,
     described_columns,
@@ -39,7 +38,7 @@ from nearline.tables.prediction.description import (
     equations_of,
     recorded_fields,
 )
-from nearline.tables.prediction.evaluation import Evaluation, evaluation_of
+from nearline.tables.prediction.evaluation import evaluation_of
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
 from nearline.tables.reading.budget import Budget
 from nearline.tables.reading.options import Reading
@@ -400,7 +399,19 @@ class TableModel(BaseEstimator):
             the kind and range of each of the `columns`; an additive model's `term_importances`; and a linear
             model's `equations`, in the table's units.
         """
-        return summary_without_equations(self) | {"equations": equations_of(self._predictor)}
+        return self._summary_without_equations() | {"equations": equations_of(self._predictor)}
+
+    def _summary_without_equations(self) -> Fields:
+        recorded = self._recorded()
+        return {
+            "target": self.target_,
+            "classes": None if self.classes_ is None else self.classes_.tolist(),
+            "features": self.features_,
+            "settings": self.settings_,
+            **recorded,
+            "columns": described_columns(self._predictor),
+            "term_importances": {effect.name: effect.importance for effect in effects_of(self._predictor)},
+        }
 
     def _recorded(self) -> Fields:
         check_is_fitted(self)
@@ -422,66 +433,3 @@ class TableModel(BaseEstimator):
         model._adopt(Predictor.restored(state["best"], state))
         model._guess = float(state["guess"])
         return model
-
-
-# What the command line and the report need of a model, beyond the methods that users have.
-
-
-def predicted_blocks(
-    model: TableModel,
-    table: AnyTable,
-    *,
-    interval: float | None = None,
-    reject: float | None = None,
-    keep: Sequence[str] = (),
-    explain: bool = False,
-    na: Sequence[str] | None = None,
-    memory: Memory = None,
-    cluster: Cluster = None,
-    **reading: Any,
-) -> Iterator[pa.Table]:
-    """What `predict_table` returns, a block at a time."""
-    model = snapshot(model)
-    given = model._input_options(na, memory, cluster, Reading.of(reading))
-    wanted = OutputOptions(probabilities=True, interval=interval, reject=reject, explain=explain, keep=keep)
-    return as_tables(answers_for(model._predictor, table, wanted, given), model.classes_)
-
-
-def evaluation_with_rows(
-    model: TableModel,
-    table: AnyTable,
-    *,
-    na: Sequence[str] | None = None,
-    memory: Memory = None,
-    cluster: Cluster = None,
-    **reading: Any,
-) -> Evaluation:
-    """What `evaluate` returns, with a sample of the rows."""
-    model = snapshot(model)
-    given = model._input_options(na, memory, cluster, Reading.of(reading))
-    return evaluation_of(model._predictor, table, given, model.scoring_, model._guess, keeps_rows=True)
-
-
-def predictor_of(model: TableModel) -> Predictor:
-    """All that a fitted model needs to answer."""
-    return model._predictor
-
-
-def summary_without_equations(model: TableModel) -> Fields:
-    """`model.summary()` without the equations, which can take long to expand."""
-    model = snapshot(model)
-    recorded = model._recorded()
-    return {
-        "target": model.target_,
-        "classes": None if model.classes_ is None else model.classes_.tolist(),
-        "features": model.features_,
-        "settings": model.settings_,
-        **recorded,
-        "columns": described_columns(model._predictor),
-        "term_importances": {effect.name: effect.importance for effect in effects_of(model._predictor)},
-    }
-
-
-def evidence_of(model: object) -> FitEvidence | None:
-    """What the fit of a `TableModel` found. It is None for one that is unfitted or loaded, and for anything else."""
-    return model._evidence if isinstance(model, TableModel) else None

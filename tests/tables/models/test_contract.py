@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearline
 from nearline.runtime.errors import ModelFileError
-from nearline.tables.model import evidence_of
+from nearline.tables.access import evidence_of
 from nearline.tables.models.bases import BASIS_KINDS
 from nearline.tables.models.catalogue import BASES, MODELS, SETTINGS, model_choices
 from nearline.tables.models.footprints import TableSize

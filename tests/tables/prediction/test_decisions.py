@@ -7,7 +7,7 @@ from pyarrow import csv
 from sklearn import metrics
 
 import nearline
-from nearline.tables.model import evidence_of
+from nearline.tables.access import evidence_of
 from nearline.tables.models.catalogue import models_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")

@@ -11,7 +11,7 @@ from scipy.special import softmax
 import nearline
 from nearline import TableModel
 from nearline.runtime.errors import ArgumentError, ModelFileError
-from nearline.tables.model import evidence_of
+from nearline.tables.access import evidence_of
 from nearline.tables.models.catalogue import models_for
 from tests.store.specimens import RELEASED, TABLE
 

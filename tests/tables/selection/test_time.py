@@ -6,7 +6,7 @@ import pytest
 from pyarrow import csv
 
 import nearline
-from nearline.tables.model import evidence_of
+from nearline.tables.access import evidence_of
 from nearline.tables.models.catalogue import models_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearline.NearlineWarning")
