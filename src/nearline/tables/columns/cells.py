@@ -83,8 +83,7 @@ class ColumnReader(CellReader):
         cells = self.table.columns[name]
         if self.has_number_type(name):
             values = _as_float64(cells)
-            has_points = self.was_converted(name) and pa.types.is_floating(cells.type)
-            self.settle(name, unit="", mark="." if has_points else None)
+            self.settle(name, unit="", mark="." if self.was_parsed_with_points(name) else None)
         elif pa.types.is_duration(cells.type):
             values = self._counted_durations(name)
         elif (plain := self._clear_plain(name)) is not None:
@@ -111,7 +110,7 @@ class ColumnReader(CellReader):
         return cells.to_numpy(zero_copy_only=False) / np.ones((), f"timedelta64[{unit}]")
 
     def _clear_plain(self, name: str) -> Array | None:
-        """The same, if nothing is in doubt: neither its mark nor its unit."""
+        """The column's plain numbers, if it has such and neither its mark nor its unit is in doubt."""
         plain = self.plain(name)
         if plain is None or is_factor(self.trained_format(name).unit or ""):
             return None

@@ -38,6 +38,10 @@ class Text(NamedTuple):
     codes: Array
     categories: list[str]
 
+    def is_filled(self) -> Array:
+        """A mask of the rows that are not missing."""
+        return np.array([bool(category) for category in self.categories], bool)[self.codes]
+
 
 Column: TypeAlias = Array | Text  # an array holds numbers, with NaN for missing
 
@@ -61,8 +65,7 @@ class Bystander(NamedTuple):
     def of(cls, column: Column, kind: str) -> "Bystander":
         if not isinstance(column, Text):
             return cls(np.asarray(column), kind)
-        is_missing = np.array([not category for category in column.categories], bool)[column.codes]
-        return cls(np.where(is_missing, np.nan, column.codes), kind)
+        return cls(np.where(column.is_filled(), column.codes, np.nan), kind)
 
 
 def take(column: Column, positions: Array | slice) -> Column:
@@ -188,7 +191,7 @@ def _note_numbers_among_text(cells: ColumnReader, name: str) -> None:
 
 def _reason_to_leave_out(cells: ColumnReader, name: str, column: Column, *, is_declared: bool) -> str | None:
     if isinstance(column, Text):
-        filled = int(np.count_nonzero(np.array(list(map(bool, column.categories)), bool)[column.codes]))
+        filled = int(column.is_filled().sum())
         # Its type vouches for a column, unless no value repeats.
         is_vouched_for = is_declared or (name in cells.table.categorical and len(column.categories) < filled)
         if not is_vouched_for and (reason := _reason_against_categories(column, filled)):

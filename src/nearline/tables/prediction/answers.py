@@ -55,9 +55,8 @@ class RunFacts(NamedTuple):
 
     target: Target  # whose positions count from the start of the run
     feature_hashes: Array
-    keys: (
-        Array | None
-    )  # that the rows of one group or period share, if the table has the model's column for that
+    # The rows of one group or period share a key, if the table has the model's column for that.
+    keys: Array | None
     group_hashes: Array | None  # 0 for a row that names no group
     cells: Table | None
 

@@ -19,7 +19,9 @@ def recorded_fields(evidence: FitEvidence) -> Fields:
     problem = evidence.problem
     best = comparison.results[0]
     labels = problem.labels()
-    decision = evidence.decision
+    decision = None
+    if evidence.decision is not None and labels is not None:
+        decision = best.sums.described_decision(evidence.decision, labels)
     return {
         "task": problem.target.task,
         "n_rows": evidence.census.n_rows,
@@ -31,9 +33,7 @@ def recorded_fields(evidence: FitEvidence) -> Fields:
         "stderr": best.score.stderr,
         "baseline": comparison.baseline,
         "scores": best.sums.all_scores(problem.target.task),
-        "decision": None
-        if decision is None or labels is None
-        else best.sums.described_decision(decision, labels),
+        "decision": decision,
         "n_folds": evidence.n_folds,
         "group": problem.dependence.group,
         "time": problem.dependence.time,

@@ -132,7 +132,7 @@ def record_hashes(of_features: Array, y: Array) -> Array:
 
 def group_hashes(groups: Text) -> tuple[Array, Array]:
     """A mask of the rows that name a group, and a word for the group of each of those."""
-    is_named = np.array([bool(category) for category in groups.categories], bool)[groups.codes]
+    is_named = groups.is_filled()
     return is_named, value_hashes(groups)[is_named]
 
 

@@ -13,7 +13,7 @@ from nearline.estimators.measures import JACKKNIFE_PARTS, Jackknifed, parts_of
 from nearline.runtime.arrays import Array
 
 _MOST_EXACT_ROWS = 1 << 18
-# The grid's step in log-odds, and its reach on either side. It moves an area by about 1e-5.
+# The grid's step in log-odds, and its reach on either side. It moves an area by under 1e-4.
 _STEP = 1 / 32
 _REACH = 16
 _CELLS = 2 * JACKKNIFE_PARTS

@@ -154,7 +154,7 @@ def _background(validator: Validator, model: FittedModel) -> Background:
     centres = np.zeros((len(problem.columns), outputs))
     with dropping_warnings():
         for run in spans(len(positions), validator.limit.values // max(model.encoding.width, outputs)):
-            X = model.encoding.matrix(validator.rows.take(positions[run]).columns)
+            X = validator.rows.matrix(model.encoding, positions[run])
             centres += len(X) / len(positions) * model.learner.centres(model.estimator, X, background)
     return background._replace(centres=centres)
 

@@ -73,9 +73,8 @@ class CellReader:
         self.formats: dict[str, ColumnFormat] = {}
         self.disagreeing: dict[str, Array] = {}
         self.notes: list[str] = []
-        self.others = (
-            self  # the reader whose columns are the evidence for a mark that one column does not show
-        )
+        # The reader whose columns are the evidence for a mark that one column does not show.
+        self.others = self
         self._known_numerals: dict[str, Numerals] = {}
         self._known_plain: dict[str, Array | None] = {}
         self._columns_by_mark: dict[DecimalMark, list[str]] | None = None
@@ -87,9 +86,9 @@ class CellReader:
         kind = self.table.columns[name].type
         return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
-    def was_converted(self, name: str) -> bool:
-        """Whether a text file's column was taken for plain numbers as it was parsed."""
-        return self.table.separator is not None and self.has_number_type(name)
+    def was_parsed_with_points(self, name: str) -> bool:
+        """Whether a text file's column was converted as it was parsed, for showing plain decimal points."""
+        return self.table.separator is not None and pa.types.is_floating(self.table.columns[name].type)
 
     def has_string_type(self, name: str) -> bool:
         """Whether this column came as text, whatever its cells mean."""
@@ -165,11 +164,7 @@ class CellReader:
 
     def _marks_shown(self, name: str) -> list[DecimalMark]:
         if not self.has_string_type(name):
-            return (
-                ["."]
-                if self.was_converted(name) and pa.types.is_floating(self.table.columns[name].type)
-                else []
-            )
+            return ["."] if self.was_parsed_with_points(name) else []
         if self.plain(name) is not None and (is_shown := shows_point(self.strings(name))) is not None:
             return ["."] if is_shown else []
         if self.number_share(name) < MAJORITY:

@@ -72,7 +72,6 @@ class NeighborsLearner(Learner):
             name = "-k" if spells_flags() else "n_neighbors"
             raise DataError(f"{name} is {k}, but a fold has only {counted(count, 'row')} to learn from")
         given = self._given()
-        forward = rows.forward_splits()
         if "n_neighbors" in given or rows.has_one_group():
             return {"n_neighbors": 1, "weights": "uniform"} | given
         metric = self._arguments(rows, only(given, ["metric"]))
@@ -84,7 +83,7 @@ class NeighborsLearner(Learner):
         elif count > 2 * CHOOSING_ROWS:
             train, test = rows.splits(count // CHOOSING_ROWS * 2)[0]
             chooser.set_params(cv=[(train, test[: 2 * CHOOSING_ROWS])])
-        elif forward:
+        elif forward := rows.forward_splits():
             chooser.set_params(cv=forward)
         chooser.fit(rows.X, rows.y, groups=rows.groups)
         return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | given
