@@ -62,10 +62,8 @@ def _run_as_process() -> NoReturn:
 def _status_of(arguments: Sequence[str]) -> int:
     """Run a command, report what ended it if that was not success, and return its exit status."""
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    rest = [
-        *(each for each in options if each != _DEBUG),
-        *arguments[len(options) :],
-    ]  # it may stand anywhere
+    # The flag may stand anywhere among the options.
+    rest = [*(each for each in options if each != _DEBUG), *arguments[len(options) :]]
     try:
         with spelling_flags():
             status = _invoke(rest or ["--help"])

@@ -22,9 +22,8 @@ class Findings(NamedTuple):
 
     predictor: Predictor
     summary: Fields
-    result: (
-        Fields  # the summary again, or the evaluation: both have the scores, the decision and the warnings
-    )
+    # The summary again, or the evaluation: both have the scores, the decision and the warnings.
+    result: Fields
     n_scored: int  # of which `rows` may be a sample
     is_better_than_guessing: bool
     importances: dict[str, float]

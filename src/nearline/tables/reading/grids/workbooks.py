@@ -36,9 +36,8 @@ _HOUR = timedelta(hours=1)
 _LINE_END_CHARACTERS = 2
 
 SheetCell: TypeAlias = str | bool | int | float | date | time | timedelta  # an empty cell is ""
-_Range: TypeAlias = tuple[
-    tuple[int, int], tuple[int, int]
-]  # the first and the last cell, as row and column from 0
+# The first and the last cell, as row and column from 0.
+_Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 
 class _Sheet(NamedTuple):
@@ -83,9 +82,8 @@ def _load_sheet(name: str, path: str, wanted: Sequence[str], reading: Reading) -
     with pa.input_stream(path, compression=None) as stream:
         content = stream.read()
     try:
-        book = calamine.CalamineWorkbook.from_filelike(
-            io.BytesIO(content)
-        )  # given a path, it would go by the suffix
+        # Given a path, Calamine would go by its suffix.
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         titles = book.sheet_names
         if not titles:
             raise DataError(f"{name} has no sheets")
@@ -122,9 +120,8 @@ def _likeliest_sheet(
 
     def merit(sheet: calamine.SheetMetadata) -> tuple[float, bool, int, bool]:
         is_visible = sheet.visible == calamine.SheetVisibleEnum.Visible
-        if survey(
-            sheet.name
-        ).far_cell:  # it cannot be looked at, and may have the names if no other sheet does
+        # Such a sheet cannot be looked at, and may have the names if no other does.
+        if survey(sheet.name).far_cell:
             return 0.5, is_visible, 0, True
         head = book.get_sheet_by_name(sheet.name).to_python(nrows=HEAD_ROWS)
         cells = {canonical(_spelt(cell, ".")) for cell in chain.from_iterable(head)}
