@@ -1,5 +1,6 @@
 """A sheet's typed cells keep their values, and its rows are found as those of a text file are."""
 
+import zipfile
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
@@ -123,3 +124,20 @@ def test_the_sheet_is_the_one_asked_for_or_the_first_with_the_columns():
 def test_a_nul_in_a_cell_is_named_with_its_line():
     with pytest.raises(DataError, match='sheet "Data", line 3: there is a NUL'):
         column_of(["a", "b_x0000_c"])
+
+
+def test_an_opendocument_sheet_is_read_although_its_merged_cells_cannot_be():
+    def row(*cells):
+        typed = (
+            f'<table:table-cell office:value-type="string"><text:p>{cell}</text:p></table:table-cell>'
+            for cell in cells
+        )
+        return f"<table:table-row>{''.join(typed)}</table:table-row>"
+
+    sheet = f'<table:table table:name="Data">{row("x", "kind")}{row("7", "a")}</table:table>'
+    with zipfile.ZipFile("t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f"<office:document-content>{sheet}</office:document-content>")
+    cells = ColumnReader(read_table("t.ods", ["kind"], Reading()), (), Reading())
+    assert cells.numbers("x").tolist() == [7]

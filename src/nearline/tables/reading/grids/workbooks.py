@@ -97,7 +97,7 @@ def _load_sheet(name: str, path: str, wanted: Sequence[str], reading: Reading) -
             raise LimitError(
                 f"{source}: the cell {far_cell} lies too far from the others; delete its row or column"
             )
-        sheet = book.get_sheet_by_name(title)
+        sheet, merged = _sheet_and_merged_cells(book, title)
         rows = sheet.to_python(skip_empty_area=False)
     except (calamine.CalamineError, *DAMAGE) as error:
         refuse_archive(name, content)
@@ -108,7 +108,18 @@ def _load_sheet(name: str, path: str, wanted: Sequence[str], reading: Reading) -
     notes: tuple[str, ...] = ()
     if reading.sheet is None and len(titles) > 1:
         notes = (f"read the sheet {quoted(title)} of {len(titles)}; choose another with {option('sheet')}",)
-    return _Sheet(source, rows, notes, sheet.merged_cell_ranges or [])
+    return _Sheet(source, rows, notes, merged)
+
+
+def _sheet_and_merged_cells(
+    book: calamine.CalamineWorkbook, title: str
+) -> tuple[calamine.CalamineSheet, list[_Range]]:
+    """A sheet, and the ranges of its merged cells. Calamine cannot give those of an OpenDocument file."""
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:
+        return book.get_sheet_by_name(title, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
 
 
 def _likeliest_sheet(
@@ -123,7 +134,7 @@ def _likeliest_sheet(
         # Such a sheet cannot be looked at, and may have the names if no other does.
         if survey(sheet.name).far_cell:
             return 0.5, is_visible, 0, True
-        head = book.get_sheet_by_name(sheet.name).to_python(nrows=HEAD_ROWS)
+        head = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(nrows=HEAD_ROWS)
         cells = {canonical(_spelt(cell, ".")) for cell in chain.from_iterable(head)}
         found = sum(canonical(name) in cells for name in wanted)
         return min(found, 1), is_visible, found, len(head) > 1
