@@ -56,12 +56,36 @@ def _cosine(data, query):
     return np.where(data.any(axis=1) & query.any(), np.minimum(distances, 2), 1.0)
 
 
+def _centered(vectors):
+    shifted = vectors - vectors[..., :1]
+    return shifted - (_sum(shifted) / vectors.shape[-1])[..., None]
+
+
+def _correlation(data, query):
+    data = _centered(data)
+    query = _centered(query)
+    is_defined = data.any(axis=1) & query.any() & np.isfinite(data).all(axis=1) & np.isfinite(query).all()
+    return np.where(is_defined, _cosine(data, query), math.inf)
+
+
+_NAMED = {
+    "cosine": _cosine,
+    "correlation": _correlation,
+    "inner_product": lambda data, query: 0.0 - _sum(data * query),
+    "sqeuclidean": lambda data, query: _sum((data - query) ** 2),
+    "hamming": lambda data, query: (data != query).sum(axis=1) / len(query),
+    "jaccard": lambda data, query: (
+        ((data != 0) ^ (query != 0)).sum(axis=1) / np.maximum(((data != 0) | (query != 0)).sum(axis=1), 1)
+    ),
+}
+
+
 def distances(data, queries, p):
-    """The table of distances, of shape (queries, rows). `p` is a power or "cosine"."""
+    """The table of distances, of shape (queries, rows). `p` is a power, or a metric's name."""
     data = np.asarray(data, float)
     queries = np.asarray(queries, float)
     with np.errstate(all="ignore"):
-        return np.array([_cosine(data, q) if p == "cosine" else _lp(data, q, p) for q in queries])
+        return np.array([_NAMED[p](data, q) if p in _NAMED else _lp(data, q, p) for q in queries])
 
 
 def nearest(data, queries, k, p=2):

@@ -34,11 +34,13 @@ _HOMES = {
     "Ridge": "estimators.linear.regression.least_squares",
     "RidgeCV": "estimators.linear.regression.ridge_cv",
     "TableModel": "tables.model",
+    "VectorIndex": "vectors.index",
     "check_separability": "estimators.linear.classification.separability",
     "kneighbors_graph": "estimators.neighbors.unsupervised",
     "load": "store.files",
     "radius_neighbors_graph": "estimators.neighbors.unsupervised",
     "save": "store.files",
+    "warm_up": "warming",
     "write_report": "report.page",
 }
 
@@ -88,11 +90,13 @@ if _TYPE_CHECKING:
     from nearline.store.files import load as load
     from nearline.store.files import save as save
     from nearline.tables.model import TableModel as TableModel
+    from nearline.vectors.index import VectorIndex as VectorIndex
+    from nearline.warming import warm_up as warm_up
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "plots":
-            return _import_module("nearline.plots")
+        if name in ("neighbors", "plots", "spatial"):
+            return _import_module(f"nearline.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'nearline' has no attribute {name!r}")
         try:

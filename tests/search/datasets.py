@@ -60,5 +60,5 @@ def draw(rng, kind, dtype, rows, queries, columns):
 
 
 def metric_of(p, columns):
-    """The metric for a power, or for "cosine"."""
-    return make_metric("cosine", columns) if p == "cosine" else make_metric("minkowski", columns, {"p": p})
+    """The metric for a power, or for a name."""
+    return make_metric(p, columns) if isinstance(p, str) else make_metric("minkowski", columns, {"p": p})

@@ -1,7 +1,6 @@
 """The commands. Each one's docstring is its line in `--help`, and its parameters are its options."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +20,7 @@ from nearline.cli.options import (
     ModelArgument,
     ModelName,
     Output,
+    Raw,
     Report,
     TableArgument,
     Target,
@@ -30,7 +30,8 @@ from nearline.cli.options import (
 )
 from nearline.cli.output import check_outputs, keeping_clear_of, progress_line, say, tell, write_json
 from nearline.cli.verdicts import describe_verdicts
-from nearline.runtime.errors import ModelFileError
+from nearline.runtime.atomic import replacing
+from nearline.runtime.errors import ArgumentError, ModelFileError, NearlineError
 from nearline.tables.models.catalogue import AUTO, BasisName, Task
 
 if TYPE_CHECKING:
@@ -174,9 +175,7 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the reasons, in words and in figures.")
     ] = False,
-    raw: Annotated[
-        bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
-    ] = False,
+    raw: Raw = False,
     na: Missing = None,
     memory: Memory = None,
     cluster: Cluster = None,
@@ -248,7 +247,7 @@ def inspect(model: ModelArgument, as_json: AsJson = False) -> None:
 @app.command()
 @with_reading
 def neighbors(
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="A table, or a .npy file.")],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="A table, or a .npy, .fvecs or .bvecs file.")],
     k: Annotated[
         int, typer.Option("-k", "--n-neighbors", min=1, help="How many neighbours for each row.")
     ] = 5,
@@ -267,6 +266,10 @@ def neighbors(
         bool, typer.Option("--degrees", help="Latitude and longitude are in degrees.")
     ] = False,
     output: Output = None,
+    keep: Annotated[
+        list[str] | None, columns_option("Copy these columns of each row and its neighbours to the output.")
+    ] = None,
+    raw: Raw = False,
     features: Features = None,
     drop: Drop = None,
     na: Missing = None,
@@ -275,30 +278,55 @@ def neighbors(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Write the nearest rows of each row, as CSV."""
+    """Write the nearest rows of each row, as CSV or as an .ivecs file."""
     from nearline.tables.reading.budget import Budget
     from nearline.tables.reading.options import Reading
     from nearline.tables.tasks.neighbour_lists import DistanceOptions, neighbour_list
-    from nearline.tables.tasks.points import is_array_file, latitude_first, read_points
+    from nearline.tables.tasks.points import read_data_and_queries
 
-    check_csv_output(output, [table, query or table])
+    ivecs = output if output is not None and output.suffix.lower() == ".ivecs" else None
+    if ivecs is None:
+        check_csv_output(output, [table, query or table])
+    else:
+        check_outputs([ivecs], [table, query or table])
+        if keep or reading.get("skip_bad_rows"):
+            raise ArgumentError(
+                f"{ivecs} holds just the row numbers for every query, so it cannot go with --keep or --skip-bad-rows"
+            )
     budget = Budget.of(memory, wants_all_rows=True)
-    read = partial(
-        read_points, reading=Reading.of(reading), na=na or (), allows_missing=metric == "nan_euclidean"
+    data, queries = read_data_and_queries(
+        table,
+        query,
+        Reading.of(reading),
+        metric,
+        features=features or (),
+        drop=drop or (),
+        keep=keep or (),
+        na=na or (),
     )
-    data = read(table, features=features or (), drop=drop or ())
-    if metric == "haversine":
-        data = latitude_first(data)
-    notes = data.notes
-    queries = None
-    if query:  # its columns are matched to the data's by name, where both have names
-        queries = read(query, features=() if is_array_file(query) else data.names or ())
-        notes = [*notes, *queries.notes]
-    for note in dict.fromkeys(notes):
+    for note in dict.fromkeys([*data.notes, *(queries or data).notes]):
         tell(f"note: {note}")
     options = DistanceOptions(metric=metric, p=p, scale=scale, degrees=degrees)
     parts = neighbour_list(data, queries, k, options, budget, cluster)
-    write_csv(({name: column.tolist() for name, column in part.items()} for part in parts), output, raw=True)
+    if ivecs is None:
+        write_csv((part.columns(data, queries or data) for part in parts), output, raw=raw)
+        return
+    with replacing(ivecs) as stream:
+        stream.writelines(part.as_ivecs(data) for part in parts)
+
+
+@app.command("warm-up")
+def warm_up(model: ModelArgument) -> None:
+    """Compile all that a saved model's queries can need, into the kernel cache."""
+    from nearline.runtime.kernels.cache import cache_folder, cache_trouble
+
+    cache_trouble.is_told = True  # as an error, below
+    nearline.warm_up(nearline.load(model, mmap=True))
+    if cache_trouble.reason:
+        raise NearlineError(
+            f"the kernel cache cannot be used ({cache_trouble.reason}); set NEARLINE_CACHE_DIR"
+        )
+    say(f"The kernels for {model} are in {cache_folder()}")
 
 
 @app.command()

@@ -45,6 +45,9 @@ Missing = Annotated[
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write here, not to standard output.")
 ]
+Raw = Annotated[
+    bool, typer.Option("--raw", help="Do not escape text that a spreadsheet would run as a formula.")
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report here.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

@@ -100,11 +100,17 @@ class ShardedSource:
     is_local = False
 
     def __init__(
-        self, shards: Sequence[Any], convert_queries: Callable[[Any], Any], *, allows_nan: bool
+        self,
+        shards: Sequence[Any],
+        convert_queries: Callable[[Any], Any],
+        *,
+        allows_nan: bool,
+        least_radius: float,
     ) -> None:
         self._kept = Kept(shards, _LOST, _CLOSED)
         self._convert_queries = convert_queries
         self._allows_nan = allows_nan
+        self._least_radius = least_radius
         described = with_rows(computed([task(_described, shard) for shard in self._kept.values]))
         self._counts = [0 if each is None else each.rows for each in described]
         self.count = sum(self._counts)
@@ -131,7 +137,9 @@ class ShardedSource:
     ) -> Any:
         if is_dask(radius) or np.ndim(radius):
             raise ArgumentError("with Dask, radius must be one number for all rows")
-        request = _WithinOfShards(arguments.number("radius", radius, ends="[]"), by_row, finish)
+        request = _WithinOfShards(
+            arguments.number("radius", radius, self._least_radius, ends="[]"), by_row, finish
+        )
         return self._answer(queries, _propose_within, request)
 
     def vote(self, queries: Any, vote: NeighborRequest, n_jobs: int | None) -> Any:

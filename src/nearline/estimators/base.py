@@ -3,7 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
+from itertools import product
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -15,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearline.runtime import arguments
 from nearline.runtime.alerts import silenced, sparing_filters
 from nearline.runtime.arrays import is_plain, real_array, refuse_masked
-from nearline.runtime.errors import ArgumentError
+from nearline.runtime.errors import ArgumentError, NearlineError
 from nearline.runtime.parallel.parts import is_dask
 from nearline.runtime.parallel.sharing import query, update
 from nearline.runtime.saved import Fields, saved_array
@@ -23,6 +25,14 @@ from nearline.runtime.saved import Fields, saved_array
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ARGUMENTS_FOR_EACH_ROW = ("radius", "sample_weight")  # as arrays, they would not be cut as X is
+# The methods that a warm-up calls, where a model has them and they take these keywords.
+_QUERIES: list[tuple[str, Fields]] = [
+    *((name, {}) for name in ("predict", "predict_proba", "decision_function", "transform", "explain")),
+    *((name, {}) for name in ("contributions", "predict_interval", "kneighbors", "radius_neighbors")),
+    ("predict", {"return_std": True}),
+    ("predict_quantiles", {"quantiles": 0.5}),
+]
+_REHEARSED_ROWS = 3
 
 
 def canonical(X: Any) -> Any:
@@ -147,12 +157,35 @@ class Estimator(BaseEstimator):
         from nearline.cluster.collections import example_row, map_rows
 
         self._input(example_row(X), reset=False)
-        # The trial row is an array, which a model that knows column names would warn of.
+        with silenced():
+            example = _call_method(self._nameless(), method, keywords, self._usual_row())
+        return map_rows(functools.partial(_call_method, copy(self), method, keywords), X, example)
+
+    def _prepare_queries(self) -> None:
+        """Build and compile what some queries need although a usual row does not."""
+
+    @query
+    def __nearline_warm_up__(self) -> None:
+        check_is_fitted(self)
+        self._prepare_queries()
+        nameless = self._nameless()
+        row = self._usual_row()
+        batches = [row, row[np.zeros(_REHEARSED_ROWS, np.intp)]]
+        batches += [rows.astype(dtype) for rows in batches for dtype in (np.float32, np.float64)]
+        for (method, keywords), X in product(_QUERIES, batches):
+            # A refusal, as of a method that does not suit the model's settings, is what any query would get.
+            with silenced(), suppress(NearlineError), np.errstate(all="ignore"):
+                if (
+                    hasattr(self, method)
+                    and keywords.keys() <= inspect.signature(getattr(self, method)).parameters.keys()
+                ):
+                    _call_method(nameless, method, keywords, X)
+
+    def _nameless(self) -> Self:
+        """A copy for trial rows. They are arrays, which a model that knows column names would warn of."""
         nameless = copy(self)
         nameless.__dict__.pop("feature_names_in_", None)
-        with silenced():
-            example = _call_method(nameless, method, keywords, self._usual_row())
-        return map_rows(functools.partial(_call_method, copy(self), method, keywords), X, example)
+        return nameless
 
     def _column_names(self) -> list[str]:
         """The names of the columns seen in `fit`, or x0, x1 and so on."""

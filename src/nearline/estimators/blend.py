@@ -95,6 +95,11 @@ class Blend(Estimator):
             return BlendScores(scores, Corrected.of_nothing(scores))
         return BlendScores(scores, self.correction_.of_rows(X, scores, thread_count(None)))
 
+    def _prepare_queries(self) -> None:
+        self.additive_.__nearline_warm_up__()
+        if self.correction_ is not None:
+            self.correction_.prepare(thread_count(None))
+
     def _state(self) -> Fields:
         correction = None if self.correction_ is None else self.correction_.saved()
         return {"additive": self.additive_, "correction": correction}

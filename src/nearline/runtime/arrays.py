@@ -76,7 +76,10 @@ def _members(value: Any) -> Iterable[object]:
 def real_array(values: ArrayLike, name: str) -> Array:
     """`values` as an array of booleans, integers or floats."""
     refuse_masked(values, name)
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:  # NumPy has no other class for rows of unequal length
+        raise DataError(f"{name} must be an array with rows of one length: {error}") from None
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "OUS":

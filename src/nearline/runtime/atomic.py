@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -27,10 +28,11 @@ class _Sequential(io.FileIO):
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def replacing(path: str | os.PathLike[str], mode: int | None = None) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` only if the block ends without an error.
 
     A pipe, a device or an open descriptor such as /dev/stdout cannot be replaced, and is written to as it is.
+    The file has the permissions `mode`, or by default those of the one that it replaces.
     """
     path = os.fspath(path)
     if (descriptor := descriptor_of(path)) is not None:
@@ -40,7 +42,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         with _errors_naming(path), io.BufferedWriter(_Sequential(path, "a")) as stream:
             yield stream
     else:
-        with _drafted(path) as stream:
+        with _drafted(path, mode) as stream:
             yield stream
 
 
@@ -73,13 +75,15 @@ def _descriptor_link(path: str | os.PathLike[str]) -> re.Match[str] | None:
 
 
 @contextmanager
-def _drafted(path: str) -> Iterator[IO[bytes]]:
+def _drafted(path: str, mode: int | None) -> Iterator[IO[bytes]]:
     target = Path(path).resolve()
     draft = target.with_name(f".nearline-{secrets.token_hex(8)}.tmp")
     try:
         with _errors_naming(path, str(draft)):
-            with draft.open("xb") as stream:
-                if target.exists():
+            with open(draft, "xb", opener=partial(os.open, mode=mode or 0o666)) as stream:
+                if mode is not None:
+                    draft.chmod(mode)  # which the umask may have narrowed
+                elif target.exists():
                     shutil.copymode(target, draft)
                 yield stream
                 stream.flush()

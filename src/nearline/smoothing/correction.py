@@ -105,6 +105,10 @@ class Correction:
         self.n_rows = len(points)
         self.n_neighbors = min(NEIGHBORS, len(points))
 
+    def prepare(self, threads: int) -> None:
+        """Build and compile all that the search for any rows' neighbours can need."""
+        self._index.prepare(threads=threads)
+
     def of_rows(self, X: Array, scores: Array, threads: int) -> Corrected:
         """The correction of rows to which the model gives these scores."""
         k = self.n_neighbors

@@ -1,5 +1,11 @@
-"""The SciPy face of the search. It loads neither SciPy nor scikit-learn until it must.
+"""The k-d trees of `scipy.spatial`, under their names there. It loads neither SciPy nor scikit-learn until it must.
 
-`kdtree` has the class, which holds an index of `search`. `inputs` reads its arguments as SciPy would, `outputs` puts
-answers into SciPy's shapes and containers, and `counting` counts pairs. `entries` has what the docstrings share.
+`kdtree` has `KDTree`, which holds an index of `search`, and `ckdtree` its twin. `inputs` reads their arguments as SciPy
+would, `outputs` puts answers into SciPy's shapes and containers, and `counting` counts pairs. `entries` has what the
+docstrings share.
 """
+
+from nearline.spatial.ckdtree import cKDTree
+from nearline.spatial.kdtree import KDTree
+
+__all__ = ["KDTree", "cKDTree"]

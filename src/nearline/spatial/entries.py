@@ -1,6 +1,41 @@
-"""The docstring entries that the methods of `KDTree` share."""
+"""The docstring entries that the two trees and their methods share."""
 
 ENTRIES = {
+    "tree_sections": """
+        Parameters
+        ----------
+        data : array-like of shape (n, m)
+            The points, which must be finite. They are always copied.
+        leafsize : int
+            SciPy's limit on the points in a leaf. It must be at least 1, and changes nothing.
+        compact_nodes : bool, default=True
+            SciPy's choice to shrink each box to its points. It changes nothing, as the boxes are always tight.
+        copy_data : bool, default=False
+            SciPy's choice to copy the points. It changes nothing, as they are always copied.
+        balanced_tree : bool, default=True
+            SciPy's choice to split at medians. It changes nothing.
+        boxsize : float or array-like of shape (m,), optional
+            The period of each column, or 0 for one that does not wrap round. The points must lie in [0, boxsize).
+
+        Attributes
+        ----------
+        data : ndarray of shape (n, m)
+            The points, as read-only float64.
+        n : int
+            The number of points.
+        m : int
+            The number of columns.
+        leafsize : int
+            The argument of that name.
+        boxsize : ndarray of shape (m,), or None
+            The period of each column, if any was given.
+        mins : ndarray of shape (m,)
+            The least value in each column.
+        maxes : ndarray of shape (m,)
+            The greatest value in each column.
+        indices : ndarray of shape (n,)
+            The row numbers, in an order that keeps near points together.
+    """,
     "x": """
         x : array-like of shape (..., m)
             The points to search around.

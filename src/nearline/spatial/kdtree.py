@@ -32,39 +32,7 @@ class KDTree:
 
     Where a tree would not prune, as with many columns, the points are scanned instead. The answer is the same.
 
-    Parameters
-    ----------
-    data : array-like of shape (n, m)
-        The points, which must be finite. They are always copied.
-    leafsize : int, default=10
-        SciPy's limit on the points in a leaf. It must be at least 1, and changes nothing.
-    compact_nodes : bool, default=True
-        SciPy's choice to shrink each box to its points. It changes nothing, as the boxes are always tight.
-    copy_data : bool, default=False
-        SciPy's choice to copy the points. It changes nothing, as they are always copied.
-    balanced_tree : bool, default=True
-        SciPy's choice to split at medians. It changes nothing.
-    boxsize : float or array-like of shape (m,), optional
-        The period of each column, or 0 for one that does not wrap round. The points must lie in [0, boxsize).
-
-    Attributes
-    ----------
-    data : ndarray of shape (n, m)
-        The points, as read-only float64.
-    n : int
-        The number of points.
-    m : int
-        The number of columns.
-    leafsize : int
-        The argument of that name.
-    boxsize : ndarray of shape (m,), or None
-        The period of each column, if any was given.
-    mins : ndarray of shape (m,)
-        The least value in each column.
-    maxes : ndarray of shape (m,)
-        The greatest value in each column.
-    indices : ndarray of shape (n,)
-        The row numbers, in an order that keeps near points together.
+    $tree_sections
 
     Examples
     --------
@@ -73,6 +41,8 @@ class KDTree:
     >>> tree.query([3, 4.5], k=2, p=1)
     (array([2.5, 2.5]), array([0, 1]))
     """
+
+    _single_row: type[np.intp] | type[int] = np.intp  # the type of the row, where a query finds just one
 
     def __init__(
         self,
@@ -128,7 +98,7 @@ class KDTree:
         p: float = 2.0,
         distance_upper_bound: float = math.inf,
         workers: int | None = -1,
-    ) -> tuple[Floats, Integers] | tuple[float, np.intp]:
+    ) -> tuple[Floats, Integers] | tuple[float, np.intp | int]:
         """Find the nearest points, ordered by distance and then by row number.
 
         Parameters
@@ -168,7 +138,11 @@ class KDTree:
         if ranks is not None or most > rows.shape[1]:
             distances, rows = outputs.at_ranks(distances, rows, most, ranks, self.n)
         shape = points.shape[:-1] if most == 1 and ranks is None else (*points.shape[:-1], rows.shape[1])
-        return (distances.reshape(shape), rows.reshape(shape)) if shape else (distances.item(), rows[0, 0])
+        return (
+            (distances.reshape(shape), rows.reshape(shape))
+            if shape
+            else (distances.item(), self._single_row(rows.item()))
+        )
 
     def query_ball_point(
         self,
@@ -393,6 +367,11 @@ class KDTree:
         counts = self._index.count_within(queries, np.maximum(radii, 0), threads=threads, metric=metric)
         counts[radii < 0] = 0
         return counts
+
+    def __nearline_warm_up__(self) -> None:
+        if self._index is not None:
+            for p in (2, 1, math.inf):
+                self._index.prepare(threads=thread_count(None), metric=self._metric(p))
 
     def __nearline_save__(self) -> tuple[Fields, Fields]:
         return {"leafsize": self.leafsize, "boxsize": self.boxsize}, {"rows": self._rows()}

@@ -70,12 +70,18 @@ def _without_formats(record: ModelRecord) -> ModelRecord:
     )
 
 
-FORMAT_VERSION = 4
+def _without_bits(record: ModelRecord) -> ModelRecord:
+    """A model of version 4 holds rows of 0 and 1 as a plain array, which is still one of their forms."""
+    return record
+
+
+FORMAT_VERSION = 5
 # The function under version n turns a record of version n into one of version n + 1.
 MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {
     1: _without_calibrated_probabilities,
     2: _without_decision_or_importances,
     3: _without_formats,
+    4: _without_bits,
 }
 
 

@@ -45,10 +45,17 @@ MODELS = frozenset(
         "Ridge",
         "RidgeCV",
         "TableModel",
+        "VectorIndex",
     }
 )
-# The only others, each with its module. They are the estimators of some of a table's models.
-PARTS = {"BlendClassifier": "nearline.estimators.blend", "BlendRegressor": "nearline.estimators.blend"}
+# The only others, each with its module and its name there. The blends are the estimators of some of a table's models.
+PARTS = {
+    "BallTree": "nearline.neighbors.BallTree",
+    "BlendClassifier": "nearline.estimators.blend.BlendClassifier",
+    "BlendRegressor": "nearline.estimators.blend.BlendRegressor",
+    "cKDTree": "nearline.spatial.cKDTree",
+    "neighbors.KDTree": "nearline.neighbors.KDTree",
+}
 _CLASS_NAMES = MODELS | PARTS.keys()
 # Booleans, numbers, text, bytes, dates and durations.
 ARRAY_KINDS = "biufUSMm"
@@ -65,12 +72,19 @@ class Savable(Protocol):
 
 def _model_class(name: str) -> type[Savable]:
     """The class of this name. Only its own module is imported, so a `KDTree` needs no scikit-learn."""
-    return getattr(import_module(PARTS.get(name, "nearline")), name)
+    module, _, own_name = PARTS.get(name, f"nearline.{name}").rpartition(".")
+    return getattr(import_module(module), own_name)
+
+
+def _name_in_files(kind: type) -> str | None:
+    """The name by which a file knows one of our own classes. None for any other, such as a subclass or a namesake."""
+    names = (name for name in _CLASS_NAMES if name.rpartition(".")[2] == kind.__name__)
+    return next((name for name in sorted(names) if _model_class(name) is kind), None)
 
 
 def is_model(value: object) -> bool:
-    """Whether `value` is of one of our own classes, and not of a subclass or a namesake."""
-    return type(value).__name__ in _CLASS_NAMES and type(value) is _model_class(type(value).__name__)
+    """Whether `value` is of one of our own classes."""
+    return _name_in_files(type(value)) is not None
 
 
 def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
@@ -108,7 +122,7 @@ def encode(value: Any, keep: Callable[[Array], str], name: str) -> Any:
 def _encode_model(model: Savable, keep: Callable[[Array], str]) -> Fields:
     arguments, state = model.__nearline_save__()
     return {
-        "class": type(model).__name__,
+        "class": _name_in_files(type(model)),
         "arguments": {name: encode(value, keep, name) for name, value in arguments.items()},
         "state": {name: encode(value, keep, name) for name, value in state.items()},
     }
@@ -124,14 +138,17 @@ def _encode_splitter(splitter: object, keep: Callable[[Array], str]) -> Any:
     return encode({"splitter": type(splitter).__name__} | settings, keep, "splitter")
 
 
-def decode(value: Any, fetch: Callable[[str], Array], file_version: int) -> Any:
+def decode(
+    value: Any, fetch: Callable[[str, bool], Array], file_version: int, *, are_rows: bool = False
+) -> Any:
     """Return the value that `encode` turned into this JSON, with each model in it brought up to date.
 
-    `fetch` returns the array in the member of a given name. `file_version` is the format version in the file's header.
+    `fetch` returns the array in the member of a given name, and is told whether it holds the rows of an index: the
+    field `rows` of a model's state. `file_version` is the format version in the file's header.
     """
 
-    def decode_part(part: Any) -> Any:
-        return decode(part, fetch, file_version)
+    def decode_part(part: Any, are_rows: bool = are_rows) -> Any:
+        return decode(part, fetch, file_version, are_rows=are_rows)
 
     if isinstance(value, list):
         return [decode_part(item) for item in value]
@@ -148,14 +165,16 @@ def decode(value: Any, fetch: Callable[[str], Array], file_version: int) -> Any:
         case "random_state":
             return _restore_random_state(*decode_part(content))
         case "array":
-            return fetch(content)
+            return fetch(content, are_rows)
         case "objects":
             return np.fromiter((decode_part(item) for item in content), dtype=object, count=len(content))
         case "model":
             record = ModelRecord(
                 class_name=content["class"],
-                arguments={name: decode_part(item) for name, item in content["arguments"].items()},
-                state={name: decode_part(item) for name, item in content["state"].items()},
+                arguments={
+                    name: decode_part(item, are_rows=False) for name, item in content["arguments"].items()
+                },
+                state={name: decode_part(item, name == "rows") for name, item in content["state"].items()},
             )
             return _restore_model(migrate(record, file_version))
     raise ModelFileError(f"{kind!r} is not a kind of value that this release knows")

@@ -417,6 +417,11 @@ class TableModel(BaseEstimator):
         check_is_fitted(self)
         return {name: getattr(self, f"{name}_") for name in RECORDED}
 
+    @query
+    def __nearline_warm_up__(self) -> None:
+        check_is_fitted(self)
+        self._predictor.warm_up()
+
     def __getstate__(self) -> Fields:
         return {name: value for name, value in super().__getstate__().items() if name != "_evidence"}
 

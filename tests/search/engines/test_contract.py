@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,29 @@ TABLES = {
     "cosine": lambda queries: reference.distances(DATA, queries, "cosine"),
     "sqeuclidean": lambda queries: ((queries[:, None] - DATA) ** 2).sum(axis=2),
     "hamming": lambda queries: (queries[:, None] != DATA).mean(axis=2),
+    "jaccard": lambda queries: reference.distances(DATA > 0, queries, "jaccard"),
+    "inner_product": lambda queries: reference.distances(DATA, queries, "inner_product"),
     "precomputed": lambda queries: reference.distances(DATA, queries, 1),
 }
 FORMS = {"dense": np.array, "sparse": sparse.csr_array}
+
+
+def rows_for(name, form):
+    special = {"precomputed": TABLES["precomputed"](DATA), "jaccard": DATA > 0}
+    return FORMS[form](special.get(name, DATA).astype(float))
 
 
 def supporting(name, form):
     return engines_for(make_metric(name, 4).traits, is_sparse=form == "sparse")
 
 
-SUPPORTED = [(engine, name, form) for name in TABLES for form in FORMS for engine in supporting(name, form)]
+SUPPORTED = [
+    (engine, name, form)
+    for name in TABLES
+    for form in FORMS
+    for engine in supporting(name, form)
+    if engine.accepts(partial(rows_for, name, form))
+]
 
 
 class EngineCase(NamedTuple):
@@ -49,7 +63,7 @@ class EngineCase(NamedTuple):
 def case(request):
     engine, name, form = request.param
     table = TABLES[name](QUERIES)
-    rows = FORMS[form](TABLES[name](DATA) if name == "precomputed" else DATA)
+    rows = rows_for(name, form)
     index = Index(rows, make_metric(name, 4), engine.name)
     yield EngineCase(engine, rows, index, frozen(table if name == "precomputed" else QUERIES), table)
     assert list(index._searcher.built) == [engine]  # so it is this engine that has answered

@@ -3,7 +3,6 @@
 import math
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
-from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -11,15 +10,15 @@ import pytest
 
 from nearline import NearlineWarning
 from nearline.search import Index
-from nearline.search.filters.cascade import row_cycles
+from nearline.search.filters.cascade import FilterCascade, StageUse
 from nearline.search.scan import scan
 from nearline.search.tree.tree import Tree
 from tests import reference
 from tests.search.datasets import FLOATS, draw, metric_of
 
 ALGORITHMS = ["tree", "scan", "auto"]
-WAYS = ["direct", "plain", "filtered"]
-POWERS = [1, 2, math.inf, 0.5, 1.5, 3, 100, "cosine"]
+WAYS = ["small", "direct", "plain", "filtered", "singly"]
+POWERS = [1, 2, math.inf, 0.5, 1.5, 3, 100, "cosine", "inner_product", "correlation"]
 
 
 def search(data, queries, k, p, algorithm, threads=1, max_distance=math.inf):
@@ -27,8 +26,29 @@ def search(data, queries, k, p, algorithm, threads=1, max_distance=math.inf):
     return index.nearest(queries, k, threads=threads, max_distance=max_distance)
 
 
-def favouring(way, *work):
-    return {name: 0 if name == way else cycles for name, cycles in row_cycles(*work).items()}
+@contextmanager
+def favouring(way):
+    """Have the scan go one way, whatever it costs."""
+
+    def uses_for(cascade, queries):
+        if way == "singly" and cascade.stages and cascade.stages[0].may_score_singly:
+            cascade._store(threads=1)
+            return [StageUse(cascade.stages[0], singly=True, cycles=50)]
+        return (
+            [StageUse(stage, singly=False, cycles=50) for stage in cascade.stages]
+            if way == "filtered"
+            else []
+        )
+
+    def unfiltered_cycles(metric, columns, queries):
+        return 1 if way == "plain" and metric.traits.is_additive else scan.direct_cycles(columns, queries)
+
+    with ExitStack() as patches:
+        if way is not None:
+            patches.enter_context(mock.patch.object(scan, "SMALL_CYCLES", math.inf if way == "small" else -1))
+            patches.enter_context(mock.patch.object(FilterCascade, "uses_for", uses_for))
+            patches.enter_context(mock.patch.object(scan, "unfiltered_cycles", unfiltered_cycles))
+        yield
 
 
 @contextmanager
@@ -46,6 +66,7 @@ def recording_ways():
     with ExitStack() as patches:
         for name, owner, method in [
             ("tree", Tree, "nearest"),
+            ("small", scan, "answer_directly"),
             ("direct", scan.DirectScan, "show"),
             ("plain", scan.PlainScan, "show"),
             ("filtered", scan.FilteredScan, "show"),
@@ -57,13 +78,17 @@ def recording_ways():
 def check_what_ran(ran, algorithm, way, p, queries, note):
     """Check that the search went the way that it was sent, wherever the metric allows that way."""
     allowed = {
-        "tree": p not in ("cosine", 0.5),
+        "tree": not isinstance(p, str) and p >= 1,
+        "small": True,
         "direct": True,
-        "plain": p != "cosine",
-        "filtered": p in (1, 2, math.inf, "cosine"),
+        "plain": not isinstance(p, str),
+        "filtered": p in (1, 2, math.inf) or isinstance(p, str),
     }
     wanted = way or algorithm
-    if p == "cosine" and not queries.any():  # such queries are answered without looking at a row
+    if way == "singly":
+        wanted = "filtered" if p == 2 or isinstance(p, str) else "direct"
+    # Such queries are answered without looking at a row.
+    if p in ("cosine", "inner_product") and not queries.any() and "small" not in ran:
         assert not ran, note
         return
     assert ran, note
@@ -82,16 +107,19 @@ def check(seed, kind, dtype, p):
     data, queries = draw(
         rng, kind, dtype, rows, int(rng.choice([1, 7, 20])), int(rng.choice([1, 2, 3, 8, 19]))
     )
+    if p == "inner_product":
+        data, queries = (each.clip(-1e150, 1e150) if each.itemsize == 8 else each for each in (data, queries))
     k = min(rows, int(rng.choice([1, 2, 10, 48, 49, 96, 97, rows])))
     expected = reference.nearest(data, queries, k, p)
     for algorithm, way in [("tree", None), ("auto", None), *(("scan", way) for way in WAYS)]:
-        with mock.patch.object(scan, "row_cycles", partial(favouring, way)), recording_ways() as ran:
+        with favouring(way), recording_ways() as ran:
             answer = search(data, queries, k, p, algorithm, threads=int(rng.integers(1, 4)))
         note = f"check({seed}, {kind!r}, np.{data.dtype}, {p!r}), {algorithm}, {way}"
         reference.assert_same(answer, expected, note)
         check_what_ran(ran, algorithm, way, p, queries, note)
 
 
+@pytest.mark.filterwarnings("ignore:some distances are undefined")
 @pytest.mark.parametrize("p", POWERS)
 @pytest.mark.parametrize("kind", FLOATS)
 def test_float64_of_every_kind(kind, p):
@@ -103,6 +131,18 @@ def test_float64_of_every_kind(kind, p):
 def test_float32_of_every_kind(p):
     for seed, kind in enumerate(list(FLOATS) * 4):
         check(seed, kind, np.float32, p)
+
+
+def test_float16_of_every_kind():
+    for seed, kind in enumerate(list(FLOATS) * 2):
+        check(seed, kind, np.float16, 2)
+
+
+def test_every_float16_is_read_exactly():
+    values = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    data = values[np.isfinite(values)][:, None]
+    found = Index(data, metric_of(2, 1), "scan").within(np.array([[-70_000.0]]), math.inf, by_row=True)
+    np.testing.assert_array_equal(found.distances, data[:, 0].astype(float) + 70_000)
 
 
 @pytest.mark.parametrize(

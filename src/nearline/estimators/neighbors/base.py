@@ -15,9 +15,8 @@ from nearline.estimators.neighbors.sources.local import (
     AlgorithmName,
     LocalSource,
     SearchSettings,
-    restored_rows,
 )
-from nearline.estimators.neighbors.sources.metrics import EffectiveMetric, MetricLike
+from nearline.estimators.neighbors.sources.metrics import EffectiveMetric, MetricLike, least_radius
 from nearline.estimators.neighbors.sources.shards import ShardedFit, TargetMaker, fit_shards
 from nearline.estimators.neighbors.sources.source import NeighborSource
 from nearline.estimators.neighbors.voting.rules import VotingRule, explanations, reasons
@@ -111,7 +110,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         if (k := self._setting("n_neighbors")) is not None:
             arguments.integer("n_neighbors", k)
         if (radius := self._setting("radius")) is not None:
-            arguments.number("radius", radius, ends="[]")
+            arguments.number("radius", radius, least_radius(self.metric), ends="[]")
         arguments.integer("leaf_size", self.leaf_size)
         return SearchSettings(
             self.metric, self._setting("p"), self.metric_params, self.algorithm, self.n_jobs
@@ -155,7 +154,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         raise NotImplementedError
 
     def _distance_weighting(self) -> DistanceWeighting:
-        return DistanceWeighting(self._setting("weights"), self.bandwidth, self.temperature)
+        return DistanceWeighting(self._setting("weights"), self.bandwidth, self.temperature, self.metric)
 
     def _vote(
         self, queries: Any, tally: Callable[[WeightedNeighbors], Array], finish: Callable[[Array], R]
@@ -186,9 +185,15 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         }
 
     def _restore(self, state: Fields) -> None:
-        rows = restored_rows(state, self.n_features_in_)
-        metric = EffectiveMetric(state["metric"], state["metric_params"])
-        self._keep_source(LocalSource.of(rows, metric, self.algorithm, self.n_jobs), metric)
+        source = LocalSource.restored(state, self.n_features_in_, self.algorithm, self.n_jobs)
+        self._keep_source(source, source.metric)
+
+    def _prepare_queries(self) -> None:
+        if not isinstance(self._source, LocalSource):
+            raise ArgumentError(
+                "a model that was fitted on Dask input has its rows on the workers, and cannot be warmed up"
+            )
+        self._source.prepare(getattr(self, "_targets", None), self.n_jobs)
 
 
 def training_rows(model: NeighborsBase) -> Any:

@@ -28,8 +28,8 @@ _ARGUMENTS = {
     """,
     "metric": """
         metric : str, callable or DistanceMetric, default "minkowski"
-            Any name that scikit-learn accepts, or a function of two rows. With "precomputed", each row of X holds its
-            distances to the training rows.
+            Any name that scikit-learn accepts, "inner_product", whose distance is -x·q, or a function of two rows.
+            With "precomputed", each row of X holds its distances to the training rows.
     """,
     "metric_params": """
         metric_params : dict, optional

@@ -83,7 +83,9 @@ class _ChoosingK(NearestQueries):
                 f"n_samples = {rows.shape[0]}"
             )
         grid = CandidateGrid(ks, self._values_to_try("p"), self._values_to_try("weights"))
-        weightings = [DistanceWeighting(each, self.bandwidth, self.temperature) for each in grid.weights]
+        weightings = [
+            DistanceWeighting(each, self.bandwidth, self.temperature, self.metric) for each in grid.weights
+        ]
         scorer = None if self.scoring is None else Scorer(check_scoring(self, self.scoring))
         shown = X if scorer is not None and hasattr(X, "columns") else rows  # a scorer sees a frame as one
         search = HeldOutSearch(rows, self._targets, self._search_settings(), max(ks), include_ties)

@@ -40,6 +40,11 @@ class _Unsupervised(NeighborsBase):
         self._forget()
         if hasattr(self, "mode"):
             arguments.choice("mode", self.mode, MODES)
+            if self.mode == "distance" and self.metric == "inner_product":
+                raise ArgumentError(
+                    'a graph for metric="precomputed" cannot hold the negative distances of inner_product; '
+                    'use mode="connectivity", or metric="cosine"'
+                )
         if is_dask(X):
             fitted = self._sharded_fit(X)
             self._keep_source(fitted.source, fitted.metric)

@@ -1,4 +1,5 @@
 """Turning Python into machine code with Numba.
 
-`compile` has the decorators, and says what a kernel may do. `cache` keeps compiled kernels on disk.
+`compile` has the decorators, and says what a kernel may do. `cache` keeps compiled kernels on disk, and
+`trust` says whether other users could have written there.
 """

@@ -19,7 +19,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, overload_method
 
 from nearline.runtime.alerts import sparing_filters
-from nearline.runtime.kernels.cache import KernelCache
+from nearline.runtime.kernels.cache import KernelCache, cache_trouble
 from nearline.runtime.parallel.threads import run_interruptibly
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,7 +54,9 @@ def kernel(function: F) -> F:
         if global_compiler_lock.is_locked():  # this is the compiling thread already
             return work()
         with sparing_filters():
-            return run_interruptibly(work)
+            compiled = run_interruptibly(work)
+        cache_trouble.tell()
+        return compiled
 
     dispatcher.compile = compile_interruptibly
     return cast(F, dispatcher)

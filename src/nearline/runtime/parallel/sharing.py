@@ -11,9 +11,9 @@ import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
-from nearline.runtime.parallel.threads import holding
+from nearline.runtime.parallel.threads import SECONDS_TO_WAIT, holding
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M")
@@ -36,8 +36,38 @@ class _UpdateLocks:
 
 _update_locks = _UpdateLocks()
 
+
+class UpdateLock:
+    """A lock for a model that keeps its own, because its updates are too quick for a draft.
+
+    Ctrl-C is heard while waiting for it, and a forked child finds it free.
+    """
+
+    def __init__(self) -> None:
+        self._renew()
+        _own_locks.add(self)
+
+    def _renew(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        while not self._lock.acquire(timeout=SECONDS_TO_WAIT):
+            pass
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+
+
+def _renew_own_locks() -> None:
+    for lock in _own_locks:
+        lock._renew()
+
+
+_own_locks: WeakSet[UpdateLock] = WeakSet()
+
 if hasattr(os, "register_at_fork"):  # a child inherits the locks, but not the threads that would release them
     os.register_at_fork(after_in_child=_update_locks.forget)
+    os.register_at_fork(after_in_child=_renew_own_locks)
 
 
 def query(method: F) -> F:

@@ -24,7 +24,7 @@ R = TypeVar("R")
 
 _SECONDS_TO_STOP = 0.4  # longer than a step, but a helper may be waiting for its kernel to be compiled
 # On Windows before Python 3.14, Ctrl-C cannot end a wait, so no wait lasts longer than this at a time.
-_SECONDS_TO_WAIT = 0.2
+SECONDS_TO_WAIT = 0.2
 
 _is_single_threaded = ContextVar("is_single_threaded", default=False)
 
@@ -125,7 +125,7 @@ def run(work: Callable[[T], Iterator[None] | None], parts: Sequence[T], threads:
             if is_interrupted:
                 changed.wait_for(lambda: not busy, _SECONDS_TO_STOP)
             while busy and not is_interrupted:
-                changed.wait(_SECONDS_TO_WAIT)
+                changed.wait(SECONDS_TO_WAIT)
     finally:
         stop.set()
     if errors:
@@ -150,7 +150,7 @@ def run_interruptibly(work: Callable[[], R]) -> R:
     except RuntimeError:  # no thread to be had
         return work()
     while not outcome.done():
-        wait([outcome], _SECONDS_TO_WAIT)
+        wait([outcome], SECONDS_TO_WAIT)
         tick()
     return outcome.result()
 
@@ -158,7 +158,7 @@ def run_interruptibly(work: Callable[[], R]) -> R:
 @contextmanager
 def holding(lock: "threading.RLock") -> Iterator[None]:
     """Hold a lock, as `with lock` does, but hear Ctrl-C while waiting for it."""
-    while not lock.acquire(timeout=_SECONDS_TO_WAIT):
+    while not lock.acquire(timeout=SECONDS_TO_WAIT):
         pass
     try:
         yield

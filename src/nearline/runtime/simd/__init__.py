@@ -1,8 +1,9 @@
 """Explicit vector operations for kernels. They run on any processor.
 
 `vector_type` defines a vector, and a tile, which is a few vectors stacked. `memory` loads and stores them, `arithmetic`
-computes with them, and `integers` has the products of small integers. Scalars, single lanes and single rows broadcast.
-Widths are compile-time constants.
+computes with them, `integers` has the products of small integers, and `stored` reads rows of any type as float64.
+`processor` says which instructions there are. Scalars, single lanes and single rows broadcast. Widths are compile-time
+constants.
 """
 
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ from nearline.runtime.simd.arithmetic import (
     highest,
     lane_numbers,
     lane_sum,
+    lane_sums,
     lowest,
     lowest_of_rows,
     maximum,
@@ -31,10 +33,11 @@ from nearline.runtime.simd.arithmetic import (
     without_first_bit,
 )
 from nearline.runtime.simd.integers import (
-    HAS_BYTE_PRODUCTS,
-    REGISTER_BITS,
+    BYTE_SHIFT,
     add_byte_gaps,
     add_byte_products,
+    add_differing_bits,
+    add_pair_products,
     add_word_products,
     to_integer,
 )
@@ -48,16 +51,22 @@ from nearline.runtime.simd.memory import (
     store,
     store_tile,
 )
+from nearline.runtime.simd.processor import HAS_BYTE_PRODUCTS, REGISTER_BITS
+from nearline.runtime.simd.stored import as_double, kernel_view
 
 Vector: TypeAlias = Any  # in annotations: a vector, a tile, or a scalar where that broadcasts
 
 __all__ = [
+    "BYTE_SHIFT",
     "HAS_BYTE_PRODUCTS",
     "REGISTER_BITS",
     "Vector",
     "add_byte_gaps",
     "add_byte_products",
+    "add_differing_bits",
+    "add_pair_products",
     "add_word_products",
+    "as_double",
     "bit_count",
     "bits",
     "fill",
@@ -65,8 +74,10 @@ __all__ = [
     "fused_multiply_add",
     "high_word",
     "highest",
+    "kernel_view",
     "lane_numbers",
     "lane_sum",
+    "lane_sums",
     "load",
     "load_column",
     "load_first",

@@ -1,4 +1,4 @@
-"""Computing with vectors. They also take `+ - * & |`, `abs` and the comparisons."""
+"""Computing with vectors. They also take `+ - * / & |`, `abs` and the comparisons."""
 
 import operator
 from collections.abc import Callable
@@ -127,6 +127,7 @@ def _define(function: Callable[..., Any], emit: Callable[..., Any], dtype: Any =
 
 for _name in ("add", "sub", "mul", "and_", "or_"):
     _define(getattr(operator, _name), _arithmetic(_name))
+_define(operator.truediv, _arithmetic("div"))  # only of floats
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), _comparison(_sign), types.boolean)
 type_callable(abs)(lambda context: lambda x: x if isinstance(x, VectorType) else None)
@@ -248,6 +249,27 @@ def highest(typing: Any, vector: Any) -> Any:
 def lane_sum(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, added by halves."""
     return _folded(vector, _arithmetic("add"))
+
+
+@operation
+def lane_sums(typing: Any, tile: Any) -> Any:
+    """A vector of eight lanes with the sum of each row of a tile, and then zeros. A row has at least eight lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def add_neighbours(low: Any, high: Any, lanes: int) -> Any:
+            evens, odds = (shuffle(builder, low, high, range(first, lanes, 2)) for first in (0, 1))
+            return _arithmetic("add")(builder, tile.dtype, evens, odds)
+
+        rows = unstack(builder, values[0])
+        rows += [ir.Constant(rows[0].type, None)] * (8 - len(rows))
+        while len(rows) > 1:
+            rows = [add_neighbours(rows[i], rows[i + 1], 2 * tile.lanes) for i in range(0, len(rows), 2)]
+        (sums,) = rows
+        while sums.type.count > 8:
+            sums = add_neighbours(sums, sums, sums.type.count)
+        return stack(builder, [sums])
+
+    return VectorType(tile.dtype, 8)(tile), generate
 
 
 def _folded_rows(tile: VectorType, emit: Callable[..., Any]) -> Any:

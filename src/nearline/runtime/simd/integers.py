@@ -1,11 +1,11 @@
-"""Arithmetic on small integers packed in a lane. Each operation has an x86 instruction and a generic twin."""
+"""Arithmetic on small integers packed in a lane. Each operation has an instruction and a generic twin."""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import codegen, config
 
+from nearline.runtime.simd.processor import HAS_ARM_DOT_PRODUCT, HAS_VNNI, REGISTER_BITS
 from nearline.runtime.simd.vector_type import (
     VectorType,
     declare,
@@ -18,13 +18,10 @@ from nearline.runtime.simd.vector_type import (
     unstack,
 )
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
-# Of the widest x86 register that these operations can use, or 0.
-REGISTER_BITS = 512 if "+avx512bw" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
-HAS_BYTE_PRODUCTS = {512: "+avx512vnni", 256: "+avxvnni"}.get(REGISTER_BITS) in _FEATURES
+# What `add_byte_products` wants added to the codes of its first side: x86 takes them unsigned, and ARM signed.
+BYTE_SHIFT = 0 if HAS_ARM_DOT_PRODUCT else 128
 
+_PAIR_PRODUCTS = {512: "avx512.pmaddubs.w.512", 256: "avx2.pmadd.ub.sw"}
 _WORD_PRODUCTS = {512: "avx512.pmaddw.d.512", 256: "avx2.pmadd.wd"}
 _BYTE_GAPS = {512: "avx512.psad.bw.512", 256: "avx2.psad.bw"}
 
@@ -35,18 +32,17 @@ def _as_parts(builder: Any, vector: Any, bits: int) -> Any:
     )
 
 
-def _instruction(builder: Any, name: str, bits: int, *operands: Any) -> Any:
-    """Apply an x86 intrinsic, whose operands have parts of `bits`, to one register after another."""
-    kind = operands[0].type
+def _instruction(builder: Any, name: str, result_bits: int, *operands: Any) -> Any:
+    """Apply an intrinsic to one register after another. Its result has parts of `result_bits`."""
+    register_bits = REGISTER_BITS or 128
+    result = ir.VectorType(ir.IntType(result_bits), register_bits // result_bits)
     results = []
-    lanes = REGISTER_BITS // kind.element.width
-    for first in range(0, kind.count, lanes):
-        given = [
-            _as_parts(builder, shuffle(builder, x, x, range(first, first + lanes)), bits) for x in operands
-        ]
-        function = declare(
-            builder, f"llvm.x86.{name}", ir.VectorType(kind.element, lanes), [x.type for x in given]
-        )
+    for register in range(operands[0].type.count * operands[0].type.element.width // register_bits):
+        given = []
+        for operand in operands:
+            lanes = register_bits // operand.type.element.width
+            given.append(shuffle(builder, operand, operand, range(register * lanes, (register + 1) * lanes)))
+        function = declare(builder, f"llvm.{name}", result, [operand.type for operand in given])
         results.append(builder.call(function, given))
     return joined(builder, results)
 
@@ -69,7 +65,10 @@ def add_word_products(typing: Any, total: Any, a: Any, b: Any) -> Any:
 
     def emit(builder: Any, dtype: Any, total: Any, a: Any, b: Any) -> Any:
         if REGISTER_BITS:
-            return builder.add(total, _instruction(builder, _WORD_PRODUCTS[REGISTER_BITS], 16, a, b))
+            words = (_as_parts(builder, x, 16) for x in (a, b))
+            return builder.add(
+                total, _instruction(builder, f"x86.{_WORD_PRODUCTS[REGISTER_BITS]}", 32, *words)
+            )
         wide = total.type
         return _generic(
             builder, total, a, b, 16, lambda x, y: builder.mul(builder.sext(x, wide), builder.sext(y, wide))
@@ -80,15 +79,54 @@ def add_word_products(typing: Any, total: Any, a: Any, b: Any) -> Any:
 
 @operation
 def add_byte_products(typing: Any, total: Any, a: Any, b: Any) -> Any:
-    """Add to each int32 lane the dot product of the four uint8 of `a` with the four int8 of `b`."""
+    """Add to each int32 lane the dot product of the four bytes of `a` with the four int8 of `b`.
+
+    Those of `a` are unsigned, unless BYTE_SHIFT is 0.
+    """
 
     def emit(builder: Any, dtype: Any, total: Any, a: Any, b: Any) -> Any:
-        if HAS_BYTE_PRODUCTS:
-            return _instruction(builder, f"avx512.vpdpbusd.{REGISTER_BITS}", 32, total, a, b)
-        wide = total.type
-        return _generic(
-            builder, total, a, b, 8, lambda x, y: builder.mul(builder.zext(x, wide), builder.sext(y, wide))
-        )
+        if HAS_VNNI:
+            return _instruction(builder, f"x86.avx512.vpdpbusd.{REGISTER_BITS}", 32, total, a, b)
+        if HAS_ARM_DOT_PRODUCT:
+            parts = (_as_parts(builder, x, 8) for x in (a, b))
+            return _instruction(builder, "aarch64.neon.sdot.v4i32.v16i8", 32, total, *parts)
+        return _add_mixed_bytes(builder, total, a, b)
+
+    return joint_type([total, a, b])(total, a, b), lanewise(emit)
+
+
+@operation
+def add_pair_products(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    """Add to each int16 half of a lane, modulo 2^16, the dot product of its two uint8 in `a` and two int8 in `b`.
+
+    That dot product must itself fit int16.
+    """
+
+    def emit(builder: Any, dtype: Any, total: Any, a: Any, b: Any) -> Any:
+        halves = _as_parts(builder, total, 16)
+        if not REGISTER_BITS:
+            return builder.bitcast(_add_mixed_bytes(builder, halves, a, b), total.type)
+        parts = (_as_parts(builder, x, 8) for x in (a, b))
+        products = _instruction(builder, f"x86.{_PAIR_PRODUCTS[REGISTER_BITS]}", 16, *parts)
+        return builder.bitcast(builder.add(halves, products), total.type)
+
+    return joint_type([total, a, b])(total, a, b), lanewise(emit)
+
+
+def _add_mixed_bytes(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    def product(x: Any, y: Any) -> Any:
+        return builder.mul(builder.zext(x, total.type), builder.sext(y, total.type))
+
+    return _generic(builder, total, unsigned, signed, 8, product)
+
+
+@operation
+def add_differing_bits(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    """Add to each int64 lane the number of bits in which the lanes of `a` and `b` differ."""
+
+    def emit(builder: Any, dtype: Any, total: Any, a: Any, b: Any) -> Any:
+        count_bits = declare(builder, f"llvm.ctpop.v{total.type.count}i64", total.type, [total.type])
+        return builder.add(total, builder.call(count_bits, [builder.xor(a, b)]))
 
     return joint_type([total, a, b])(total, a, b), lanewise(emit)
 
@@ -103,7 +141,8 @@ def add_byte_gaps(typing: Any, total: Any, a: Any, b: Any) -> Any:
             return builder.zext(builder.select(larger, builder.sub(x, y), builder.sub(y, x)), total.type)
 
         if REGISTER_BITS:
-            return builder.add(total, _instruction(builder, _BYTE_GAPS[REGISTER_BITS], 8, a, b))
+            parts = (_as_parts(builder, x, 8) for x in (a, b))
+            return builder.add(total, _instruction(builder, f"x86.{_BYTE_GAPS[REGISTER_BITS]}", 64, *parts))
         return _generic(builder, total, a, b, 8, gap)
 
     return joint_type([total, a, b])(total, a, b), lanewise(emit)

@@ -16,7 +16,7 @@ from nearline.runtime.parallel import threads as pool
 from nearline.search.engines.planner import Planner
 from nearline.search.engines.protocol import Algorithm, Engine, NearestRequest, RadiusRequest
 from nearline.search.engines.storage import for_kernels
-from nearline.search.metrics.embedding import EmbeddedMetric, warn_of_underflow
+from nearline.search.metrics.embedded.embedding import EmbeddedMetric, warn_of_underflow
 from nearline.search.metrics.pairs import measure_pairs
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.radius import NeighbourBatch, Receiver, sort_each
@@ -25,6 +25,7 @@ from nearline.search.scan.copies import earlier_copies
 _SPARE = 2  # rows proposed beyond the k wanted, so that the last can show that no others could matter
 _WIDENING = 4
 _CROWD = 8  # a query that needs this many times as many proposals has probably met a pile of copies
+_PREPARED_COPIES = 128
 _ORIGIN_SAMPLE = 65  # rows, whose median is the origin
 _PAIRS_AT_ONCE = 1 << 21
 _PAIRS_PER_TASK = 1 << 15
@@ -52,6 +53,7 @@ class EmbeddingEngine(Engine):
         self._metric = cast(EmbeddedMetric, metric)
         self._algorithm = algorithm
         self._thinned: _Thinned | None = None
+        self._is_prepared = False
         sample = np.sort(rows[:: -(-len(rows) // _ORIGIN_SAMPLE)], axis=0)
         self._origin = sample[len(sample) // 2].astype(np.float64)
         points = self._embed(self._metric, rows)
@@ -59,6 +61,16 @@ class EmbeddingEngine(Engine):
 
     def rows(self) -> Array:
         return self._data
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        """Copies are thinned out once and for all, which serves any k of up to _PREPARED_COPIES."""
+        if not self._is_prepared:
+            self._thinned = self._thinned_to(_PREPARED_COPIES, threads)
+            self._is_prepared = True
+        if self._thinned and self._thinned.engine:
+            self._thinned.engine.prepare(metric, threads)
+        self._inner.prepare(cast(EmbeddedMetric, metric).inner_metric(self._inner.shape[1]), threads)
+        super().prepare(metric, threads)
 
     def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> None:
         request = request._replace(
@@ -81,8 +93,9 @@ class EmbeddingEngine(Engine):
 
         points = self._embed(metric, queries)
         radii = frozen(self._inner_radii(metric, request.radii, queries))
+        inner_metric = metric.inner_metric(points.shape[1])
         self._inner.within(
-            RadiusRequest(points, metric.inner_metric(points.shape[1]), request.threads, radii), verify
+            request._replace(queries=points, metric=inner_metric, radii=radii, counts_only=False), verify
         )
 
     def _embed(self, metric: EmbeddedMetric, rows: Array) -> Array:
@@ -131,14 +144,18 @@ class EmbeddingEngine(Engine):
         k = request.k
         queries = request.queries[places]
         inner_metric = metric.inner_metric(points.shape[1])
+        selection = request.selection.for_queries(places)
         inner_distances, candidates = self._inner.nearest(
-            NearestRequest(frozen(points[places]), inner_metric, request.threads, proposed, math.inf)
+            NearestRequest(
+                frozen(points[places]), inner_metric, request.threads, proposed, math.inf, selection
+            )
         )
+        may_have_more = (candidates[:, -1] < len(self._data)) & (proposed < len(self._data))
         measured = self._ranked(metric, queries, candidates, request.threads)
         distances[places] = measured[:, :k]
         rows[places] = candidates[:, :k]
         inner_radii = self._inner_radii(metric, np.minimum(measured[:, k - 1], request.max_distance), queries)
-        return places[(inner_distances[:, -1] <= inner_radii) & (proposed < len(self._data))]
+        return places[(inner_distances[:, -1] <= inner_radii) & may_have_more]
 
     def _ranked(self, metric: EmbeddedMetric, queries: Array, candidates: Array, threads: int) -> Array:
         """Measure the candidates and sort them in place. Return their distances."""
@@ -148,8 +165,13 @@ class EmbeddingEngine(Engine):
         def work(span: slice) -> None:
             own = distances[span].reshape(-1)
             rows = candidates[span].reshape(-1)
-            own[:] = measure_pairs(metric, self._data, queries[span], np.arange(len(rows)) // width, rows)
+            is_empty = rows == len(self._data)  # a selection has left too few rows
+            owners = np.arange(len(rows)) // width
+            own[:] = measure_pairs(metric, self._data, queries[span], owners, np.where(is_empty, 0, rows))
+            own[is_empty] = math.inf
+            rows[is_empty] += np.flatnonzero(is_empty) % width  # no two entries of a sort may be equal
             sort_each(np.full(len(rows) // width, width), own, rows, by_row=False)
+            np.minimum(rows, len(self._data), out=rows)
 
         pool.run(work, pool.spans(len(queries), _PAIRS_PER_TASK // width), threads)
         return distances
@@ -160,15 +182,15 @@ class EmbeddingEngine(Engine):
         """Answer the queries at `places` from the first k or so copies of each row, if any row has more than that."""
         copies = 1 << (request.k - 1).bit_length()  # a power of two, so that one engine serves many k
         thinned = self._thinned
-        if thinned is None or thinned.copies != copies:
+        if not request.selection.admission.is_open:  # the first copies may be those that it refuses
+            return False
+        if thinned is None or (thinned.copies != copies and not self._is_prepared):
             thinned = self._thinned = self._thinned_to(copies, request.threads)
-        if thinned.engine is None:
+        if thinned.engine is None or thinned.copies < copies:
             return False
         own_distances = np.empty((len(places), request.k))
         own_rows = np.empty((len(places), request.k), np.int64)
-        thinned.engine._nearest(
-            request._replace(queries=frozen(request.queries[places])), own_distances, own_rows
-        )
+        thinned.engine._nearest(request.for_queries(places), own_distances, own_rows)
         distances[places] = own_distances
         rows[places] = thinned.numbers[own_rows]
         return True

@@ -9,17 +9,19 @@ Of the engines that support a metric, the one that is cheapest to build is the *
 - The other engines are then dropped, because one copy of the data is enough. One that is needed again is built again.
 - Among engines that are built, each request goes to the cheapest. Where that depends on steps, these are remembered
   from the last request of the same kind, and are counted afresh on a few queries of any large one.
+- `prepare` builds at once whichever engines would win, and nothing is built after it.
+- Where a request selects so few rows that its engine would mostly meet others, a copy of those rows is scanned.
 
 Threads share a planner without a lock. A race can lose a count or build an engine twice, and neither changes an answer.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, frozen
 from nearline.search.engines.protocol import (
     PROBES,
     Algorithm,
@@ -31,8 +33,10 @@ from nearline.search.engines.protocol import (
     probe,
 )
 from nearline.search.engines.storage import DenseOrSparse, in_stored_form, is_sparse
+from nearline.search.filters.frames import spread_rows
 from nearline.search.metrics.protocol import Metric, MetricTraits
-from nearline.search.results.radius import Receiver
+from nearline.search.results.radius import NeighbourBatch, Receiver
+from nearline.search.results.selection import ALL_ROWS
 
 # In nanoseconds: a rival that is this quick to build, and sure to win, is not put off until it is needed.
 _QUICK_BUILD = 5e6
@@ -40,6 +44,9 @@ _QUICK_BUILD = 5e6
 _ALWAYS_PROBED = 16 * PROBES
 # A radius search is costed as a search for this many neighbours that is cut off at one of its radii.
 _RADIUS_K = 64
+# `prepare` keeps the engines that are cheapest for these numbers of queries, each for this many neighbours.
+_PREPARED_BATCHES = (1, 2048)
+_PREPARED_K = 10
 
 
 class _Options(NamedTuple):
@@ -47,9 +54,16 @@ class _Options(NamedTuple):
     rivals: list[type[Engine]]
 
 
-def _options(shape: Shape, traits: MetricTraits, algorithm: Algorithm, *, is_sparse: bool) -> _Options:
+def _options(
+    shape: Shape,
+    rows: Callable[[], DenseOrSparse],
+    traits: MetricTraits,
+    algorithm: Algorithm,
+    *,
+    is_sparse: bool,
+) -> _Options:
     """The engines that may serve. One that `algorithm` names has no rivals."""
-    engines = engines_for(traits, is_sparse=is_sparse)
+    engines = [engine for engine in engines_for(traits, is_sparse=is_sparse) if engine.accepts(rows)]
     for engine in engines:
         if engine.name == algorithm:
             return _Options(engine, [])
@@ -59,7 +73,7 @@ def _options(shape: Shape, traits: MetricTraits, algorithm: Algorithm, *, is_spa
 
 def first_engine(rows: DenseOrSparse, metric: Metric, algorithm: Algorithm) -> type[Engine]:
     """The engine that a planner builds before it has seen a query."""
-    options = _options(rows.shape, metric.traits, algorithm, is_sparse=is_sparse(rows))
+    options = _options(rows.shape, lambda: rows, metric.traits, algorithm, is_sparse=is_sparse(rows))
     for rival in options.rivals:
         is_due = algorithm == "eager" or rival.build_cost(rows.shape) < _QUICK_BUILD
         if is_due and rival.wins_on_any_data(rows.shape):
@@ -69,7 +83,10 @@ def first_engine(rows: DenseOrSparse, metric: Metric, algorithm: Algorithm) -> t
 
 def _kind(engine: type[Engine], request: NearestRequest) -> Hashable:
     """What requests have in common if they take an engine about as many steps. Their metrics can differ only in p."""
-    return engine, getattr(request.metric, "p", None), request.k.bit_length(), request.max_distance < math.inf
+    numbers = request.selection.numbers
+    selected = 0 if numbers is None else len(numbers).bit_length()
+    power = getattr(request.metric, "p", None)
+    return engine, power, request.k.bit_length(), request.max_distance < math.inf, selected
 
 
 class Planner:
@@ -95,17 +112,69 @@ class Planner:
         self._steps: dict[Hashable, float] = {}  # for a query of each kind, when last counted or guessed
         self._spent = 0.0  # on requests, since a rival was last built
         self._unrivalled: dict[MetricTraits, Engine] = {}  # where there is no choice left to make
+        self._prepared: dict[type[Engine], Engine] = {}  # these are never dropped
         first = first or first_engine(rows, metric, algorithm)
         # This is only ever replaced whole, so that no thread sees it empty.
         self.built: dict[type[Engine], Engine] = {first: first(rows, metric, algorithm, threads)}
+        if first.name == algorithm:
+            self._unrivalled[metric.traits] = self.built[first]
+
+    def with_rows(self, rows: DenseOrSparse) -> "Planner":
+        """A planner like this one, of other rows of the same kind, which nobody will change."""
+        return Planner(rows, self._metric, self._algorithm, 1, next(iter(self.built)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.rows(), self._metric, self._algorithm)
+        return _unpickled, (self.saved_rows(), self._metric, self._algorithm)
 
     def rows(self) -> DenseOrSparse:
         """The rows, if possible from an engine that has them at hand."""
+        return self._keeper().rows()
+
+    def some_rows(self, numbers: Array) -> DenseOrSparse:
+        """A copy of the rows with these numbers."""
+        return self._keeper().some_rows(numbers)
+
+    def saved_rows(self) -> DenseOrSparse:
+        """The rows in their most compact form, which a planner takes too."""
+        return self._keeper().saved_rows()
+
+    def _keeper(self) -> Engine:
         engines = list(self.built.values())
-        return next((engine for engine in engines if engine.keeps_rows), engines[0]).rows()
+        return next((engine for engine in engines if engine.keeps_rows), engines[0])
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        """Build and compile all that any request under this metric can need. The rows stand in for its queries."""
+        options = self._options_for(metric.traits)
+        winners = {options.fallback}
+        if options.rivals:
+            sample = frozen(self.some_rows(spread_rows(self.shape[0], PROBES)))
+            request = NearestRequest(sample, metric, threads, min(_PREPARED_K, self.shape[0]), math.inf)
+            winners = {self._cheapest_of_all(options, request, queries) for queries in _PREPARED_BATCHES}
+        if len(winners) > 1:
+            winners.add(options.fallback)
+        engines = {winner: self._ready(winner, threads) for winner in winners}
+        for engine in engines.values():
+            engine.prepare(metric, threads)
+        self._prepared |= engines
+        self.built = dict(self._prepared)
+        self._known_options[metric.traits] = _Options(
+            options.fallback if options.fallback in winners else winners.pop(),
+            [rival for rival in options.rivals if rival in winners],
+        )
+        self._unrivalled = {}
+
+    def _cheapest_of_all(self, options: _Options, sample: NearestRequest, queries: int) -> type[Engine]:
+        """The engine, built or not, that would best answer this many queries like those of the sample."""
+        request = sample._replace(queries=np.broadcast_to(sample.queries[0], (queries, self.shape[1])))
+
+        def cost(engine: type[Engine]) -> float:
+            if engine.wins_on_any_request(self.shape):
+                return 0.0
+            if engine in self.built and engine.counts_steps:
+                return engine.search_cost(self.shape, request, probe(self.built[engine], sample))
+            return engine.search_cost(self.shape, request, engine.guess_steps(self.shape, self.rows, sample))
+
+        return min([options.fallback, *options.rivals], key=cost)
 
     def nearest(self, request: NearestRequest) -> tuple[Array, Array]:
         """The distances and rows, both (queries, k). A place without a row has (inf, the number of rows)."""
@@ -116,10 +185,15 @@ class Planner:
             return distances, rows
         unrivalled = self._unrivalled.get(request.metric.traits)
         engine = unrivalled or self.choose(request)
+        numbers = request.selection.numbers
+        if numbers is not None and engine.copy_pays(self.shape, len(numbers), count, request.k):
+            copy = self._copy_of(numbers)
+            distances, rows = copy.nearest(request._replace(selection=request.selection.of_copied_rows()))
+            return distances, np.append(numbers.astype(np.int64), self.shape[0])[rows]
         steps = engine.nearest(request, distances, rows)
         if steps is not None and not unrivalled:
             self._steps[_kind(type(engine), request)] = steps / count
-        if request.max_distance < math.inf:
+        if request.max_distance < math.inf or request.selection is not ALL_ROWS:
             np.minimum(rows, self.shape[0], out=rows)
         return distances, rows
 
@@ -128,25 +202,38 @@ class Planner:
         count = len(request.radii)
         if count == 0:
             return
-        if unrivalled := self._unrivalled.get(request.metric.traits):
-            unrivalled.within(request, receive)
-            return
         k = min(_RADIUS_K, self.shape[0])
-        alike = NearestRequest(
-            request.queries, request.metric, request.threads, k, float(request.radii[count // 2])
-        )
-        engine = self.choose(alike)
+        radius = float(request.radii[count // 2])
+        alike = NearestRequest(request.queries, request.metric, request.threads, k, radius, request.selection)
+        unrivalled = self._unrivalled.get(request.metric.traits)
+        engine = unrivalled or self.choose(alike)
+        numbers = request.selection.numbers
+        if numbers is not None and engine.copy_pays(self.shape, len(numbers), count, 1):
+            self._copy_of(numbers).within(
+                request._replace(selection=request.selection.of_copied_rows()),
+                lambda batch: receive(_renumbered(batch, numbers)),
+            )
+            return
         steps = engine.within(request, receive)
-        if steps is not None:
+        if steps is not None and not unrivalled:
             self._steps[_kind(type(engine), alike)] = steps / count
+
+    def _copy_of(self, numbers: Array) -> "Planner":
+        return Planner(frozen(self.some_rows(numbers)), self._metric, "scan", threads=1)
+
+    def _options_for(self, traits: MetricTraits) -> _Options:
+        options = self._known_options.get(traits)
+        if options is None:
+            options = _options(
+                self.shape, self.saved_rows, traits, self._algorithm, is_sparse=self._is_sparse
+            )
+            self._known_options[traits] = options
+        return options
 
     def choose(self, request: NearestRequest) -> Engine:
         """The engine that is to answer this request, built if need be."""
         traits = request.metric.traits
-        options = self._known_options.get(traits)
-        if options is None:
-            options = _options(self.shape, traits, self._algorithm, is_sparse=self._is_sparse)
-            self._known_options[traits] = options
+        options = self._options_for(traits)
         fallback, rivals = options
         if not rivals:
             best = fallback
@@ -182,7 +269,7 @@ class Planner:
         for rival in unbuilt:
             if self._has_earned_its_build(rival, request, least):
                 engine = self._new_engine(rival, request.threads)
-                self.built = {rival: engine}
+                self.built = {**self._prepared, rival: engine}
                 self._unrivalled = {}
                 self._spent = 0.0
                 return rival if self._probed_cost(engine, request) < least else best
@@ -221,6 +308,10 @@ class Planner:
 
     def _new_engine(self, engine: type[Engine], threads: int) -> Engine:
         return engine(self.rows(), self._metric, self._algorithm, threads)
+
+
+def _renumbered(batch: NeighbourBatch, numbers: Array) -> NeighbourBatch:
+    return batch._replace(rows=numbers[batch.rows].astype(np.int64))
 
 
 def _unpickled(rows: DenseOrSparse, metric: Metric, algorithm: Algorithm) -> Planner:

@@ -1,23 +1,27 @@
-"""What an engine is, what it is asked, and the registry of all engines.
+"""What an engine is, and the registry of all engines.
 
 Whatever reaches an engine has been validated. Its rows are in the form of `storage.in_stored_form`. There is at least
-one query, and k is at most the number of rows. Dense rows under a metric that `is_measured` get queries in that form
+one query, and k is at most the number of rows, or of those that its selection lists.
+ Dense rows under a metric that `is_measured` get queries in that form
 too. Otherwise the queries are as the caller gave them, dense or sparse.
 
 Every engine gives the same answer to the bit, so the choice among them matters only to speed.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
+from typing import ClassVar, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array, frozen
-from nearline.search.engines.storage import DenseOrSparse, selected
+from nearline.search.engines.storage import DenseOrSparse
 from nearline.search.filters.frames import spread_rows
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.radius import Receiver
+from nearline.search.results.requests import NearestRequest, RadiusRequest
 
 # "auto" puts off a costly engine until the queries would pay for it, and "eager" builds it at once if it is sure to be
 # worth having. The name of an engine asks for that one, wherever it supports the metric.
@@ -25,33 +29,7 @@ Algorithm: TypeAlias = Literal["auto", "eager", "tree", "scan"]
 Shape: TypeAlias = tuple[int, int]  # of the rows
 
 PROBES = 16  # queries, on which an engine's steps are counted
-
-
-class NearestRequest(NamedTuple):
-    """A search for the k nearest rows of each query, at a distance of up to `max_distance`.
-
-    Anything else that narrows a search, such as a choice of rows, belongs here and in `RadiusRequest`.
-    """
-
-    queries: DenseOrSparse
-    metric: Any  # it has the methods that its traits promise, for which the engine has asked
-    threads: int
-    k: int
-    max_distance: float
-
-
-class RadiusRequest(NamedTuple):
-    """A search for all rows at a distance of up to each query's radius."""
-
-    queries: DenseOrSparse
-    metric: Any
-    threads: int
-    radii: Array
-    counts_only: bool = False  # then the engine may leave out the rows and distances
-
-    def for_queries(self, selection: slice | Array) -> "RadiusRequest":
-        """The same request for some of the queries."""
-        return self._replace(queries=selected(self.queries, selection), radii=frozen(self.radii[selection]))
+_COPIED_SHARE = 4  # by default, the selected rows are copied if they are at most one in so many
 
 
 class Engine(Protocol):
@@ -63,14 +41,18 @@ class Engine(Protocol):
     """
 
     name: ClassVar[str]
-    keeps_rows: ClassVar[bool] = (
-        True  # False if it lays out a copy of its own, and lets go of the rows it is given
-    )
+    # False if it lays out a copy of its own, and lets go of the rows it is given.
+    keeps_rows: ClassVar[bool] = True
     counts_steps: ClassVar[bool] = False
 
     @staticmethod
     def supports(traits: MetricTraits, *, is_sparse: bool) -> bool:
         """Whether it can search such rows under such a metric."""
+
+    @staticmethod
+    def accepts(rows: Callable[[], DenseOrSparse]) -> bool:
+        """Whether it can hold these very rows, which may cost a copy to see."""
+        return True
 
     @staticmethod
     def build_cost(shape: Shape) -> float:
@@ -98,17 +80,41 @@ class Engine(Protocol):
         """Whether, once built, it always beats the engine that is cheapest to build, so that no cost need be found."""
         return False
 
+    @staticmethod
+    def copy_pays(shape: Shape, selected: int, queries: int, k: int) -> bool:
+        """Whether a request for so few selected rows is answered sooner from a copy of just those."""
+        return selected * _COPIED_SHARE <= shape[0]
+
     def __init__(self, rows: DenseOrSparse, metric: Metric, algorithm: Algorithm, threads: int) -> None:
         """Prepare the rows, which nobody will change, for requests under `metric` or another that it supports."""
 
     def rows(self) -> DenseOrSparse:
         """The rows as they were given."""
 
+    def saved_rows(self) -> DenseOrSparse:
+        """The rows in their most compact form, from which an engine of this class can be built again."""
+        return self.rows()
+
+    def some_rows(self, numbers: Array) -> DenseOrSparse:
+        """A copy of the rows with these numbers."""
+        return self.rows()[numbers]
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        """Build and compile all that any request under this metric can need. By default, ask one of each kind."""
+        query = self.some_rows(np.zeros(1, np.intp))
+        query = frozen(query) if isinstance(query, np.ndarray) else query
+        with silenced():
+            self.nearest(
+                NearestRequest(query, metric, 1, 1, math.inf), np.empty((1, 1)), np.empty((1, 1), np.int64)
+            )
+            self.within(RadiusRequest(query, metric, 1, frozen(np.zeros(1))), lambda batch: None)
+
     def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> int | None:
         """Fill `distances` and `rows`, both (queries, k), in the order of (distance, row).
 
-        A place for which there is no row gets an infinite distance and the number of rows, or under a finite
-        `max_distance` any larger number. If the engine `counts_steps`, it returns those of all queries together.
+        A place for which there is no row gets an infinite distance and the number of rows. Under a finite
+        `max_distance` or a selection, it may get any larger number. If the engine `counts_steps`, it returns those of
+        all queries together.
         """
 
     def within(self, request: RadiusRequest, receive: Receiver) -> int | None:
@@ -137,7 +143,6 @@ def _supporting(
 
 def probe(engine: Engine, request: NearestRequest) -> float:
     """The steps that an engine takes for one query of the request, averaged over a few."""
-    queries = selected(request.queries, spread_rows(request.queries.shape[0], PROBES))
-    shape = (queries.shape[0], request.k)
-    few = request._replace(queries=queries, threads=1)
-    return (engine.nearest(few, np.empty(shape), np.empty(shape, np.int64)) or 0) / queries.shape[0]
+    few = request.for_queries(spread_rows(request.queries.shape[0], PROBES))._replace(threads=1)
+    shape = (few.queries.shape[0], request.k)
+    return (engine.nearest(few, np.empty(shape), np.empty(shape, np.int64)) or 0) / shape[0]

@@ -1,11 +1,12 @@
 """The scan as an engine, with its costs. They are fitted to `benchmarks/sweep.py`."""
 
 import math
+from typing import cast
 
 from nearline.runtime.arrays import Array
 from nearline.search.engines.protocol import Algorithm, Engine, NearestRequest, RadiusRequest, Shape
-from nearline.search.filters.cascade import row_cycles
-from nearline.search.metrics.protocol import Metric, MetricTraits
+from nearline.search.filters.cascade import least_cycles
+from nearline.search.metrics.protocol import Metric, MetricTraits, ScannedMetric
 from nearline.search.results.nearest import insertion_cost
 from nearline.search.results.radius import Receiver
 from nearline.search.scan.scan import LARGEST_BATCH, Scan
@@ -32,17 +33,18 @@ class ScanEngine(Engine):
         rows, columns = shape
         queries = len(request.queries)
         k = request.k
+        if request.selection.numbers is not None:
+            rows = len(request.selection.numbers)
         batches = -(-queries // LARGEST_BATCH)
-        scoring = (
-            batches
-            * rows
-            * min(row_cycles(request.metric, columns, -(-queries // batches)).values())
-            * _CYCLE
-        )
+        scoring = batches * rows * least_cycles(request.metric, columns, -(-queries // batches)) * _CYCLE
         # Of rows in random order, about k (1 + ln(rows/k)) are at some time among the k best.
         entering = queries * (k + 4) * (0.7 + math.log(1 + rows / k))
         measuring = columns * (_POWER_COLUMN_COST if request.metric.traits.takes_powers else _COLUMN_COST)
         return _REQUEST_COST + scoring + entering * (insertion_cost(k) + measuring)
+
+    @staticmethod
+    def copy_pays(shape: Shape, selected: int, queries: int, k: int) -> bool:
+        return False  # it reads only those rows anyway
 
     def __init__(self, rows: Array, metric: Metric, algorithm: Algorithm, threads: int) -> None:
         self.scan = Scan(rows)
@@ -50,17 +52,11 @@ class ScanEngine(Engine):
     def rows(self) -> Array:
         return self.scan.rows()
 
+    def prepare(self, metric: Metric, threads: int) -> None:
+        self.scan.prepare(cast(ScannedMetric, metric), threads)
+
     def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> None:
-        self.scan.nearest(
-            request.metric, request.queries, request.max_distance, distances, rows, request.threads
-        )
+        self.scan.nearest(request, distances, rows)
 
     def within(self, request: RadiusRequest, receive: Receiver) -> None:
-        self.scan.within(
-            request.metric,
-            request.queries,
-            request.radii,
-            request.threads,
-            receive,
-            counts_only=request.counts_only,
-        )
+        self.scan.within(request, receive)

@@ -17,7 +17,7 @@ from nearline.runtime.parallel import threads as pool
 from nearline.search.engines.protocol import Algorithm, Engine, NearestRequest, RadiusRequest
 from nearline.search.engines.storage import DenseOrSparse, as_sparse
 from nearline.search.metrics.protocol import Collector, Metric, MetricTraits, Point, SparseBound, SparseMetric
-from nearline.search.results.nearest import NO_ROW, TopK, empty_lists
+from nearline.search.results.nearest import TopK, empty_lists
 from nearline.search.results.radius import NEVER_CERTAIN, RadiusCollector, Receiver
 
 _WORK_PER_CALL = 1 << 24  # entries and rows gone through: some tens of milliseconds
@@ -83,7 +83,9 @@ class SparseEngine(Engine):
 
         def answer(span: slice) -> Iterator[None]:
             batch = self._batch(request.metric, queries[span])
-            found = empty_lists(1, request.k, request.max_distance)
+            found = empty_lists(
+                1, request.k, request.max_distance, request.selection.for_queries(span).admission
+            )
             done = 0
             while done < span.stop - span.start:
                 done = _answer(batch, done, request.max_distance, found, distances[span], rows[span])
@@ -96,7 +98,8 @@ class SparseEngine(Engine):
 
         def collect(span: slice) -> Iterator[None]:
             batch = self._batch(request.metric, queries[span])
-            room = RadiusCollector.with_room(2 * self._data.shape[0] + _SPARE_ROOM)
+            admission = request.selection.for_queries(span).admission
+            room = RadiusCollector.with_room(2 * self._data.shape[0] + _SPARE_ROOM, admission)
             counts = np.zeros(span.stop - span.start, np.int64)
             done = 0
             while done < len(counts):
@@ -150,9 +153,9 @@ def _answer(
     batch: _SparseBatch, query: int, max_distance: float, lists: TopK, distances: Array, rows: Array
 ) -> int:
     """Answer from this query on, for a bounded time. Return the next one."""
-    found = lists.of(0)
     work = 0
     while query < len(rows) and work < _WORK_PER_CALL:
+        found = lists.reused_for(query)
         found.clear(max_distance)
         work += _search(batch, query, found)
         found.write(distances[query], rows[query])
@@ -169,8 +172,7 @@ def _collect(batch: _SparseBatch, query: int, radii: Array, room: RadiusCollecto
         query < len(counts) and work < _WORK_PER_CALL and room.filled[0] + len(batch.sizes) < len(room.rows)
     ):
         before = room.filled[0]
-        found = RadiusCollector(room.distances, room.rows, room.filled, radii[query], NO_ROW, NEVER_CERTAIN)
-        work += _search(batch, query, found)
+        work += _search(batch, query, room.around(query, radii[query], NEVER_CERTAIN))
         counts[query] = room.filled[0] - before
         query += 1
     return query

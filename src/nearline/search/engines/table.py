@@ -12,7 +12,7 @@ from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.search.engines.protocol import Algorithm, Engine, NearestRequest, RadiusRequest
 from nearline.search.engines.storage import DenseOrSparse, as_sparse, is_sparse
-from nearline.search.metrics.embedding import warn_of_underflow
+from nearline.search.metrics.embedded.embedding import warn_of_underflow
 from nearline.search.metrics.pairs import measure_table
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.nearest import TopK, empty_lists, write_lists
@@ -45,7 +45,8 @@ class TableEngine(Engine):
 
     def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> None:
         def select(batch: slice, tables: Iterator[_DistanceTable]) -> Iterator[None]:
-            found = empty_lists(batch.stop - batch.start, request.k, request.max_distance)
+            admission = request.selection.for_queries(batch).admission
+            found = empty_lists(batch.stop - batch.start, request.k, request.max_distance, admission)
             for table in tables:
                 _offer_table(table.distances, table.first_row, found)
                 yield
@@ -57,21 +58,27 @@ class TableEngine(Engine):
 
     def within(self, request: RadiusRequest, receive: Receiver) -> None:
         def select(batch: slice, tables: Iterator[_DistanceTable]) -> Iterator[None]:
+            places = np.arange(batch.start, batch.stop)
+            counts = np.zeros(len(places), np.int64)
             found = []
             for table in tables:
-                owners, places = np.nonzero(table.distances <= request.radii[batch, None])
-                found.append(FoundPairs(owners, table.distances[owners, places], table.first_row + places))
+                owners, columns = np.nonzero(table.distances <= request.radii[batch, None])
+                is_admitted = request.selection.admitted(batch.start + owners, table.first_row + columns)
+                owners = owners[is_admitted]
+                columns = columns[is_admitted]
+                if request.counts_only:
+                    counts += np.bincount(owners, minlength=len(places))
+                else:
+                    found.append(
+                        FoundPairs(owners, table.distances[owners, columns], table.first_row + columns)
+                    )
                 yield
-            receive(NeighbourBatch.of_pairs(np.arange(batch.start, batch.stop), found))
+            if request.counts_only:
+                receive(NeighbourBatch.of_counts(places, counts))
+            else:
+                receive(NeighbourBatch.of_pairs(places, found))
 
-        def count(batch: slice, tables: Iterator[_DistanceTable]) -> Iterator[None]:
-            counts = np.zeros(batch.stop - batch.start, np.int64)
-            for table in tables:
-                counts += np.count_nonzero(table.distances <= request.radii[batch, None], axis=1)
-                yield
-            receive(NeighbourBatch.of_counts(np.arange(batch.start, batch.stop), counts))
-
-        self._sweep(request, count if request.counts_only else select)
+        self._sweep(request, select)
 
     def _tabulate(self, metric: Any, queries: DenseOrSparse, span: slice) -> Array:
         """The distances from the queries to a span of the rows."""
@@ -98,9 +105,8 @@ class TableEngine(Engine):
         def tables(batch: slice) -> Iterator[_DistanceTable]:
             queries = request.queries[batch]
             for span in pool.spans(count, min(most, _DISTANCES_PER_TABLE // queries.shape[0])):
-                table = (
-                    np.asarray(self._tabulate(request.metric, queries, span), np.float64) + 0.0
-                )  # never −0.0
+                # Adding 0 turns −0.0 into 0.0.
+                table = np.asarray(self._tabulate(request.metric, queries, span), np.float64) + 0.0
                 is_undefined = np.isnan(table)
                 if is_undefined.any():
                     undefined.append(batch.start + int(np.argmax(is_undefined.any(axis=1))))
@@ -111,7 +117,12 @@ class TableEngine(Engine):
         threads = 1 if _calls_user_code(request.metric) else request.threads
         pool.run(lambda batch: consume(batch, tables(batch)), batches, threads)
         if undefined:
-            warn(f"some distances are undefined, first for row {min(undefined)} of X; they count as infinite")
+            warn_of_undefined(min(undefined))
+
+
+def warn_of_undefined(query: int) -> None:
+    """Say that some distances have no value, of which the first is from this query."""
+    warn(f"some distances are undefined, first for row {query} of X; they count as infinite")
 
 
 def _calls_user_code(metric: Any) -> bool:

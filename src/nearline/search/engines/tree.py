@@ -7,12 +7,15 @@ those visits are this engine's steps, and are counted on the queries themselves.
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from nearline.runtime.arrays import Array, frozen
 from nearline.search.engines.protocol import Algorithm, Engine, NearestRequest, RadiusRequest, Shape, probe
 from nearline.search.filters.frames import spread_rows
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.nearest import insertion_cost
 from nearline.search.results.radius import Receiver
+from nearline.search.results.selection import ALL_ROWS
 from nearline.search.tree.tree import Tree
 
 # In nanoseconds. Building pays the cost of a column for each row, and searching for each visit.
@@ -20,6 +23,10 @@ _TREE_COST = 100_000
 _ROW_COST = 110
 _VISIT_COST = 50
 _COLUMN_COST = 6
+_REFUSAL_COST = 15  # for a row that is offered and not admitted
+# To copy some rows out, and for each of them.
+_COPY_COST = 40_000
+_COPIED_ROW_COST = 60
 # Beyond this many values a tree no longer fits the cache, and a visit takes this many times as long.
 _CACHED_VALUES = 1 << 19
 _UNCACHED_SLOWDOWN = 1.8
@@ -68,7 +75,7 @@ class TreeEngine(Engine):
         small = cls(sample, request.metric, "tree", request.threads)
         growth = count / len(sample)
         few = max(1, round(k / math.sqrt(growth)))  # k neighbours would be too large a share of the sample
-        visits = probe(small, request._replace(k=min(few, len(sample))))
+        visits = probe(small, request._replace(k=min(few, len(sample)), selection=ALL_ROWS))
         # The more of the small tree's leaves a query visits, the faster its visits will grow with the rows.
         exponent = min(1, 0.05 + (visits / small._tree.leaves) ** 1.5)
         return visits * math.sqrt(k / few) * growth**exponent + k / 16
@@ -83,23 +90,28 @@ class TreeEngine(Engine):
     def wins_on_any_request(shape: Shape) -> bool:
         return shape[1] <= _FEW_COLUMNS
 
+    @staticmethod
+    def copy_pays(shape: Shape, selected: int, queries: int, k: int) -> bool:
+        """Whether scanning a copy costs less than passing over the other rows that lie among a query's neighbours."""
+        rows, columns = shape
+        scanning = _COPY_COST + selected * (_COPIED_ROW_COST + queries * (1 + columns))
+        return scanning < queries * min(k, selected) * rows / selected * _REFUSAL_COST
+
     def __init__(self, rows: Array, metric: Metric, algorithm: Algorithm, threads: int) -> None:
         self._tree = Tree(rows, threads)
 
     def rows(self) -> Array:
         return self._tree.rows()
 
+    def some_rows(self, numbers: Array) -> Array:
+        return self._tree.some_rows(numbers)
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        super().prepare(metric, threads)
+        TreeEngine(self.some_rows(np.zeros(1, np.intp)), metric, "tree", threads=1).rows()
+
     def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> int:
-        return self._tree.nearest(
-            request.metric, request.queries, request.max_distance, distances, rows, request.threads
-        )
+        return self._tree.nearest(request, distances, rows)
 
     def within(self, request: RadiusRequest, receive: Receiver) -> int:
-        return self._tree.within(
-            request.metric,
-            request.queries,
-            request.radii,
-            request.threads,
-            receive,
-            counts_only=request.counts_only,
-        )
+        return self._tree.within(request, receive)

@@ -14,9 +14,10 @@ The argument has four steps. Each file proves its own, with the floating-point r
 2. `projection`, where the data suits it, keeps only the few directions along which the rows spread.
 3. `filters` turns D into a radius R, within which the row must lie after those steps, if it is within D.
 4. A *rule* rounds vectors to codes, scores a pair of codes, and turns R into a limit on that score. `codes` says what
-   a rule promises. `product_bounds` has the rules for Euclidean and cosine, and `gap_bounds` those for Manhattan and
+   a rule promises. `product_bounds` has the rule for Euclidean, cosine and correlation, and `inner_bounds` that for the
+   inner product. Both rest on the integer dot products of `products`. `gap_bounds` has the rules for Manhattan and
    Chebyshev.
 
-`tiles` lays out rows and queries so that many pairs are scored at once. `cascade` lists the filters that a metric can
-use, from the quickest to the sharpest, with their costs.
+`tiles` lays out rows and queries so that many pairs are scored at once, and `encoding` makes and stores their codes.
+`cascade` lists the filters that a metric can use, from the quickest to the sharpest, with their costs.
 """

@@ -7,47 +7,71 @@ to timings. Nothing here bears on an answer.
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias, cast
-
-import numpy as np
+from functools import partial
+from typing import NamedTuple, cast
 
 from nearline.runtime.arrays import Array, rounded_up
-from nearline.runtime.simd import HAS_BYTE_PRODUCTS, REGISTER_BITS
+from nearline.runtime.simd import HAS_BYTE_PRODUCTS, REGISTER_BITS, kernel_view
 from nearline.search.filters.codes import MOST_COLUMNS, FilterRule
-from nearline.search.filters.filters import NO_ERRORS, Filter
-from nearline.search.filters.frames import byte_frame, centered_frame, make_frame, padded
+from nearline.search.filters.encoding import StoredCodes, stored_codes
+from nearline.search.filters.filters import Filter, QueryPoints
+from nearline.search.filters.frames import Frame, FramedPoints, byte_frame, centered_frame, padded
 from nearline.search.filters.gap_bounds import ByteGaps, FloatGaps, LargestGap
-from nearline.search.filters.product_bounds import ByteProducts, WordProducts
-from nearline.search.filters.projection import FEWEST_COLUMNS, find_projection
+from nearline.search.filters.inner_bounds import InnerProductRule, place_for_inner_product
+from nearline.search.filters.product_bounds import EuclideanRule
+from nearline.search.filters.products import ByteProducts, PairProducts, Products, WordProducts
+from nearline.search.filters.projection import FEWEST_COLUMNS, Projection, find_projection
 from nearline.search.filters.tiles import NARROW_LANES, WIDE_LANES
 from nearline.search.metrics.protocol import FilteredMetric, Metric
 
-ScanWay: TypeAlias = Literal["direct", "plain", "filtered"]
+# The products that this processor is quick at, the quickest first, each with its rules' balance. For bytes e is about a
+# hundredth of a vector's length, and R is taken to be near that length. Words are needed where R is far smaller.
+_BYTES = [ByteProducts()] if HAS_BYTE_PRODUCTS else [PairProducts()] if REGISTER_BITS else []
+_PRODUCTS: list[Products] = [*_BYTES, WordProducts()]
+_EUCLIDEAN_BALANCES = {ByteProducts: 1 / 100, PairProducts: 1 / 80, WordProducts: 1 / 256}
+_INNER_BALANCES = {ByteProducts: 1 / 128, PairProducts: 1 / 90, WordProducts: 1 / 8192}
+
+
+def euclidean_rule(products: Products) -> EuclideanRule:
+    return EuclideanRule(products, _EUCLIDEAN_BALANCES[type(products)], products.shift)
+
+
+def inner_product_rule(products: Products) -> InnerProductRule:
+    return InnerProductRule(products, _INNER_BALANCES[type(products)], products.shift)
+
 
 # The rules for each norm, the quickest first.
 _RULES: dict[float | None, tuple[FilterRule, ...]] = {
-    2: (ByteProducts(), WordProducts()) if HAS_BYTE_PRODUCTS else (WordProducts(),),
+    2: tuple(map(euclidean_rule, _PRODUCTS)),
     1: (ByteGaps(), FloatGaps()) if REGISTER_BITS else (FloatGaps(),),
     math.inf: (LargestGap(),),
     None: (),
 }
+_INNER_RULES = tuple(map(inner_product_rule, _PRODUCTS))
 
 _NARROWNESS = 1 if REGISTER_BITS == 512 else 2  # how much longer vector work takes than with AVX-512
 # Cycles for a pair of row and query, whatever its columns, and for each of its columns.
 _DIRECT_PAIR_CYCLES = 8
 _DIRECT_COLUMN_CYCLES = 0.8
 _PLAIN_PAIR_CYCLES = 0.25
-PLAIN_COLUMN_CYCLES = _NARROWNESS / 5
+_PLAIN_COLUMN_CYCLES = _NARROWNESS / 5
 _SCORE_CYCLES = _NARROWNESS / 6
-# Cycles to make a row ready for a batch of queries: to convert it for the plain scan, or to encode it.
+_SINGLE_PAIR_CYCLES = 4
+_SINGLE_SLOWDOWN = 2  # for each column of a pair that is scored singly, and not in a panel
+# Cycles to make a row ready for a batch of queries: to convert it for the plain scan, encode it, or copy its code.
 _CONVERT_ROW_CYCLES = 12  # and one for each column
 _ENCODE_ROW_CYCLES = 170
 _ENCODE_COLUMN_CYCLES = 1.3
+_COPY_ROW_CYCLES = 8
+_COPY_COLUMN_CYCLES = 0.06
+
+# Codes are stored once that would have saved this many encodings of all rows, and take up to this share of their bytes.
+_STORING_ENCODINGS = 3
+_MOST_STORED_SHARE = 1 / 3
 
 _PRODUCT_CYCLES = _NARROWNESS / 22  # for one multiplication of a projection
-_FINDING_ROWS = (
-    10_000  # finding the directions takes as long as projecting this many rows, and uses one thread
-)
+# Finding the directions takes as long as projecting this many rows, and uses one thread.
+_FINDING_ROWS = 10_000
 # With 8-bit codes a projection keeps one direction for this many columns, within these numbers of directions.
 _COLUMNS_PER_DIRECTION = 3.1
 _LEAST_RANK = 32
@@ -56,84 +80,198 @@ _MOST_RANK = 384
 
 def rules_for(metric: Metric, columns: int) -> tuple[FilterRule, ...]:
     """The rules that can bound a metric in this many columns, the quickest first."""
-    return _RULES[metric.traits.filter_norm] if columns <= MOST_COLUMNS else ()
+    if columns > MOST_COLUMNS:
+        return ()
+    return _INNER_RULES if metric.traits.is_inner_product else _RULES[metric.traits.filter_norm]
+
+
+def direct_cycles(columns: int, queries: int) -> float:
+    """What one row costs a batch of queries in the direct scan."""
+    return queries * (_DIRECT_PAIR_CYCLES + _DIRECT_COLUMN_CYCLES * columns)
+
+
+def unfiltered_cycles(metric: Metric, columns: int, queries: int) -> float:
+    """What one row costs a batch of queries in the direct scan, or in the plain one if that is allowed and quicker."""
+    if not metric.traits.is_additive:
+        return direct_cycles(columns, queries)
+    pair = _PLAIN_PAIR_CYCLES + columns * _PLAIN_COLUMN_CYCLES
+    plain = _CONVERT_ROW_CYCLES + columns + rounded_up(queries, WIDE_LANES) * pair
+    return min(plain, direct_cycles(columns, queries))
+
+
+def least_cycles(metric: Metric, columns: int, queries: int) -> float:
+    """What one row costs a batch of queries in the quickest way of scanning, once any codes are stored."""
+    unfiltered = unfiltered_cycles(metric, columns, queries)
+    if not (rules := rules_for(metric, columns)):
+        return unfiltered
+    is_stored = _fits_beside(rules[0], columns, row_bytes=4 * columns)
+    scoring = min(_panel_cycles(rules[0], columns, queries), _single_cycles(rules[0], columns, queries))
+    return min(unfiltered, _readying_cycles(columns, is_stored=is_stored) + scoring)
+
+
+def _fits_beside(rule: FilterRule, columns: int, row_bytes: int) -> bool:
+    return StoredCodes.bytes_per_row(rule, columns) <= _MOST_STORED_SHARE * row_bytes
+
+
+def _readying_cycles(columns: int, *, is_stored: bool) -> float:
+    if is_stored:
+        return _COPY_ROW_CYCLES + _COPY_COLUMN_CYCLES * columns
+    return _ENCODE_ROW_CYCLES + _ENCODE_COLUMN_CYCLES * columns
 
 
 def _pair_cycles(rule: FilterRule, columns: int) -> float:
     return _SCORE_CYCLES + columns * rule.code_format.cycles * _NARROWNESS
 
 
-def row_cycles(metric: Metric, columns: int, queries: int) -> dict[ScanWay, float]:
-    """What one row costs a batch of queries, by each way of scanning that the metric allows."""
-    ways: dict[ScanWay, float] = {"direct": queries * (_DIRECT_PAIR_CYCLES + _DIRECT_COLUMN_CYCLES * columns)}
-    if metric.traits.is_additive:
-        pair = _PLAIN_PAIR_CYCLES + columns * PLAIN_COLUMN_CYCLES
-        ways["plain"] = _CONVERT_ROW_CYCLES + columns + rounded_up(queries, WIDE_LANES) * pair
-    if rules := rules_for(metric, columns):
-        encoding = _ENCODE_ROW_CYCLES + _ENCODE_COLUMN_CYCLES * columns
-        ways["filtered"] = encoding + rounded_up(queries, NARROW_LANES) * _pair_cycles(rules[0], columns)
-    return ways
+def _panel_cycles(rule: FilterRule, columns: int, queries: int) -> float:
+    return rounded_up(queries, NARROW_LANES) * _pair_cycles(rule, columns)
 
 
-def _unchanged(queries: Array) -> tuple[Array, Array]:
-    return queries, NO_ERRORS
+def _single_cycles(rule: FilterRule, columns: int, queries: int) -> float:
+    if not rule.scores_singly:
+        return math.inf
+    return queries * (_SINGLE_PAIR_CYCLES + _SINGLE_SLOWDOWN * _pair_cycles(rule, columns))
 
 
 class Stage(NamedTuple):
     """One filter of a cascade."""
 
     filter: Filter
-    points_of: Callable[[Array], tuple[Array, Array]] = (
-        _unchanged  # from queries to their points and error bounds
+    place: Callable[[Array], QueryPoints]  # from float64 queries
+    columns: int  # that it scores
+    may_score_singly: (
+        bool  # Each way of scoring is one more kernel to compile, so only the quickest rule has both
     )
 
-    def cycles(self) -> float:
-        """What it costs to score one pair."""
-        return _pair_cycles(self.filter.rule, self.filter.points.shape[1])
+    @property
+    def is_stored(self) -> bool:
+        return len(self.filter.stored.steps) > 0
+
+    def use_for(self, queries: int, *, as_if_stored: bool = False) -> "StageUse":
+        """The quicker way to score a batch of this many queries."""
+        readying = _readying_cycles(self.columns, is_stored=as_if_stored or self.is_stored)
+        in_panels = _panel_cycles(self.filter.rule, self.columns, queries)
+        singly = (
+            _single_cycles(self.filter.rule, self.columns, queries) if self.may_score_singly else math.inf
+        )
+        return StageUse(self, singly=singly < in_panels, cycles=readying + min(singly, in_panels))
+
+
+class StageUse(NamedTuple):
+    """A stage, as one batch of queries is to use it."""
+
+    stage: Stage
+    singly: bool
+    cycles: float  # for one row
+
+
+def place_in_frame(frame: Frame, queries: Array) -> QueryPoints:
+    """The queries for a filter that scores the rows themselves under a norm."""
+    return QueryPoints.of_norm(FramedPoints(frame, queries), frame.scale)
+
+
+def place_in_projection(projection: Projection, queries: Array) -> QueryPoints:
+    """The queries for a filter that scores the projections of the rows."""
+    return QueryPoints.of_norm(projection.points(queries), projection.frame.scale * projection.stretch)
 
 
 class FilterCascade:
-    """The filters of one metric on one set of rows. `stages` has the quickest first, and may be empty."""
+    """The filters of one metric on one set of rows. `stages` has the quickest first, and may be empty.
+
+    It is replaced whole when codes are stored or a projection joins it, since other threads may be reading it.
+    """
 
     def __init__(self, metric: Metric, data: Array) -> None:
+        traits = metric.traits
+        columns = data.shape[1]
+        self._metric = metric
         self._data = data
-        self._frame = centered_frame(data, to_unit_length=metric.traits.ignores_length)
+        self._frame = centered_frame(
+            data, to_unit_length=traits.ignores_length, takes_off_mean=traits.takes_off_mean
+        )
+        place = place_for_inner_product if traits.is_inner_product else place_in_frame
         self.stages: list[Stage] = []
-        for rule in rules_for(metric, data.shape[1]):
+        for rule in rules_for(metric, columns):
             frame = byte_frame(data) if isinstance(rule, ByteGaps) else self._frame
             if frame is not None:
-                filter = Filter(cast(FilteredMetric, metric), rule, frame, data, NO_ERRORS, frame.scale)
-                self.stages.append(Stage(filter))
+                rows = FramedPoints(frame, kernel_view(data))
+                filter = Filter(cast(FilteredMetric, metric), rule, rows, StoredCodes.none(rule))
+                may_score_singly = rule.scores_singly and not self.stages
+                self.stages.append(Stage(filter, partial(place, frame), columns, may_score_singly))
         # Only the Euclidean norm stays as it is when the rows are turned.
-        is_euclidean = bool(self.stages) and metric.traits.filter_norm == 2
-        self._may_project = is_euclidean and data.shape[1] >= FEWEST_COLUMNS
-        self._queries = 0
+        self._may_project = bool(self.stages) and traits.filter_norm == 2 and columns >= FEWEST_COLUMNS
+        self._may_store = bool(self.stages) and _fits_beside(
+            self.stages[0].filter.rule, columns, data[0].nbytes
+        )
+        # What a projection and stored codes would each have saved so far.
+        self._saved_by_projecting = 0.0
+        self._saved_by_storing = 0.0
 
-    def expect(self, queries: int, threads: int) -> None:
-        """Put a projection first, once the queries so far, and these, would have saved twice its cost."""
-        if not self._may_project:
+    def uses_for(self, queries: int) -> list[StageUse]:
+        """The stages that are quicker than no filter for a batch of this many queries."""
+        unfiltered = unfiltered_cycles(self._metric, self._data.shape[1], queries)
+        return [use for stage in self.stages if (use := stage.use_for(queries)).cycles < unfiltered]
+
+    def expect(self, batches: int, queries: int, rows: int, threads: int) -> None:
+        """Take note of a search of this many rows, by batches of this many queries, and make what would now pay."""
+        if not (self._may_project or self._may_store):
             return
-        rows, columns = self._data.shape
-        quickest = self.stages[0].filter
-        rank = _rank(quickest.rule, columns)
-        self._queries += queries
-        saved_on_pair = _pair_cycles(quickest.rule, columns) - _pair_cycles(quickest.rule, rank)
-        saved_on_query = rows * saved_on_pair - columns * rank * _PRODUCT_CYCLES
-        cost = columns * (rank * _PRODUCT_CYCLES * (rows + _FINDING_ROWS * threads) + rows)
-        if self._queries * saved_on_query < 2 * cost:
+        count, columns = self._data.shape
+        quickest = self.stages[0]
+        rule = quickest.filter.rule
+        if self._may_project:
+            rank = _rank(rule, columns)
+            saved_on_pair = _pair_cycles(rule, columns) - _pair_cycles(rule, rank)
+            self._saved_by_projecting += (
+                batches * queries * (rows * saved_on_pair - columns * rank * _PRODUCT_CYCLES)
+            )
+            cost = columns * (rank * _PRODUCT_CYCLES * (count + _FINDING_ROWS * threads) + count)
+            if self._saved_by_projecting >= 2 * cost:
+                self._project(threads)
+        if self._may_store:
+            present = min(quickest.use_for(queries).cycles, unfiltered_cycles(self._metric, columns, queries))
+            saved_on_row = present - quickest.use_for(queries, as_if_stored=True).cycles
+            self._saved_by_storing += batches * rows * max(saved_on_row, 0)
+            if self._saved_by_storing >= _STORING_ENCODINGS * count * _readying_cycles(
+                columns, is_stored=False
+            ):
+                self._store(threads)
+
+    def complete(self, threads: int) -> None:
+        """Make at once what endless queries would bring about."""
+        self.expect(batches=2**40, queries=1, rows=len(self._data), threads=threads)
+        self._may_project = self._may_store = False
+
+    def _store(self, threads: int) -> None:
+        self._may_store = False
+        quickest, *others = self.stages
+        if quickest.is_stored:  # by another thread
             return
+        frame, points, _ = quickest.filter.rows
+        stored = stored_codes(
+            quickest.filter.rule, self._data.shape, lambda span: FramedPoints(frame, points[span]), threads
+        )
+        self.stages = [quickest._replace(filter=quickest.filter._replace(stored=stored)), *others]
+
+    def _project(self, threads: int) -> None:
+        """Put a projection first, if the rows have one. Its codes take the place of any that were stored."""
         self._may_project = False
+        count, columns = self._data.shape
+        quickest, *others = self.stages
+        rule = quickest.filter.rule
+        rank = _rank(rule, columns)
         projection = find_projection(self._frame, self._data, rank)
         if projection is None:
             return
-        points, error_bounds = projection.points(self._data, threads)
+        self._may_store = False
+        stored = stored_codes(rule, (count, rank), lambda span: projection.points(self._data[span]), threads)
         projected = quickest._replace(
-            frame=make_frame(np.zeros(rank), 1.0, to_unit_length=False),
-            points=points,
-            error_bounds=error_bounds,
-            scale=self._frame.scale * projection.stretch,
+            filter=quickest.filter._replace(stored=stored),
+            place=partial(place_in_projection, projection),
+            columns=rank,
         )
-        self.stages = [Stage(projected, projection.points), *self.stages]  # a new list: others may be reading
+        unstored = quickest._replace(filter=quickest.filter._replace(stored=StoredCodes.none(rule)))
+        self.stages = [projected, unstored, *others]
 
 
 def _rank(rule: FilterRule, columns: int) -> int:

@@ -8,8 +8,8 @@ vector. It gives each pair of codes a *score*, which is small for near pairs. It
 So a row whose score is above the limit for the k-th best distance is strictly further than that distance. It cannot
 even tie, and is no neighbour whatever its row number.
 
-Every rule keeps its promise by the triangle inequality. Let â and b̂ be the vectors that the codes of a and b stand
-for. If a is within R of b, then
+Every rule for a norm keeps its promise by the triangle inequality. Let â and b̂ be the vectors that the codes of a
+and b stand for. If a is within R of b, then
 
     ‖â − b̂‖  ≤  R + e(b) + e(a).
 
@@ -23,7 +23,7 @@ and as a query its limit is +inf, so it is never excluded.
 In the proofs, n is the number of columns, at most MOST_COLUMNS, and u is ROUNDOFF.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from nearline.runtime.simd import Vector
 from nearline.search.filters.frames import NormAndError, padded
 
 MOST_COLUMNS = 1 << 16
+SPARE_ROWS = 8  # after the last of any codes, so that a whole vector can be read or written anywhere in a row
 ROUNDOFF = 2.0**-24  # the largest relative error of one operation in float32
 _ROUNDER = np.float32(1.5 * 2**23)  # adding and subtracting it rounds a small float32 to a whole number
 
@@ -46,13 +47,13 @@ class CodeFormat(NamedTuple):
 
 
 class EncodedVectors(NamedTuple):
-    """The codes of some rows or queries. Each array has one entry for each vector."""
+    """The codes of some rows or queries. Each array has an entry for each vector, and some have spare ones."""
 
     codes: Array
     packed: Array  # the same bytes, in the type of a tile's lane
-    starts: Array  # what a row's integer total starts from
+    sums: Array  # of the code's whole numbers, before any shift
     steps: Array  # the length of one unit of code
-    offsets: Array  # the part of a score that depends on the row alone
+    offsets: Array  # the part of a score that depends on this vector alone
     errors: Array  # e, which bounds the distance from the true vector to its code
     squares: Array  # the code's squared length, a little reduced
 
@@ -60,16 +61,24 @@ class EncodedVectors(NamedTuple):
     def of_shape(cls, rule: "FilterRule", count: int, columns: int) -> "EncodedVectors":
         """Room for this many vectors."""
         code_type, lane_type, _ = rule.code_format
-        codes = aligned((count, padded(columns)), code_type)
+        codes = aligned((count + SPARE_ROWS, padded(columns)), code_type)
         return cls(
             codes=codes,
             packed=codes.view(lane_type),
-            starts=np.zeros(count, np.int32),
-            steps=np.zeros(count, np.float32),
-            offsets=np.zeros(count, np.float32),
+            sums=np.zeros(count, np.int32),
+            steps=np.zeros(count + SPARE_ROWS, np.float32),
+            offsets=np.zeros(count + SPARE_ROWS, np.float32),
             errors=np.zeros(count),
             squares=np.zeros(count),
         )
+
+    def words_in_use(self, columns: int) -> Array:
+        """The packed codes, without the lanes that hold only padding."""
+        return self.packed[: len(self.errors), : -(-columns * self.codes.itemsize // self.packed.itemsize)]
+
+
+# The steps and the offsets of some vectors, in a shape that broadcasts against their totals.
+Factors: TypeAlias = tuple[Vector, Vector]
 
 
 class FilterRule(Protocol):
@@ -81,21 +90,25 @@ class FilterRule(Protocol):
 
     @property
     def shift(self) -> int:
-        """What is added to every code of a query, for an instruction that wants it unsigned."""
+        """What is added to every code of a row, for an instruction that wants it unsigned."""
 
-    def encode(self, values: Array, size: NormAndError, encoded: EncodedVectors, i: int) -> None:
-        """Encode the float32 `values` of a vector in a frame, as entry i."""
+    @property
+    def scores_singly(self) -> bool:
+        """Whether it has `products`, from which `products_with_one` gives the totals against a single query."""
 
-    def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
-        """The tile before any column, for the rows from `top` on."""
+    def panel_words(self, queries: EncodedVectors, columns: int) -> Array:
+        """What a panel holds for each query, in the type of a lane. Kernels do not call this."""
 
-    def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
-        """The tile after one more word of codes, which is as many as one lane holds."""
+    def encode(self, values: Array, size: NormAndError, shift: int, encoded: EncodedVectors, i: int) -> None:
+        """Encode the float32 `values` of a vector in a frame, as entry i, with `shift` added to each code."""
 
-    def scores_of(
-        self, totals: Vector, rows: EncodedVectors, top: int, queries: EncodedVectors, first: int
+    def tile_totals(
+        self, rows: EncodedVectors, top: int, queries: EncodedVectors, panels: Array, panel: int
     ) -> Vector:
-        """The float32 scores of a finished tile, of the rows from `top` on against the queries from `first` on."""
+        """The totals of TILE_ROWS rows from `top` on, against one panel of queries."""
+
+    def scores_of(self, totals: Vector, rows: Factors, queries: Factors) -> Vector:
+        """The float32 scores of the pairs that have these totals."""
 
     def score_limit(self, radius: float, queries: EncodedVectors, i: int) -> float:
         """A score that no row within `radius` of query i exceeds."""

@@ -3,7 +3,8 @@
 float32 has seven digits, which a large offset would use up, and a narrow range. So a *frame* first moves each vector x
 to a = s(x − c), where the centre c is near the middle of the data and the scale s brings it to a handy size. The shift
 changes no distance, and the scale multiplies all by s. So any frame is correct, and a good one only makes the filters
-sharper. For a metric that ignores length, x is first made a unit vector.
+sharper. For a metric that ignores length, x is first made a unit vector. For correlation its own mean is taken off
+before that.
 
 The *true* a is the result of that map in exact arithmetic. The float32 values differ from it by a Euclidean
 distance of at most
@@ -14,11 +15,16 @@ The first term holds because each value has a relative error of 2^-24 + 2^-52, f
 before it. The frame's `floor` covers underflow. For unit vectors in n columns, it also covers the (n + 8) 2^-52 of
 making them, both here and in the reference distance.
 
+Correlation takes the mean m of z = x − x₀, and y = z − m. The frame has the same z, but adds it up in another order.
+Each mean is wrong by under n 2^-52 max |z_j|, and max |z_j| ≤ 2‖y‖. So the two y differ by under (n^1.5 + 1) 2^-50 ‖y‖,
+and their unit vectors by twice that share, which the floor of such a frame covers too.
+
 A vector that is too long for float32, or has no direction where one is needed, gets an infinite error bound. No filter
 can then exclude it.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +33,10 @@ from nearline.runtime.arrays import GOLDEN, Array, frozen, rounded_up
 from nearline.runtime.kernels.compile import inline
 from nearline.runtime.simd import (
     Vector,
+    as_double,
     fill,
     highest,
+    lane_numbers,
     lane_sum,
     load,
     load_first,
@@ -36,6 +44,7 @@ from nearline.runtime.simd import (
     multiply_add,
     store,
     to_float,
+    where,
 )
 from nearline.search.metrics.cosine import is_ordinary_square
 
@@ -58,7 +67,20 @@ class Frame(NamedTuple):
     center: Array  # padded with zeros to a multiple of LANES
     scale: float
     to_unit_length: bool  # whether x is first divided by its length
+    takes_off_mean: bool  # whether, before that, its own mean is taken off
     floor: float  # the part of every error bound that does not shrink with the vector
+
+
+# The error bounds of points that have no error yet.
+NO_ERRORS = frozen(np.empty(0, np.float32))
+
+
+class FramedPoints(NamedTuple):
+    """Some vectors, and the frame into which they are brought before they are encoded."""
+
+    frame: Frame
+    points: Array  # a `kernel_view`
+    error_bounds: Array = NO_ERRORS  # how far each already is from its true place, in the frame's units
 
 
 class NormAndError(NamedTuple):
@@ -74,12 +96,20 @@ def padded(columns: int) -> int:
     return rounded_up(columns, LANES)
 
 
-def make_frame(center: Array, scale: float, *, to_unit_length: bool) -> Frame:
+def make_frame(center: Array, scale: float, *, to_unit_length: bool, takes_off_mean: bool = False) -> Frame:
     """The frame with this centre and scale."""
     padded_center = np.zeros(padded(len(center)))
     padded_center[: len(center)] = center
     floor = (len(center) + 8) * 2.0**-48 if to_unit_length else 2.0**-60
-    return Frame(frozen(padded_center), scale, to_unit_length, floor)
+    if takes_off_mean:
+        floor += (len(center) ** 1.5 + 1) * 2.0**-48
+    return Frame(frozen(padded_center), scale, to_unit_length, takes_off_mean, floor)
+
+
+@lru_cache(maxsize=16)
+def identity_frame(columns: int) -> Frame:
+    """The frame that leaves a vector where it is."""
+    return make_frame(np.zeros(columns), 1.0, to_unit_length=False)
 
 
 def spread_rows(count: int, wanted: int) -> Array:
@@ -88,10 +118,12 @@ def spread_rows(count: int, wanted: int) -> Array:
     return ((np.arange(wanted) + np.arange(wanted) * GOLDEN % 1) * (count / wanted)).astype(np.int32)
 
 
-def centered_frame(data: Array, *, to_unit_length: bool) -> Frame:
+def centered_frame(data: Array, *, to_unit_length: bool, takes_off_mean: bool = False) -> Frame:
     """A frame that puts the bulk of the data around 0, with a size near 1. Outliers have no say in it."""
     sample = data[spread_rows(len(data), _SAMPLE_ROWS)].astype(np.float64)
     with np.errstate(all="ignore"):
+        if takes_off_mean:
+            sample -= sample.mean(axis=1, keepdims=True)
         if to_unit_length:
             sample = np.nan_to_num(sample / np.linalg.norm(sample, axis=1, keepdims=True), posinf=0, neginf=0)
         quarter = len(sample) // 4
@@ -101,7 +133,7 @@ def centered_frame(data: Array, *, to_unit_length: bool) -> Frame:
         extents = np.sort(np.abs(sample - center).max(axis=1))
     extents = extents[extents > 0]
     if to_unit_length or not len(extents):
-        return make_frame(center, 1.0, to_unit_length=to_unit_length)
+        return make_frame(center, 1.0, to_unit_length=to_unit_length, takes_off_mean=takes_off_mean)
     _, exponent = math.frexp(min(extents[len(extents) // 2], 2.0**_LARGEST_EXPONENT))
     scale = 2.0 ** -min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
     return make_frame(center, scale, to_unit_length=False)
@@ -128,18 +160,20 @@ def byte_frame(data: Array) -> Frame | None:
 @inline
 def into_frame(frame: Frame, row: Array, values: Array) -> NormAndError:
     """Write the row, as the frame maps it, into the float32 `values`, which are padded to a multiple of LANES."""
-    factor = _inverse_length(row) if frame.to_unit_length else 1.0
+    mean = _mean_from_first(row) if frame.takes_off_mean else 0.0
+    factor = _inverse_length(frame, row, mean) if frame.to_unit_length else 1.0
     squares = fill(np.float32(0), LANES, 1)
     largest = fill(np.float32(0), LANES, 1)
     for j in range(0, len(row), LANES):
-        shifted = multiply_add(_load_padded(row, j), factor, load(frame.center, j, LANES) * -1.0)
+        shifted = multiply_add(
+            _load_padded(row, j, frame.takes_off_mean, mean), factor, load(frame.center, j, LANES) * -1.0
+        )
         moved = to_float(shifted * frame.scale, np.float32)
         store(values, j, moved)
         squares = multiply_add(moved, moved, squares)
         largest = maximum(largest, abs(moved))
-    norm = (
-        math.sqrt(lane_sum(squares)) * SUM_ALLOWANCE + 2.0**-54
-    )  # the last term is for squares that underflow
+    # The last term is for squares that underflow.
+    norm = math.sqrt(lane_sum(squares)) * SUM_ALLOWANCE + 2.0**-54
     if norm <= _LARGEST_NORM:  # which NaN is not
         return NormAndError(norm, np.float64(highest(largest)), norm * 2.0**-23 + frame.floor)
     for j in range(len(values)):
@@ -148,19 +182,33 @@ def into_frame(frame: Frame, row: Array, values: Array) -> NormAndError:
 
 
 @inline
-def _load_padded(row: Array, j: int) -> Vector:
-    """LANES values from column j on, in float64, with zeros past the end of the row."""
-    if j + LANES <= len(row):
-        return to_float(load(row, j, LANES), np.float64)
-    return to_float(load_first(row, j, len(row) - j, LANES), np.float64)
+def _load_padded(row: Array, j: int, is_lowered: bool, mean: float) -> Vector:
+    """LANES values from column j on, in float64, with zeros past the end of the row.
+
+    If `is_lowered`, the row's first value and then `mean` are taken off each.
+    """
+    rest = len(row) - j
+    values = as_double(load(row, j, LANES) if rest >= LANES else load_first(row, j, rest, LANES))
+    if is_lowered:
+        return where(lane_numbers(LANES) < rest, values - as_double(row[0]) - mean, 0.0)
+    return values
 
 
 @inline
-def _inverse_length(row: Array) -> float:
+def _mean_from_first(row: Array) -> float:
+    """The mean of the differences between the row's values and its first."""
+    totals = fill(0.0, LANES, 1)
+    for j in range(0, len(row), LANES):
+        totals = totals + _load_padded(row, j, bool(np.bool_(True)), np.float64(0))
+    return lane_sum(totals) / len(row)
+
+
+@inline
+def _inverse_length(frame: Frame, row: Array, mean: float) -> float:
     """1/‖row‖, or NaN for a row that has no direction, or is too long or short to be squared."""
     squares = fill(0.0, LANES, 1)
     for j in range(0, len(row), LANES):
-        values = _load_padded(row, j)
+        values = _load_padded(row, j, frame.takes_off_mean, mean)
         squares = multiply_add(values, values, squares)
     square = lane_sum(squares)
     return 1 / math.sqrt(square) if is_ordinary_square(square) else math.nan

@@ -26,17 +26,15 @@ from nearline.runtime.simd import (
     fill,
     lane_sum,
     load,
-    load_column,
     maximum,
     minimum,
-    multiply_add,
     store,
     to_float,
     to_integer,
 )
-from nearline.search.filters.codes import ROUNDOFF, CodeFormat, EncodedVectors, rounded
+from nearline.search.filters.codes import ROUNDOFF, CodeFormat, EncodedVectors, Factors, rounded
 from nearline.search.filters.frames import LANES, SUM_ALLOWANCE, NormAndError
-from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS, WIDE_LANES
+from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS, WIDE_LANES, score_tile
 
 _BYTES = CodeFormat(np.uint8, np.int64, cycles=1 / 55)
 _FLOATS = CodeFormat(np.float32, np.float32, cycles=1 / 10)
@@ -51,12 +49,16 @@ class ByteGaps(NamedTuple):
     """
 
     shift: int = 0
+    scores_singly: bool = False
 
     @property
     def code_format(self) -> CodeFormat:
         return _BYTES
 
-    def encode(self, values: Array, size: NormAndError, encoded: EncodedVectors, i: int) -> None:
+    def panel_words(self, queries: EncodedVectors, columns: int) -> Array:
+        return queries.words_in_use(columns)
+
+    def encode(self, values: Array, size: NormAndError, shift: int, encoded: EncodedVectors, i: int) -> None:
         remainders = fill(np.float32(0), LANES, 1)
         for j in range(0, len(values), LANES):
             clipped = minimum(maximum(load(values, j, LANES), 0.0), 255.0)
@@ -65,17 +67,18 @@ class ByteGaps(NamedTuple):
         error = lane_sum(remainders) * SUM_ALLOWANCE + math.sqrt(len(values)) * size.error_bound
         _record_error(error, encoded, i)
 
-    def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
-        return fill(np.int64(0), WIDE_LANES, TILE_ROWS)
+    def tile_totals(
+        self, rows: EncodedVectors, top: int, queries: EncodedVectors, panels: Array, panel: int
+    ) -> Vector:
+        gaps = score_tile(self, fill(np.int64(0), WIDE_LANES, TILE_ROWS), rows.packed, top, panels, panel)
+        return to_float(to_integer(gaps, np.int32), np.float32)
 
     def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return add_byte_gaps(totals, queries, rows)
 
-    def scores_of(
-        self, totals: Vector, rows: EncodedVectors, top: int, queries: EncodedVectors, first: int
-    ) -> Vector:
-        gaps = to_float(to_integer(totals, np.int32), np.float32)
-        return gaps + load_column(rows.offsets, top, 1, TILE_ROWS)
+    def scores_of(self, totals: Vector, rows: Factors, queries: Factors) -> Vector:
+        _, offsets = rows
+        return totals + offsets
 
     def score_limit(self, radius: float, queries: EncodedVectors, i: int) -> float:
         return radius + queries.errors[i]
@@ -89,26 +92,31 @@ class FloatGaps(NamedTuple):
     """
 
     shift: int = 0
+    scores_singly: bool = False
 
     @property
     def code_format(self) -> CodeFormat:
         return _FLOATS
 
-    def encode(self, values: Array, size: NormAndError, encoded: EncodedVectors, i: int) -> None:
+    def panel_words(self, queries: EncodedVectors, columns: int) -> Array:
+        return queries.words_in_use(columns)
+
+    def encode(self, values: Array, size: NormAndError, shift: int, encoded: EncodedVectors, i: int) -> None:
         _keep_floats(values, encoded, i)
         _record_error(math.sqrt(len(values)) * size.error_bound, encoded, i)
 
-    def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
-        return fill(np.float32(0), NARROW_LANES, TILE_ROWS)
+    def tile_totals(
+        self, rows: EncodedVectors, top: int, queries: EncodedVectors, panels: Array, panel: int
+    ) -> Vector:
+        gaps = score_tile(self, fill(np.float32(0), NARROW_LANES, TILE_ROWS), rows.packed, top, panels, panel)
+        return gaps * (1 - 1.01 * (rows.codes.shape[1] + 4) * ROUNDOFF)
 
     def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return totals + abs(rows - queries)
 
-    def scores_of(
-        self, totals: Vector, rows: EncodedVectors, top: int, queries: EncodedVectors, first: int
-    ) -> Vector:
-        shrinkage = 1 - 1.01 * (rows.codes.shape[1] + 4) * ROUNDOFF
-        return multiply_add(totals, shrinkage, load_column(rows.offsets, top, 1, TILE_ROWS))
+    def scores_of(self, totals: Vector, rows: Factors, queries: Factors) -> Vector:
+        _, offsets = rows
+        return totals + offsets
 
     def score_limit(self, radius: float, queries: EncodedVectors, i: int) -> float:
         return radius + queries.errors[i]
@@ -122,25 +130,31 @@ class LargestGap(NamedTuple):
     """
 
     shift: int = 0
+    scores_singly: bool = False
 
     @property
     def code_format(self) -> CodeFormat:
         return _FLOATS
 
-    def encode(self, values: Array, size: NormAndError, encoded: EncodedVectors, i: int) -> None:
+    def panel_words(self, queries: EncodedVectors, columns: int) -> Array:
+        return queries.words_in_use(columns)
+
+    def encode(self, values: Array, size: NormAndError, shift: int, encoded: EncodedVectors, i: int) -> None:
         _keep_floats(values, encoded, i)
         _record_error(size.error_bound, encoded, i)
 
-    def first_totals(self, rows: EncodedVectors, top: int) -> Vector:
-        return fill(np.float32(0), NARROW_LANES, TILE_ROWS)
+    def tile_totals(
+        self, rows: EncodedVectors, top: int, queries: EncodedVectors, panels: Array, panel: int
+    ) -> Vector:
+        gaps = score_tile(self, fill(np.float32(0), NARROW_LANES, TILE_ROWS), rows.packed, top, panels, panel)
+        return gaps * (1 - 4 * ROUNDOFF)
 
     def add_terms(self, totals: Vector, rows: Vector, queries: Vector) -> Vector:
         return maximum(totals, abs(rows - queries))
 
-    def scores_of(
-        self, totals: Vector, rows: EncodedVectors, top: int, queries: EncodedVectors, first: int
-    ) -> Vector:
-        return multiply_add(totals, 1 - 4 * ROUNDOFF, load_column(rows.offsets, top, 1, TILE_ROWS))
+    def scores_of(self, totals: Vector, rows: Factors, queries: Factors) -> Vector:
+        _, offsets = rows
+        return totals + offsets
 
     def score_limit(self, radius: float, queries: EncodedVectors, i: int) -> float:
         return radius + queries.errors[i]

@@ -15,8 +15,8 @@ summation, where n counts the columns, and row i of P has ‖P_i‖ ≤ σ. Over
 The error that a came with from its frame is stretched by at most σ. The sum of the two is a projected point's error
 bound.
 
-**The second frame.** A filter brings every point into a frame before it encodes it. For projected points, `cascade`
-gives it one with centre 0 and scale 1, so their error bounds carry over unscaled. That frame's floor also covers any
+**The second frame.** A filter brings every point into a frame before it encodes it. For projected points that
+has centre 0 and scale 1, so their error bounds carry over unscaled. That frame's floor also covers any
 products that underflow in Pa, which the bound above leaves out.
 
 Nothing else is asked of P, so the way in which `find_projection` chooses it matters only to speed.
@@ -30,8 +30,15 @@ import numpy as np
 from nearline.runtime.arrays import Array, frozen, rounded_up
 from nearline.runtime.kernels.compile import kernel, methods
 from nearline.runtime.parallel import threads as pool
-from nearline.runtime.simd import Vector, fill, multiply_add, store_tile
-from nearline.search.filters.frames import Frame, into_frame, padded, spread_rows
+from nearline.runtime.simd import Vector, fill, kernel_view, multiply_add, store_tile
+from nearline.search.filters.frames import (
+    Frame,
+    FramedPoints,
+    identity_frame,
+    into_frame,
+    padded,
+    spread_rows,
+)
 from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS, in_panels, score_tile
 
 FEWEST_COLUMNS = 96  # with fewer, a projection would save too few of them
@@ -53,22 +60,20 @@ class Projection(NamedTuple):
     rank: int
     stretch: float  # σ
 
-    def points(self, data: Array, threads: int = 1) -> tuple[Array, Array]:
-        """The projections of the rows, and their error bounds."""
-        points = np.empty((len(data), self.rank), np.float32)
-        error_bounds = np.empty(len(data), np.float32)
+    def points(self, data: Array) -> FramedPoints:
+        """The projections of some rows, in the second frame."""
+        count = len(data)
+        points = np.empty((count, self.rank), np.float32)
+        error_bounds = np.empty(count, np.float32)
         columns = self.panels.shape[1]
         rounding = 1.01 * math.sqrt(self.rank) * columns * 2.0**-24
-
-        def project(span: slice) -> None:
+        for span in pool.spans(count, max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // columns)):
             framed = _framed(self.frame, data[span])
             products = np.empty((len(framed.values), len(self.panels) * NARROW_LANES), np.float32)
             _multiply(framed.values, self.panels, products)
             points[span] = products[: len(framed.norms), : self.rank]
             error_bounds[span] = (framed.norms * rounding + framed.error_bounds) * self.stretch * _ROUNDED_UP
-
-        pool.run(project, pool.spans(len(data), max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // columns)), threads)
-        return frozen(points), frozen(error_bounds)
+        return FramedPoints(identity_frame(self.rank), frozen(points), frozen(error_bounds))
 
 
 def projection_on(frame: Frame, basis: Array) -> Projection:
@@ -130,7 +135,7 @@ def _framed(frame: Frame, rows: Array) -> _FramedRows:
     values = np.empty((rounded_up(len(rows), TILE_ROWS), padded(rows.shape[1])), np.float32)
     values[len(rows) :] = 0
     framed = _FramedRows(values, np.empty(len(rows)), np.empty(len(rows)))
-    _frame_rows(frame, frozen(rows), framed)
+    _frame_rows(frame, kernel_view(frozen(rows)), framed)
     return framed
 
 

@@ -3,7 +3,7 @@
 A fast matrix product has the same layout. A *tile* holds the running totals of TILE_ROWS rows against one panel of
 queries, and stays in registers while the columns go by. A *panel* holds queries side by side, each in a *lane* of its
 own, and has as many lanes as fit in PANEL_BYTES. A *block* of rows is converted once for each batch of queries, and
-stays in the level-2 cache while every panel of the batch goes over it. So the index keeps no codes of its rows.
+stays in the level-2 cache while every panel of the batch goes over it.
 """
 
 from typing import Any

@@ -3,6 +3,5 @@
 `index` has the class, and `validation` its checks. Behind them every input is valid, and goes to a `Searcher`, which
 `searcher` defines. That is a planner of `engines`, or several for an index that has grown (`growing`), if need be
 behind `densifying`, for sparse queries on dense rows. `searcher` also turns radius searches into whole answers.
-
-An index with other habits, such as ids in place of row numbers, would be a sibling of `index` over the same searchers.
+`saving` puts dense rows into a model file, and checks them when they come back.
 """

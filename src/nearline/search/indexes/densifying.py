@@ -9,6 +9,7 @@ from nearline.runtime.parallel.threads import spans
 from nearline.search.engines.protocol import NearestRequest, RadiusRequest
 from nearline.search.engines.storage import DenseOrSparse, for_kernels
 from nearline.search.indexes.searcher import Searcher
+from nearline.search.metrics.protocol import Metric
 from nearline.search.results.radius import NeighbourBatch, Receiver
 
 _VALUES_PER_BLOCK = 1 << 21  # 16 MB
@@ -23,6 +24,12 @@ class DensifyingSearcher:
 
     def rows(self) -> Array:
         return self._dense.rows()
+
+    def saved_rows(self) -> DenseOrSparse:
+        return self._dense.saved_rows()
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        self._dense.prepare(metric, threads)
 
     def nearest(self, request: NearestRequest) -> tuple[Array, Array]:
         distances = np.empty((request.queries.shape[0], request.k))

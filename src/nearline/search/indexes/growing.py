@@ -9,11 +9,12 @@ from nearline.runtime.arrays import Array
 from nearline.search.engines.protocol import NearestRequest, RadiusRequest
 from nearline.search.engines.storage import DenseOrSparse, stacked
 from nearline.search.indexes.searcher import Searcher, counted, gathered
+from nearline.search.metrics.protocol import Metric
 from nearline.search.results.nearest import merge_tables
 from nearline.search.results.radius import FoundPairs, NeighbourBatch, Receiver
 
 # Each part has at least this many times the rows of the next, so a row is rebuilt O(log n) times.
-_RATIO = 4
+PART_RATIO = 4
 _SMALLEST_PART = 256  # below this, building costs less than one more part costs a query
 
 
@@ -27,6 +28,13 @@ class SplitSearcher:
 
     def rows(self) -> DenseOrSparse:
         return stacked([part.rows() for part in self.parts])
+
+    def saved_rows(self) -> DenseOrSparse:
+        return self.rows()
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        for part in self.parts:
+            part.prepare(metric, threads)
 
     def nearest(self, request: NearestRequest) -> tuple[Array, Array]:
         answers = []
@@ -55,7 +63,9 @@ def extended(searcher: Searcher, more: Searcher, build: Callable[[DenseOrSparse]
     """A searcher with the rows of `more` after those of `searcher`, which is left as it was."""
     kept = list(searcher.parts) if isinstance(searcher, SplitSearcher) else [searcher]
     merging = [more]
-    while kept and kept[-1].shape[0] < max(_SMALLEST_PART, _RATIO * sum(part.shape[0] for part in merging)):
+    while kept and kept[-1].shape[0] < max(
+        _SMALLEST_PART, PART_RATIO * sum(part.shape[0] for part in merging)
+    ):
         merging.insert(0, kept.pop())
     last = build(stacked([part.rows() for part in merging])) if len(merging) > 1 else more
     return SplitSearcher([*kept, last]) if kept else last

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearline.runtime.alerts import warn
+from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError
 from nearline.search.engines.planner import Planner, first_engine
 from nearline.search.engines.protocol import Algorithm, NearestRequest, RadiusRequest, Shape
 from nearline.search.engines.storage import DenseOrSparse, as_sparse, for_kernels, in_stored_form, is_sparse
+from nearline.search.engines.table import warn_of_undefined
 from nearline.search.indexes import growing
 from nearline.search.indexes.densifying import DensifyingSearcher
 from nearline.search.indexes.searcher import Searcher, check_size_ahead, counted, gathered, gathered_in_parts
@@ -22,11 +23,11 @@ from nearline.search.indexes.validation import (
     check_values,
     checked_radii,
     checked_rows,
+    warn_of_infinity,
 )
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.tree.partition import partition
-from nearline.search.tree.traversal import LEAF_SIZE
+from nearline.search.tree.tree import locality_order
 
 
 class Index:
@@ -34,6 +35,8 @@ class Index:
 
     Rows and queries are 2-D arrays of real numbers, or canonical float64 CSR arrays, in any combination. `algorithm`
     and `threads` matter only to speed. `rows_name` and `queries_name` are what errors call the two inputs.
+    With `owns_rows`, nobody will change the rows, so they are not copied if they are in a stored form. Under a metric
+    that counts bits they may be `PackedBits`.
 
     A search may be given a `metric` in place of the index's own, which may differ from that only in its power p.
     """
@@ -47,18 +50,31 @@ class Index:
         threads: int = 1,
         rows_name: str = "X",
         queries_name: str = "X",
+        owns_rows: bool = False,
     ) -> None:
         self.metric = metric
         self.algorithm = algorithm
         self.is_sparse = is_sparse(rows)
         self._rows_name = rows_name
         self._queries_name = queries_name
-        self._searcher: Searcher = self._planner_of(rows, threads)
+        self._searcher: Searcher = self._planner_of(rows, threads, owns_rows=owns_rows)
+        self._has_undefined_rows = self._first_undefined(rows) is not None
         self.shape: Shape = rows.shape
 
     def rows(self) -> DenseOrSparse:
         """The rows, in the type in which they are stored. They must not be changed, and may cost a copy."""
         return self._searcher.rows()
+
+    def saved_rows(self) -> DenseOrSparse:
+        """The rows as a file should hold them: as `PackedBits` where they are stored so."""
+        return self._searcher.saved_rows()
+
+    def prepare(self, *, threads: int = 1, metric: Metric | None = None) -> None:
+        """Build and compile all that any search under this metric, or our own, can need."""
+        self._searcher.prepare(metric or self.metric, threads)
+        query = self.rows()[:1] if self.is_sparse else np.zeros((1, self.shape[1]))
+        with silenced():
+            self.within(query, 0, metric=metric)
 
     def extended(self, more_rows: DenseOrSparse, *, threads: int = 1) -> "Index":
         """A new index with these rows after ours, at amortised cost. They are converted to the form that ours have."""
@@ -73,6 +89,7 @@ class Index:
 
         grown = copy.copy(self)
         grown._searcher = growing.extended(self._searcher, self._planner_of(more_rows, threads), merged)
+        grown._has_undefined_rows |= self._first_undefined(more_rows) is not None
         grown.shape = grown._searcher.shape
         return grown
 
@@ -101,8 +118,9 @@ class Index:
         searcher, queries = self._admit(queries, traits)
         max_distance = float(max_distance) + 0.0  # never −0.0
         distances, rows = searcher.nearest(NearestRequest(queries, metric, threads, int(k), max_distance))
-        if max_distance == math.inf and traits.is_measured:
-            _warn_of_overflow(distances)
+        has_warned = traits.find_undefined is not None and self._warn_of_undefined(queries)
+        if max_distance == math.inf and traits.is_measured and not has_warned:
+            warn_of_infinity(distances)
         return distances, rows
 
     def nearest_others(self, k: int, *, threads: int = 1) -> tuple[Array, Array]:
@@ -153,26 +171,41 @@ class Index:
 
     def locality_order(self) -> Array:
         """The numbers of dense rows, in an order that keeps near ones together."""
-        order, _ = partition(for_kernels(self.rows()), LEAF_SIZE, threads=1)
-        return order.astype(np.intp)
+        return locality_order(for_kernels(self.rows())).astype(np.intp)
 
-    def _planner_of(self, rows: DenseOrSparse, threads: int) -> Planner:
+    def _planner_of(self, rows: DenseOrSparse, threads: int, *, owns_rows: bool = False) -> Planner:
         """Validate rows that a caller has given, and make their planner."""
         check_size_of_rows(rows, self._rows_name)
         engine = first_engine(rows, self.metric, self.algorithm)
         stored = checked_rows(
-            rows, self.metric.traits, self._rows_name, copy=engine.keeps_rows, threads=threads
+            rows,
+            self.metric.traits,
+            self._rows_name,
+            copy=engine.keeps_rows and not owns_rows,
+            threads=threads,
         )
         return Planner(stored, self.metric, self.algorithm, threads, engine)
 
     def _admit(self, queries: DenseOrSparse, traits: MetricTraits) -> tuple[Searcher, DenseOrSparse]:
         """Validate the values of the queries. Return the searcher for them, and the form in which it takes them."""
         check_values(queries, traits, self._queries_name)
-        if self.is_sparse or not traits.is_measured:
+        if self.is_sparse or not (traits.is_measured or traits.bit_divisor):
             return self._searcher, queries
         if is_sparse(queries):
             return DensifyingSearcher(self._searcher), queries
-        return self._searcher, for_kernels(queries)
+        return self._searcher, in_stored_form(queries, traits)
+
+    def _first_undefined(self, values: DenseOrSparse) -> int | None:
+        """The first of these rows or queries to which the metric gives no distance."""
+        find = self.metric.traits.find_undefined
+        return None if find is None else next(iter(find(values).tolist()), None)
+
+    def _warn_of_undefined(self, queries: DenseOrSparse) -> bool:
+        """Warn if some distance from these queries has no value, and say whether one has."""
+        first = 0 if self._has_undefined_rows and queries.shape[0] else self._first_undefined(queries)
+        if first is not None:
+            warn_of_undefined(first)
+        return first is not None
 
     def _radius_request(
         self, queries: DenseOrSparse, radii: ArrayLike, threads: int, metric: Metric | None
@@ -181,11 +214,7 @@ class Index:
             metric = self.metric
         check_columns(queries, self.shape[1], self._queries_name)
         searcher, queries = self._admit(queries, metric.traits)
-        return searcher, RadiusRequest(queries, metric, threads, checked_radii(radii, queries.shape[0]))
-
-
-def _warn_of_overflow(distances: Array) -> None:
-    """Warn if some query's last neighbour is infinitely far, where no upper bound has left its place empty."""
-    farthest = distances.item(-1) if len(distances) == 1 else distances[:, -1].max(initial=0)
-    if farthest == math.inf:
-        warn("some distances exceed the range of float64 and count as tied; scale the data down or raise p")
+        self._warn_of_undefined(queries)
+        return searcher, RadiusRequest(
+            queries, metric, threads, checked_radii(radii, queries.shape[0], metric.traits)
+        )

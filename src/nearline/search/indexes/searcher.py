@@ -9,6 +9,7 @@ import numpy as np
 from nearline.runtime.arrays import Array
 from nearline.search.engines.protocol import NearestRequest, RadiusRequest, Shape
 from nearline.search.engines.storage import DenseOrSparse
+from nearline.search.metrics.protocol import Metric
 from nearline.search.results import neighbourhoods
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.results.radius import Gatherer, NeighbourBatch, Receiver
@@ -28,6 +29,12 @@ class Searcher(Protocol):
 
     def rows(self) -> DenseOrSparse:
         """The rows, in the type in which they are stored."""
+
+    def saved_rows(self) -> DenseOrSparse:
+        """The same rows, as bits where they are stored so."""
+
+    def prepare(self, metric: Metric, threads: int) -> None:
+        """Build and compile all that any request under this metric can need."""
 
     def nearest(self, request: NearestRequest) -> tuple[Array, Array]:
         """The distances and rows, both (queries, k). A place without a row has (inf, the number of rows)."""

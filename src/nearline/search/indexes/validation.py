@@ -1,12 +1,15 @@
 """The checks that rows, queries and radii pass on their way into an index. `name` is what an error calls an input."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nearline.runtime.alerts import warn
 from nearline.runtime.arrays import Array, check_finite, frozen, is_finite, real_array
 from nearline.runtime.errors import ArgumentError, DataError, LimitError
 from nearline.runtime.parallel import threads as pool
-from nearline.search.engines.storage import DenseOrSparse, in_stored_form, is_sparse, storage_type
+from nearline.search.engines.storage import DenseOrSparse, PackedBits, in_stored_form, is_sparse, storage_type
 from nearline.search.metrics.protocol import MetricTraits
 from nearline.search.results.nearest import NO_ROW
 
@@ -39,6 +42,8 @@ def checked_rows(
     rows: DenseOrSparse, traits: MetricTraits, name: str, *, copy: bool, threads: int
 ) -> DenseOrSparse:
     """The rows in their stored form. Unless `copy`, they may share memory with those that were given."""
+    if isinstance(rows, PackedBits):
+        return in_stored_form(rows, traits)
     if copy and traits.is_measured and not is_sparse(rows):
         stored = _finite_copy(rows, name, threads)
         if traits.check_domain is not None:
@@ -52,14 +57,24 @@ def checked_rows(
     return in_stored_form(rows.copy() if copy else rows, traits)
 
 
-def checked_radii(radii: ArrayLike, queries: int) -> Array:
+def checked_radii(radii: ArrayLike, queries: int, traits: MetricTraits) -> Array:
     """A float64 radius for each query."""
     given = real_array(radii, "radius").astype(np.float64) + 0.0  # never −0.0
     if given.shape not in ((), (1,), (queries,)):
         raise ArgumentError(f"give one radius, or one for each of the {queries} queries; got {given.shape}")
-    if not (given >= 0).all():
+    if traits.is_inner_product:
+        if np.isnan(given).any():
+            raise ArgumentError("a radius must be a number")
+    elif not (given >= 0).all():
         raise ArgumentError("a radius must be a number of at least 0")
     return frozen(np.broadcast_to(given, queries))
+
+
+def warn_of_infinity(distances: Array) -> None:
+    """Warn if some query's last neighbour is infinitely far, where no place has been left empty."""
+    farthest = distances.item(-1) if len(distances) == 1 else distances[:, -1].max(initial=0)
+    if farthest == math.inf:
+        warn("some distances exceed the range of float64 and count as tied; scale the data down or raise p")
 
 
 def _without_nan(values: DenseOrSparse) -> DenseOrSparse:

@@ -50,7 +50,7 @@ class Cosine(NamedTuple):
             product += point.at(j) * query[j]
             point_square += point.at(j) * point.at(j)
             query_square += query[j] * query[j]
-        return _from_sums(product, point_square, query_square, point, query)
+        return cosine_distance((product, point_square, query_square), point, Point(query, 0, 1), len(query))
 
     def norm_radius(self, distance: float) -> float:
         """Between unit vectors, ‖x − q‖² is twice the cosine distance."""
@@ -63,7 +63,7 @@ class CosineSums(NamedTuple):
 
     unused: int = 0  # Numba cannot call a method of a tuple without fields
 
-    def empty_sums(self) -> Any:
+    def first_sums(self, data: Array, starts: Array, query: Array) -> Any:
         return fill(0.0, GROUP, 1), fill(0.0, GROUP, 1), 0.0
 
     def with_column(self, sums: Any, values: Vector, q: float) -> Any:
@@ -78,7 +78,8 @@ class CosineSums(NamedTuple):
         store(scratch, GROUP, squares)
         for i in range(len(rows)):
             point = Point(data[rows[i]], 0, 1)
-            distance = _from_sums(scratch[i], scratch[GROUP + i], query_square, point, query)
+            own_sums = (scratch[i], scratch[GROUP + i], query_square)
+            distance = cosine_distance(own_sums, point, Point(query, 0, 1), len(query))
             if distance <= found.worst():
                 found.offer(distance, rows[i])
 
@@ -117,16 +118,18 @@ def is_ordinary_square(square: float) -> bool:
 
 
 @inline
-def _from_sums(product: float, point_square: float, query_square: float, point: Point, query: Array) -> float:
+def cosine_distance(sums: tuple[float, float, float], point: Any, query: Any, columns: int) -> float:
+    """The distance between two vectors that have `at`, from their sums x·q, x·x and q·q."""
+    product, point_square, query_square = sums
     if is_ordinary_square(point_square) and is_ordinary_square(query_square):
         distance = 1 - product / math.sqrt(point_square * query_square)
         if distance >= _NEARLY_PARALLEL:
             return min(distance, 2.0)
-    return _half_squared_chord(point, Point(query, 0, 1), len(query))
+    return _half_squared_chord(point, query, columns)
 
 
 @outline
-def _half_squared_chord(point: Point, query: Point, columns: int) -> float:
+def _half_squared_chord(point: Any, query: Any, columns: int) -> float:
     point_unit, point_length = _unit_and_length(point, columns)
     query_unit, query_length = _unit_and_length(query, columns)
     if point_unit == 0 or query_unit == 0:
@@ -139,7 +142,7 @@ def _half_squared_chord(point: Point, query: Point, columns: int) -> float:
 
 
 @inline
-def _unit_and_length(point: Point, columns: int) -> tuple[float, float]:
+def _unit_and_length(point: Any, columns: int) -> tuple[float, float]:
     """The size of the largest element, and the vector's length in that unit."""
     unit = square = 0.0
     for j in range(columns):

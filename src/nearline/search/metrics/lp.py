@@ -28,7 +28,7 @@ class LpSums(NamedTuple):
 
     metric: AdditiveMetric
 
-    def empty_sums(self) -> Any:
+    def first_sums(self, data: Array, starts: Array, query: Array) -> Any:
         return fill(0.0, GROUP, 1)
 
     def with_column(self, sums: Any, values: Vector, q: float) -> Any:

@@ -8,10 +8,13 @@ from typing import Any, Protocol
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError
-from nearline.search.metrics import tabulated, weighted, wrapping
+from nearline.search.metrics import tabulated
+from nearline.search.metrics.correlation import Correlation
 from nearline.search.metrics.cosine import Cosine
+from nearline.search.metrics.embedded import weighted, wrapping
+from nearline.search.metrics.embedded.mahalanobis import inverse_covariance, mahalanobis
+from nearline.search.metrics.inner_product import InnerProduct
 from nearline.search.metrics.lp import minkowski
-from nearline.search.metrics.mahalanobis import inverse_covariance, mahalanobis
 from nearline.search.metrics.protocol import Metric
 
 _POWERS = {
@@ -30,7 +33,9 @@ METRIC_PARAMETERS: Mapping[str, tuple[str, ...]] = {
     "p": ("p", "w"),
     "seuclidean": ("V",),
     "mahalanobis": ("V", "VI"),
-    **dict.fromkeys([*_POWERS, "cosine", "sqeuclidean", "haversine", "nan_euclidean", "precomputed"], ()),
+    **dict.fromkeys(
+        [*_POWERS, "cosine", "inner_product", "sqeuclidean", "haversine", "nan_euclidean", "precomputed"], ()
+    ),
     **dict.fromkeys(tabulated.SCIPY_NAMES, ("w",)),
     "pyfunc": ("func",),
 }
@@ -77,6 +82,10 @@ def _named_metric(name: str, columns: int, given: Mapping[str, Any]) -> Metric:
             return minkowski(arguments.number("p", needed("p"), ends="(]"), columns)
         case "cosine":
             return Cosine()
+        case "correlation" if given.get("w") is None:
+            return Correlation()
+        case "inner_product":
+            return InnerProduct()
         case "sqeuclidean":
             return weighted.SquaredEuclidean()
         case "seuclidean":

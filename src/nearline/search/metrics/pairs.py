@@ -4,15 +4,15 @@ import numpy as np
 
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.kernels.compile import kernel
+from nearline.runtime.simd import kernel_view
 from nearline.search.metrics.protocol import MeasuredMetric, Point
 
 
 def measure_pairs(metric: MeasuredMetric, data: Array, queries: Array, owners: Array, rows: Array) -> Array:
     """The distance from `queries[owners[i]]` to `data[rows[i]]`, for each i."""
     distances = np.empty(len(rows))
-    _measure(
-        metric, data, frozen(queries, np.float64), frozen(owners, np.int64), frozen(rows, np.int64), distances
-    )
+    queries = frozen(queries, np.float64)
+    _measure(metric, kernel_view(data), queries, frozen(owners, np.int64), frozen(rows, np.int64), distances)
     return distances
 
 

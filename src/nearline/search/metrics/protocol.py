@@ -9,13 +9,11 @@ Metrics are named tuples, so that kernels can take them and call their methods a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
-
-import numpy as np
+from typing import Any, Literal, NamedTuple, Protocol
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.kernels.compile import methods
-from nearline.runtime.simd import Vector
+from nearline.runtime.kernels.compile import inline, methods
+from nearline.runtime.simd import Vector, as_double, load_rows, prefetch, transposed, unstacked
 
 # A sum of powers below TINY may have lost digits to underflow, and is taken again on scaled differences.
 TINY = 2.0**-900
@@ -38,11 +36,20 @@ class MetricTraits:
 
     filter_norm: float | None = None  # 1, 2 or ∞ for a `FilteredMetric`: the norm in which filters bound it
     ignores_length: bool = False  # the filters are to take the rows as unit vectors
+    takes_off_mean: bool = False  # and before that, to take each row's own mean off it
+    is_inner_product: bool = (
+        False  # the distance is −x·q, so it may be negative, and the filters bound it as such
+    )
+    # Set if, on rows of 0 and 1, the distance is the number of columns that differ over the number of these columns.
+    bit_divisor: Literal["all", "not both 0"] | None = None
     zero_query_distance: float | None = None  # set if a query of zeros is this far from every row
     takes_powers: bool = False  # measuring calls `pow` for each column, which is slow
 
     accepts_nan: bool = False
     check_domain: Callable[[Any], None] | None = None  # refuses finite rows or queries that it cannot measure
+    find_undefined: Callable[[Any], Array] | None = (
+        None  # the rows or queries whose distances count as infinite
+    )
 
 
 class Metric(Protocol):
@@ -55,14 +62,14 @@ class Metric(Protocol):
 
 @methods
 class Point(NamedTuple):
-    """A stored row, wherever it lies: coordinate j is `values[start + j * stride]`."""
+    """A stored row, wherever it lies: coordinate j is `values[start + j * stride]`, of a `kernel_view`."""
 
     values: Array
     start: int
     stride: int
 
     def at(self, j: int) -> float:
-        return np.float64(self.values[self.start + j * self.stride])
+        return as_double(self.values[self.start + j * self.stride])
 
 
 class MeasuredMetric(Metric, Protocol):
@@ -108,8 +115,8 @@ class Collector(Protocol):
 class GroupSums(Protocol):
     """The sums of a reference distance for GROUP rows at once, with the same bits as for one."""
 
-    def empty_sums(self) -> Any:
-        """The sums before the first column."""
+    def first_sums(self, data: Array, starts: Array, query: Array) -> Any:
+        """The sums before the first column, for the rows that `summed_over_columns` is then given."""
 
     def with_column(self, sums: Any, values: Vector, q: float) -> Any:
         """The sums with one more column, in which the rows have `values` and the query has `q`."""
@@ -117,7 +124,24 @@ class GroupSums(Protocol):
     def offer_group(
         self, sums: Any, scratch: Array, data: Array, rows: Array, query: Array, found: Collector
     ) -> None:
-        """Finish the distances of `data[rows]` and offer them. `scratch` has room for 2 × GROUP numbers."""
+        """Finish the distances of `data[rows]` and offer them. `scratch` has room for 3 × GROUP numbers."""
+
+
+@inline
+def summed_over_columns(group_sums: Any, sums: Any, data: Array, starts: Array, query: Array) -> Any:
+    """The sums with all columns of the GROUP rows that begin at `starts`. The next GROUP rows are fetched."""
+    columns = len(query)
+    for j in range(0, columns - GROUP + 1, GROUP):
+        for i in range(GROUP, 2 * GROUP):
+            prefetch(data, starts[i] + j)
+        by_column = unstacked(transposed(as_double(load_rows(data, starts, j, GROUP, GROUP))))
+        for i in range(GROUP):
+            sums = group_sums.with_column(sums, by_column[i], query[j + i])
+    for j in range(columns - columns % GROUP, columns):
+        sums = group_sums.with_column(
+            sums, as_double(transposed(load_rows(data, starts, j, GROUP, 1))), query[j]
+        )
+    return sums
 
 
 class ScannedMetric(MeasuredMetric, Protocol):
@@ -129,7 +153,7 @@ class ScannedMetric(MeasuredMetric, Protocol):
 
 
 class FilteredMetric(Metric, Protocol):
-    """A metric whose balls lie inside those of `traits.filter_norm`, so that the scan's filters can bound it."""
+    """A metric that the scan's filters can bound: an inner product, or one whose balls lie in those of a norm."""
 
     def norm_radius(self, distance: float) -> float:
         """The most that two rows at this reference distance are apart, in that norm. `filters` allows for rounding."""

@@ -18,6 +18,10 @@ BOOLEAN_NAMES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichen
 SCIPY_NAMES = ("braycurtis", "canberra", "correlation", "hamming", *BOOLEAN_NAMES)
 
 _TABULATED = MetricTraits(is_tabulated=True)
+_COUNTING_BITS = {
+    "hamming": replace(_TABULATED, bit_divisor="all"),
+    "jaccard": replace(_TABULATED, bit_divisor="not both 0"),
+}
 
 
 class TableMetric(NamedTuple):
@@ -54,7 +58,8 @@ def _split_rows(block: Any) -> list[Any]:
 
 def scipy_metric(name: str, w: Any) -> TableMetric:
     """The metric that has one of SCIPY_NAMES, with SciPy's weights `w` or None."""
-    return TableMetric(partial(_scipy_table, name, w))
+    traits = _COUNTING_BITS.get(name, _TABULATED) if w is None else _TABULATED
+    return TableMetric(partial(_scipy_table, name, w), traits=traits)
 
 
 def _scipy_table(name: str, w: Any, queries: Array, rows: Array) -> Array:

@@ -1,6 +1,7 @@
 """The k best rows seen so far, ordered by (distance, row number), so that no order of visits can matter."""
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from nearline.runtime.arrays import Array, rounded_up
 from nearline.runtime.kernels.compile import inline, kernel, methods, outline
 from nearline.runtime.simd import REGISTER_BITS, fill, load, shift_in, store, where
 from nearline.search.results.ordering import STACK_SIZE, select, sort
+from nearline.search.results.selection import EVERY_ROW, Admission
 
 _LANES = 8 if REGISTER_BITS == 512 else 4
 # Up to here a sorted list, shifted by vectors with no branch, is quicker than a pool and its final sort.
@@ -29,10 +31,16 @@ class TopK(NamedTuple):
     distances: Array
     rows: Array
     k: int
+    admission: Admission
+    query: int  # the number by which the admission knows the list's query
 
     def of(self, query: int) -> "TopK":
         """The list of one query, where this holds a list for each."""
-        return TopK(self.distances[query], self.rows[query], self.k)
+        return TopK(self.distances[query], self.rows[query], self.k, self.admission, query)
+
+    def reused_for(self, query: int) -> "TopK":
+        """The first list, in the service of this query. It has yet to be cleared."""
+        return TopK(self.distances[0], self.rows[0], self.k, self.admission, query)
 
     def clear(self, max_distance: float) -> None:
         """Empty the list. It will accept rows at a distance of up to `max_distance`."""
@@ -62,7 +70,9 @@ class TopK(NamedTuple):
         return False
 
     def offer(self, distance: float, row: int) -> None:
-        """Take the row if it is among the k best so far."""
+        """Take the row if it is admitted, and among the k best so far."""
+        if not self.admission.admits(self.query, row):
+            return
         if self.k <= _LONGEST_SORTED:
             _insert_sorted(self, distance, np.int64(row))
             return
@@ -84,17 +94,34 @@ class TopK(NamedTuple):
             rows[i] = self.rows[i]
 
 
-def empty_lists(queries: int, k: int, max_distance: float) -> TopK:
+def empty_lists(queries: int, k: int, max_distance: float, admission: Admission = EVERY_ROW) -> TopK:
     """An empty list for each query. The padding to whole vectors holds runners-up, which are never read."""
     if k <= _LONGEST_SORTED:
         shape = (queries, rounded_up(k, _LANES))
-        return TopK(np.full(shape, max_distance), np.full(shape, NO_ROW, np.int64), k)
+        return TopK(np.full(shape, max_distance), np.full(shape, NO_ROW, np.int64), k, admission, query=0)
     spare = k // 3 + STACK_SIZE  # rows that enter between two cuts; the final sort keeps its stack there
     shape = (queries, k + spare + 1)
-    lists = TopK(np.empty(shape), np.empty(shape, np.int64), k)
+    lists = TopK(np.empty(shape), np.empty(shape, np.int64), k, admission, query=0)
     lists.distances[:, -1] = max_distance
     lists.rows[:, -1] = 0
     return lists
+
+
+class _ThreadList(threading.local):
+    """The list that a thread used last."""
+
+    latest: TopK | None = None
+
+
+_thread_list = _ThreadList()
+
+
+def reusable_list(k: int, admission: Admission) -> TopK:
+    """This thread's one list, for a kernel call that clears it for each query. Making one would show in one query."""
+    found = _thread_list.latest
+    if found is None or found.k != k:
+        found = _thread_list.latest = empty_lists(1, k, 0.0)
+    return found if admission is EVERY_ROW else TopK(found.distances, found.rows, k, admission, 0)
 
 
 def insertion_cost(k: int) -> float:

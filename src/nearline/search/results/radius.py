@@ -16,6 +16,7 @@ from nearline.runtime.simd import bit_count, bits, fill, load, store
 from nearline.search.results.nearest import NO_ROW
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.results.ordering import sort
+from nearline.search.results.selection import Admission
 
 # Up to here, counting each row's rank with vectors is quicker than quicksort.
 _LONGEST_RANKED = 128
@@ -77,13 +78,19 @@ class RadiusCollector(NamedTuple):
     radius: float
     k: int  # how many copies of one point it has use for: NO_ROW, for all
     certain: float  # when only counting: a reduced distance up to which a row is certainly within the radius
+    admission: Admission
+    query: int  # the number by which the admission knows the query
 
     @classmethod
-    def with_room(cls, size: int) -> "RadiusCollector":
-        """The arrays for this many rows. A kernel sets the other fields for each query."""
+    def with_room(cls, size: int, admission: Admission) -> "RadiusCollector":
+        """The arrays for this many rows. A kernel calls `around` for each query."""
         filled = np.zeros(1, np.int64)
-        return cls(
-            np.empty(size), np.empty(size, np.int64), filled, radius=0.0, k=NO_ROW, certain=NEVER_CERTAIN
+        return cls(np.empty(size), np.empty(size, np.int64), filled, 0.0, NO_ROW, NEVER_CERTAIN, admission, 0)
+
+    def around(self, query: int, radius: float, certain: float) -> "RadiusCollector":
+        """The collector of one query, in the same arrays."""
+        return RadiusCollector(
+            self.distances, self.rows, self.filled, radius, self.k, certain, self.admission, query
         )
 
     def as_batch(self, places: Array, counts: Array) -> NeighbourBatch:
@@ -105,6 +112,8 @@ class RadiusCollector(NamedTuple):
         return is_inside
 
     def offer(self, distance: float, row: int) -> None:
+        if not self.admission.admits(self.query, row):
+            return
         # To spare a branch the row is always written, and counted only if it is within the radius.
         place = self.filled[0]
         if place < len(self.rows):

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.kernels.compile import inline, kernel
-from nearline.runtime.simd import bits, fill, lane_sum, load, to_float
+from nearline.runtime.simd import as_double, bits, fill, kernel_view, lane_sum, load
 from nearline.search.filters.frames import spread_rows
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 divided by the golden ratio
@@ -21,7 +21,7 @@ def earlier_copies(data: Array) -> Array:
     counts = np.zeros(len(data), np.int32)
     weights = frozen(np.sin(np.arange(1.0, data.shape[1] + 1) ** 2))  # any numbers without a pattern would do
     latest = np.full(1 << len(data).bit_length(), -1, np.int32)
-    _count_copies(data, weights, latest, counts)
+    _count_copies(kernel_view(data), weights, latest, counts)
     return counts
 
 
@@ -51,10 +51,10 @@ def _hash(row: Array, weights: Array) -> np.uint64:
     sums = fill(0.0, _LANES, 1)
     whole = len(row) - len(row) % _LANES
     for j in range(0, whole, _LANES):
-        sums = sums + to_float(load(row, j, _LANES), np.float64) * load(weights, j, _LANES)
+        sums = sums + as_double(load(row, j, _LANES)) * load(weights, j, _LANES)
     total = lane_sum(sums)
     for j in range(whole, len(row)):
-        total += row[j] * weights[j]
+        total += as_double(row[j]) * weights[j]
     state = np.float64(total).view(np.uint64) * _MIXER
     return (state ^ (state >> np.uint64(29))) * _MIXER
 

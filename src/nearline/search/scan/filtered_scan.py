@@ -26,8 +26,8 @@ from nearline.runtime.simd import (
     where,
     without_first_bit,
 )
-from nearline.search.filters.cascade import Stage
-from nearline.search.filters.filters import Filter, FilterWorkspace, encode_rows, limit_of, next_hit
+from nearline.search.filters.cascade import StageUse
+from nearline.search.filters.filters import Filter, Scorer, ScoringRoom, fill_block, set_limit, workspace_of
 from nearline.search.filters.tiles import TILE_ROWS
 from nearline.search.metrics.protocol import GROUP
 from nearline.search.results.nearest import worst_distances
@@ -68,14 +68,16 @@ def _fresh_rows(k: int, columns: int) -> int:
 class FilteredScan:
     """The filtered scan of one batch of queries, which is to be shown the rows part by part, and then finished."""
 
-    def __init__(self, batch: QueryBatch, stage: Stage) -> None:
+    def __init__(self, batch: QueryBatch, use: StageUse) -> None:
         count, columns = batch.queries.shape
         k = batch.found.k
-        points, error_bounds = stage.points_of(batch.queries)
+        points = use.stage.place(batch.queries)
         self._batch = batch
-        self._filter = stage.filter
+        self._filter = use.stage.filter
         self._fresh = _fresh_rows(k, columns)
-        self._space = FilterWorkspace.of(stage.filter, points, error_bounds, worst_distances(batch.found))
+        self._scorer, self._room = workspace_of(
+            self._filter, points, worst_distances(batch.found), singly=use.singly
+        )
         width = shortlist_room(k, columns) + _PADDING
         self._lists = _Shortlists(
             scores=np.empty((count, width), np.float32),
@@ -89,7 +91,9 @@ class FilteredScan:
 
     def show(self, rows: Array) -> None:
         """Take these row numbers into account."""
-        self._verified += _sweep(self._batch, self._filter, self._space, self._lists, rows, self._fresh)
+        self._verified += _sweep(
+            self._batch, self._filter, self._scorer, self._room, self._lists, rows, self._fresh
+        )
         self._shown += len(rows)
 
     def measured_share(self) -> float:
@@ -100,24 +104,30 @@ class FilteredScan:
 
     def finish(self) -> None:
         """Settle what is left on the shortlists."""
-        _settle_all(self._batch, self._filter, self._space, self._lists)
+        _settle_all(self._batch, self._filter, self._room, self._lists)
 
 
 @kernel
 def _sweep(
-    batch: QueryBatch, filter: Filter, space: FilterWorkspace, lists: _Shortlists, numbers: Array, fresh: int
+    batch: QueryBatch,
+    filter: Filter,
+    scorer: Scorer,
+    room: ScoringRoom,
+    lists: _Shortlists,
+    numbers: Array,
+    fresh: int,
 ) -> int:
     """Score these rows against every query, and shortlist those that pass. Return how many pairs were measured."""
     verified = 0
-    lanes = space.panels.shape[2]
-    room = lists.rows.shape[1] - _PADDING
-    for first in range(0, len(numbers), len(space.block.codes)):
-        rows = numbers[first : first + len(space.block.codes)]
-        encode_rows(filter, rows, space.values, space.block)
-        for panel in range(len(space.panels)):
+    lanes = room.tile.shape[1]
+    longest = lists.rows.shape[1] - _PADDING
+    for first in range(0, len(numbers), len(room.block.errors)):
+        rows = numbers[first : first + len(room.block.errors)]
+        fill_block(filter, rows, room)
+        for panel in range(scorer.panel_count()):
             top = 0
             while top < len(rows):
-                top, hits = next_hit(filter.rule, space, panel, top, len(rows))
+                top, hits = scorer.next_hit(filter.rule, room, panel, top, len(rows))
                 tile_rows = (
                     load_first(rows, top, min(TILE_ROWS, len(rows) - top), GROUP)
                     if hits
@@ -128,23 +138,23 @@ def _sweep(
                     lane = np.uint64(first_bit(hits))
                     query = np.uint64(panel * lanes) + lane
                     hits = without_first_bit(hits)
-                    if _shortlist(lists, query, space, lane) >= lists.due[query]:
-                        verified += _settle(batch, filter, space, lists, np.int64(query), room // 2)
-                        lists.due[query] = min(2 * lists.lengths[query] + fresh, room)
+                    if _shortlist(lists, query, room, lane) >= lists.due[query]:
+                        verified += _settle(batch, filter, room, lists, np.int64(query), longest // 2)
+                        lists.due[query] = min(2 * lists.lengths[query] + fresh, longest)
                 top += TILE_ROWS
     return verified
 
 
 @inline
-def _shortlist(lists: _Shortlists, query: Any, space: FilterWorkspace, lane: Any) -> Any:
+def _shortlist(lists: _Shortlists, query: Any, room: ScoringRoom, lane: Any) -> Any:
     """Add the tile's rows that are within the query's limit, and return the new length.
 
     To spare a branch every row is written, and counted only if it is within the limit.
     """
     length = np.uint64(lists.lengths[query])
-    limit = space.limits[query]
+    limit = room.limits[query]
     for i in range(TILE_ROWS):
-        score = space.tile[i, lane]
+        score = room.tile[i, lane]
         row = lists.chosen[np.uint64(len(lists.chosen) - GROUP + i)]
         lists.scores[query, length] = score
         lists.rows[query, length] = row
@@ -155,7 +165,7 @@ def _shortlist(lists: _Shortlists, query: Any, space: FilterWorkspace, lane: Any
 
 @outline
 def _settle(
-    batch: QueryBatch, filter: Filter, space: FilterWorkspace, lists: _Shortlists, query: Any, most: Any
+    batch: QueryBatch, filter: Filter, room: ScoringRoom, lists: _Shortlists, query: Any, most: Any
 ) -> int:
     """Measure the best on the list and drop what that excludes, until at most `most` are left.
 
@@ -164,7 +174,8 @@ def _settle(
     scores = lists.scores[query]
     rows = lists.rows[query]
     length = lists.lengths[query]
-    wanted = batch.found.k
+    found = batch.found.of(query)
+    wanted = found.k
     verified = 0
     while length:
         cut = _cut(scores, length, wanted)
@@ -172,10 +183,10 @@ def _settle(
         for i in range(length):
             lists.chosen[chosen] = rows[i]
             chosen += np.uint64(scores[i] <= cut)
-        verify(batch, query, lists.chosen[:chosen])
-        batch.found.of(query).tighten()
-        space.limits[query] = limit_of(filter, batch.found.of(query).worst(), space.queries, query)
-        limit = space.limits[query]  # as rounded to float32
+        verify(batch, batch.queries[query], lists.chosen[:chosen], found)
+        found.tighten()
+        set_limit(filter.metric, filter.rule, room, query, found.worst())
+        limit = room.limits[query]  # as rounded to float32
         kept = np.uint64(0)
         for i in range(length):
             score = scores[i]
@@ -221,6 +232,6 @@ def _cut(scores: Array, length: int, wanted: int) -> Any:
 
 
 @kernel
-def _settle_all(batch: QueryBatch, filter: Filter, space: FilterWorkspace, lists: _Shortlists) -> None:
+def _settle_all(batch: QueryBatch, filter: Filter, room: ScoringRoom, lists: _Shortlists) -> None:
     for query in range(len(batch.queries)):
-        _settle(batch, filter, space, lists, query, np.int64(0))
+        _settle(batch, filter, room, lists, query, np.int64(0))

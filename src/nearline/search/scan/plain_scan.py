@@ -1,4 +1,7 @@
-"""The plain scan: the reduced distances themselves, in float64 tiles. It serves any additive metric on any data."""
+"""The plain scan: the reduced distances themselves, in float64 tiles. It serves any additive metric on any data.
+
+The data is a `kernel_view`.
+"""
 
 from typing import NamedTuple
 
@@ -8,6 +11,7 @@ from nearline.runtime.arrays import Array, aligned
 from nearline.runtime.kernels.compile import inline, kernel, methods
 from nearline.runtime.simd import (
     Vector,
+    as_double,
     bits,
     fill,
     first_bit,
@@ -148,7 +152,7 @@ def _fill_block(data: Array, rows: Array, block: Array) -> None:
         source = data[rows[i]]
         target = block[i]
         for j in range(len(source)):
-            target[j] = source[j]
+            target[j] = as_double(source[j])
 
 
 @inline

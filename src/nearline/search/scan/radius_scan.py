@@ -4,20 +4,21 @@ For one span of the rows after another, the pairs that cannot be excluded are li
 """
 
 from collections.abc import Iterator
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import Array
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel import threads as pool
-from nearline.runtime.simd import first_bit, without_first_bit
-from nearline.search.filters.cascade import Stage
-from nearline.search.filters.filters import Filter, FilterWorkspace, encode_rows, next_hit
+from nearline.runtime.simd import first_bit, kernel_view, without_first_bit
+from nearline.search.filters.cascade import StageUse
+from nearline.search.filters.filters import Filter, Scorer, ScoringRoom, fill_block, workspace_of
 from nearline.search.filters.tiles import TILE_ROWS
 from nearline.search.metrics.pairs import measure_pairs
 from nearline.search.metrics.protocol import AdditiveMetric, MeasuredMetric
 from nearline.search.results.radius import FoundPairs, NeighbourBatch, Receiver
+from nearline.search.results.selection import RowSelection
 from nearline.search.scan.plain_scan import mark_plainly
 
 QUERIES_PER_BATCH = 256
@@ -28,47 +29,62 @@ _UNFILTERED_VALUES_PER_CALL = 1 << 21
 _MOST_IN_VAIN = 0.04  # of the pairs; a filter that lets more through costs more than the plain tiles
 
 
+class RadiusBatch(NamedTuple):
+    """Some float64 queries of a radius search."""
+
+    queries: Array
+    radii: Array
+    places: Array  # their numbers in the whole request
+    selection: RowSelection  # which numbers them from 0
+    counts_only: bool
+
+
 def scan_within(
     metric: MeasuredMetric,
-    stage: Stage | None,
+    use: StageUse | None,
     data: Array,
-    queries: Array,
-    radii: Array,
-    places: Array,
+    numbers: Array,
+    batch: RadiusBatch,
     receive: Receiver,
-    *,
-    counts_only: bool,
 ) -> Iterator[None]:
-    """Hand `receive` the neighbours of one batch of float64 queries, whose numbers are `places`."""
-    values_per_call = _FILTERED_VALUES_PER_CALL if stage else _UNFILTERED_VALUES_PER_CALL
+    """Hand `receive` the batch's neighbours among the rows with these numbers, yielding between bounded steps."""
+    queries = batch.queries
+    values_per_call = _FILTERED_VALUES_PER_CALL if use else _UNFILTERED_VALUES_PER_CALL
     most_pairs = min(_PAIRS_PER_CALL, values_per_call // data.shape[1])
-    spans = pool.spans(len(data), most_pairs // len(queries))
+    spans = pool.spans(len(numbers), most_pairs // len(queries))
     pairs = np.empty((2, len(queries) * max(span.stop - span.start for span in spans)), np.int64)
-    space = FilterWorkspace.of(stage.filter, *stage.points_of(queries), radii) if stage else None
+    if use:
+        scorer, room = workspace_of(
+            use.stage.filter, use.stage.place(queries), batch.radii, singly=use.singly
+        )
     has_plain_scan = metric.traits.is_additive
     counts = np.zeros(len(queries), np.int64)
     found = []
     for span in spans:
-        numbers = frozen(np.arange(span.start, span.stop, dtype=np.int32))
-        if stage and space:
-            marked = _mark(stage.filter, space, numbers, pairs)
+        tried = numbers[span]
+        if use:
+            marked = _mark(use.stage.filter, scorer, room, tried, pairs)
         elif has_plain_scan:
-            marked = mark_plainly(cast(AdditiveMetric, metric), data, numbers, queries, radii, pairs)
+            marked = mark_plainly(
+                cast(AdditiveMetric, metric), kernel_view(data), tried, queries, batch.radii, pairs
+            )
         else:
-            marked = _mark_all(len(queries), numbers, pairs)
+            marked = _mark_all(len(queries), tried, pairs)
         owners, rows = pairs[:, :marked]
         distances = measure_pairs(metric, data, queries, owners, rows)
-        inside = distances <= radii[owners]
-        if has_plain_scan and np.sum(~inside) > _MOST_IN_VAIN * len(queries) * len(numbers):
-            space = None
-        if counts_only:
+        inside = distances <= batch.radii[owners]
+        if has_plain_scan and np.sum(~inside) > _MOST_IN_VAIN * len(queries) * len(tried):
+            use = None
+        inside &= batch.selection.admitted(owners, rows)
+        if batch.counts_only:
             counts += np.bincount(owners[inside], minlength=len(queries))
         else:
             found.append(FoundPairs(owners[inside], distances[inside], rows[inside]))
         yield
-    receive(
-        NeighbourBatch.of_counts(places, counts) if counts_only else NeighbourBatch.of_pairs(places, found)
-    )
+    if batch.counts_only:
+        receive(NeighbourBatch.of_counts(batch.places, counts))
+    else:
+        receive(NeighbourBatch.of_pairs(batch.places, found))
 
 
 def _mark_all(queries: int, numbers: Array, pairs: Array) -> int:
@@ -80,23 +96,23 @@ def _mark_all(queries: int, numbers: Array, pairs: Array) -> int:
 
 
 @kernel
-def _mark(filter: Filter, space: FilterWorkspace, numbers: Array, pairs: Array) -> int:
+def _mark(filter: Filter, scorer: Scorer, room: ScoringRoom, numbers: Array, pairs: Array) -> int:
     """List in `pairs` each (query, row) that the filter cannot exclude, and return how many."""
     count = 0
-    lanes = space.panels.shape[2]
-    for first in range(0, len(numbers), len(space.block.codes)):
-        rows = numbers[first : first + len(space.block.codes)]
-        encode_rows(filter, rows, space.values, space.block)
-        for panel in range(len(space.panels)):
+    lanes = room.tile.shape[1]
+    for first in range(0, len(numbers), len(room.block.errors)):
+        rows = numbers[first : first + len(room.block.errors)]
+        fill_block(filter, rows, room)
+        for panel in range(scorer.panel_count()):
             top = 0
             while top < len(rows):
-                top, hits = next_hit(filter.rule, space, panel, top, len(rows))
+                top, hits = scorer.next_hit(filter.rule, room, panel, top, len(rows))
                 while hits:
                     lane = first_bit(hits)
                     query = panel * lanes + lane
                     hits = without_first_bit(hits)
                     for i in range(top, top + TILE_ROWS):
-                        if space.tile[i - top, lane] <= space.limits[query]:
+                        if room.tile[i - top, lane] <= room.limits[query]:
                             pairs[0, count] = query
                             pairs[1, count] = rows[i]
                             count += 1

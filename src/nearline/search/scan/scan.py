@@ -7,45 +7,42 @@ would, the next one takes over the rows that are left. After the last comes the 
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 
 from nearline.runtime.arrays import GOLDEN, Array, frozen
 from nearline.runtime.parallel import threads as pool
-from nearline.search.filters.cascade import PLAIN_COLUMN_CYCLES, FilterCascade, Stage, row_cycles
+from nearline.search.filters.cascade import FilterCascade, StageUse, direct_cycles, unfiltered_cycles
 from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS
 from nearline.search.metrics.protocol import AdditiveMetric, MetricTraits, ScannedMetric
-from nearline.search.results.nearest import NO_ROW, empty_lists, merge_tables, write_lists
+from nearline.search.results.nearest import NO_ROW, empty_lists, merge_tables, reusable_list, write_lists
 from nearline.search.results.radius import Receiver
+from nearline.search.results.requests import NearestRequest, RadiusRequest
+from nearline.search.results.selection import ALL_ROWS
 from nearline.search.scan.copies import earlier_copies, has_large_piles
 from nearline.search.scan.filtered_scan import FilteredScan, shortlist_room
 from nearline.search.scan.plain_scan import PlainScan
-from nearline.search.scan.radius_scan import QUERIES_PER_BATCH, scan_within
-from nearline.search.scan.verify import DirectScan, QueryBatch
+from nearline.search.scan.radius_scan import QUERIES_PER_BATCH, RadiusBatch, scan_within
+from nearline.search.scan.verify import DirectScan, QueryBatch, answer_directly
 
-_RUN_BYTES = 4096  # rows are taken a page at a time
+_RUN_VALUES = 4096  # rows are taken in runs whose codes fill a page of memory
 _FIRST_ROWS = 768  # on which a filter is first judged
 _MEASURING_CYCLES = 100  # to measure one pair, and one more for each column
+# A request that the direct scan answers in this many cycles is not worth setting anything else up for.
+SMALL_CYCLES = 300_000
+_CYCLES_PER_THREAD = 1_000_000  # the least that is worth a thread
 
-# Each batch encodes every row again, which costs about as much as scoring 100 queries.
+# Without stored codes each batch encodes every row again, which costs about as much as scoring 100 queries.
 LARGEST_BATCH = 2048
 _SMALLEST_BATCH = 128
 _BATCH_BYTES = 1 << 25  # of working memory
 # Each shard of the rows finds its own k nearest, which pays only if it has this many rows for each of them.
 _SHARD_ROWS_PER_NEIGHBOUR = 256
 
-# Work is counted in filtered pairs of coordinates. A kernel call does at most some tens of milliseconds of it.
-_WORK_PER_CALL = 1 << 31
-_WORK_PER_THREAD = 1 << 23  # the least that is worth a thread
-_UNFILTERED_WORK = 16  # for a pair of coordinates in float64
-_POWER_WORK = 512  # for raising a difference to the power p
-# What a row costs besides its pairs, as so many more queries, and what a pair costs, as so many more columns.
-_ROW_AS_QUERIES = 32
-_FILTERED_PAIR_AS_COLUMNS = 32
-_UNFILTERED_ROW_AS_QUERIES = 2
-_UNFILTERED_PAIR_AS_COLUMNS = 8
+_CYCLES_PER_CALL = 1 << 25  # of a kernel: some tens of milliseconds at most
+_POWER_SLOWDOWN = 64  # of a scan that raises each difference to the power p
 
 # Thinning drops all but the first k copies of each point. With fewer queries than these, measuring the copies is
 # quicker than finding them. The first number holds where a sample shows many copies. The second holds where none has,
@@ -65,64 +62,70 @@ class Scan:
         """The data as it was given."""
         return self._data
 
-    def nearest(
-        self,
-        metric: ScannedMetric,
-        queries: Array,
-        max_distance: float,
-        distances: Array,
-        rows: Array,
-        threads: int,
-    ) -> None:
+    def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> None:
         """Fill `distances` and `rows`, both (queries, k)."""
-        common = metric.traits.zero_query_distance
-        if common is None or (is_nonzero := queries.any(axis=1)).all():
-            self._share_out(metric, queries, max_distance, distances, rows, threads)
+        numbers = request.selection.numbers
+        count, columns = self._data.shape
+        if (count if numbers is None else len(numbers)) * direct_cycles(columns, len(rows)) <= SMALL_CYCLES:
+            self._answer_directly(request, self._numbers(request), distances, rows)
+            return
+        common = request.metric.traits.zero_query_distance
+        may_shortcut = common is not None and request.selection.admission.is_open
+        if not may_shortcut or (is_nonzero := request.queries.any(axis=1)).all():
+            self._share_out(request, distances, rows)
             return
         # Every row is as far from a zero query as any other, so no filter could exclude one, and the first k win.
-        distances[:] = common if common <= max_distance else math.inf
-        rows[:] = np.arange(rows.shape[1]) if common <= max_distance else NO_ROW
+        distances[:] = common if common <= request.max_distance else math.inf
+        rows[:] = np.arange(request.k) if common <= request.max_distance else NO_ROW
         if is_nonzero.any():
             other_distances = distances[is_nonzero]
             other_rows = rows[is_nonzero]
-            self._share_out(metric, queries[is_nonzero], max_distance, other_distances, other_rows, threads)
+            self._share_out(request.for_queries(is_nonzero), other_distances, other_rows)
             distances[is_nonzero] = other_distances
             rows[is_nonzero] = other_rows
 
-    def within(
-        self,
-        metric: ScannedMetric,
-        queries: Array,
-        radii: Array,
-        threads: int,
-        receive: Receiver,
-        *,
-        counts_only: bool,
-    ) -> None:
+    def within(self, request: RadiusRequest, receive: Receiver) -> None:
         """Hand `receive` the rows within each radius, or only their counts."""
-        stages = self._stages(metric, queries=0, threads=threads)
-        sharpest = stages[-1] if stages else None
+        count = len(request.radii)
+        numbers = self._numbers(request)
+        spans = pool.spans(count, min(QUERIES_PER_BATCH, max(NARROW_LANES, -(-count // request.threads))))
+        size = -(-count // len(spans))
+        cascade = self._cascade(request.metric)
+        cascade.expect(len(spans), size, len(numbers), request.threads)
+        use = _use_within_radius(cascade, size)
+        pool.run(partial(self._scan_within, request, use, numbers, receive), spans, request.threads)
 
-        def work(span: slice) -> Iterator[None]:
-            batch = frozen(queries[span], np.float64)
-            places = np.arange(span.start, span.stop)
-            return scan_within(
-                metric, sharpest, self._data, batch, radii[span], places, receive, counts_only=counts_only
-            )
+    def prepare(self, metric: ScannedMetric, threads: int) -> None:
+        """Make all that searches under this metric can come to want, and run each kernel that they can call."""
+        cascade = self._cascade(metric)
+        cascade.complete(threads)
+        self._without_surplus(self._order, k=1 + self._has_large_piles)
+        numbers = self._order[:TILE_ROWS]
+        query = frozen(self._data[:1], np.float64)
+        batch = QueryBatch.of(metric, self._data, query, empty_lists(1, 1, math.inf))
+        for stage in cascade.stages:
+            for singly in {False, stage.may_score_singly}:
+                filtered = FilteredScan(batch, StageUse(stage, singly, cycles=0))
+                filtered.show(numbers)
+                filtered.finish()
+        DirectScan(batch).show(numbers)
+        if metric.traits.is_additive:
+            PlainScan(cast(AdditiveMetric, metric), batch.data, query, batch.found).show(numbers)
+        answer = np.empty((1, 1)), np.empty((1, 1), np.int64)
+        write_lists(batch.found, *answer)
+        self._answer_directly(NearestRequest(query, metric, 1, 1, math.inf), numbers, *answer)
+        request = RadiusRequest(query, metric, threads=1, radii=frozen(np.zeros(1)))
+        for use in (None, _use_within_radius(cascade, 1), _use_within_radius(cascade, QUERIES_PER_BATCH)):
+            pool.run(partial(self._scan_within, request, use, numbers, lambda batch: None), [slice(0, 1)], 1)
 
-        batch_size = min(QUERIES_PER_BATCH, max(NARROW_LANES, -(-len(queries) // threads)))
-        pool.run(work, pool.spans(len(queries), batch_size), threads)
+    def _numbers(self, request: NearestRequest | RadiusRequest) -> Array:
+        """The rows that a request must try, in their own order."""
+        numbers = request.selection.numbers
+        return frozen(np.arange(len(self._data), dtype=np.int32)) if numbers is None else numbers
 
     @cached_property
     def _order(self) -> Array:
-        """The order in which rows are shown: in runs of one memory page, spread evenly over the data.
-
-        If sorted data were shown as it lies, each row could beat the one before, and no filter would exclude it.
-        """
-        run = max(1, _RUN_BYTES // self._data[0].nbytes)
-        firsts = np.argsort(np.arange(-(-len(self._data) // run)) * GOLDEN % 1) * run
-        rows = (firsts.astype(np.uint32)[:, None] + np.arange(run, dtype=np.uint32)).ravel()
-        return frozen(rows[rows < len(self._data)].view(np.int32))
+        return _spread(np.arange(len(self._data), dtype=np.int32), self._data.shape[1])
 
     @cached_property
     def _earlier_copies(self) -> Array:
@@ -136,75 +139,79 @@ class Scan:
         """The rows of `order` that are among the first k copies of their point. No filter can tell copies apart."""
         return frozen(order[self._earlier_copies[order] < k])
 
-    def _stages(self, metric: ScannedMetric, queries: int, threads: int) -> list[Stage]:
-        """The filters to try for this many more queries."""
+    def _cascade(self, metric: ScannedMetric) -> FilterCascade:
         cascade = self._cascades.get(metric.traits)
         if cascade is None:
             cascade = self._cascades[metric.traits] = FilterCascade(metric, self._data)
-        cascade.expect(queries, threads)
-        return cascade.stages
+        return cascade
 
-    def _share_out(
-        self,
-        metric: ScannedMetric,
-        queries: Array,
-        max_distance: float,
-        distances: Array,
-        rows: Array,
-        threads: int,
+    def _scan_within(
+        self, request: RadiusRequest, use: StageUse | None, numbers: Array, receive: Receiver, span: slice
+    ) -> Iterator[None]:
+        own = request.for_queries(span)
+        places = np.arange(span.start, span.stop)
+        batch = RadiusBatch(
+            frozen(own.queries, np.float64), own.radii, places, own.selection, own.counts_only
+        )
+        return scan_within(request.metric, use, self._data, numbers, batch, receive)
+
+    def _answer_directly(
+        self, request: NearestRequest, numbers: Array, distances: Array, rows: Array
     ) -> None:
+        found = reusable_list(request.k, request.selection.admission)
+        batch = QueryBatch.of(request.metric, self._data, frozen(request.queries, np.float64), found)
+        answer_directly(batch, numbers, request.max_distance, distances, rows)
+
+    def _share_out(self, request: NearestRequest, distances: Array, rows: Array) -> None:
         """Give each thread batches of the queries, or if those are too few, a shard of the rows."""
         count, k = rows.shape
         columns = self._data.shape[1]
-        threads = min(threads, 1 + (count + _ROW_AS_QUERIES) * self._data.size // _WORK_PER_THREAD)
-        order = self._order
-        if count >= _FEWEST_FOR_THINNING and self._has_large_piles:
+        numbers = request.selection.numbers
+        order = self._order if numbers is None else _spread(numbers, columns)
+        if count >= _FEWEST_FOR_THINNING and request.selection is ALL_ROWS and self._has_large_piles:
             order = self._without_surplus(order, k)
-        ways = row_cycles(metric, columns, min(count, LARGEST_BATCH))
-        stages = self._stages(metric, count, threads) if ways.get("filtered") == min(ways.values()) else []
+        batches = -(-count // LARGEST_BATCH)
+        size = -(-count // batches)
+        cascade = self._cascade(request.metric)
+        cascade.expect(batches, size, len(order), request.threads)
+        uses = cascade.uses_for(size)
+        cycles = uses[0].cycles if uses else unfiltered_cycles(request.metric, columns, size)
+        threads = min(request.threads, 1 + int(batches * len(order) * cycles / _CYCLES_PER_THREAD))
 
         has_few_queries = threads > 1 and count <= _SMALLEST_BATCH * threads
         if has_few_queries and k * _SHARD_ROWS_PER_NEIGHBOUR * threads < len(order):
             shards = pool.spans(len(order), -(-len(order) // threads))
             answers = [(np.empty_like(distances), np.empty_like(rows)) for _ in shards]
-
-            def answer_shard(i: int) -> Iterator[None]:
-                return self._answer(metric, stages, queries, max_distance, order[shards[i]], *answers[i])
-
-            pool.run(answer_shard, range(len(shards)), threads)
+            pool.run(
+                lambda i: self._answer(request, uses, order[shards[i]], *answers[i]),
+                range(len(shards)),
+                threads,
+            )
             distances[:], rows[:] = merge_tables(answers, k)
             return
 
         def answer_batch(span: slice) -> Iterator[None]:
-            return self._answer(
-                metric, stages, queries[span], max_distance, order, distances[span], rows[span]
-            )
+            own = request.for_queries(span)
+            return self._answer(own, cascade.uses_for(len(own.queries)), order, distances[span], rows[span])
 
         pool.run(answer_batch, _batches(count, k, columns, threads), threads)
 
     def _answer(
-        self,
-        metric: ScannedMetric,
-        stages: list[Stage],
-        queries: Array,
-        max_distance: float,
-        unseen: Array,
-        distances: Array,
-        rows: Array,
+        self, request: NearestRequest, uses: list[StageUse], unseen: Array, distances: Array, rows: Array
     ) -> Iterator[None]:
         """Answer one batch of queries from the rows numbered `unseen`, yielding between bounded steps."""
-        count, k = rows.shape
-        found = empty_lists(count, k, max_distance)
-        batch = QueryBatch.of(metric, self._data, frozen(queries, np.float64), found)
-        for i, stage in enumerate(stages):
+        metric = request.metric
+        count, columns = request.queries.shape
+        found = empty_lists(count, request.k, request.max_distance, request.selection.admission)
+        batch = QueryBatch.of(metric, self._data, frozen(request.queries, np.float64), found)
+        successors = [*(use.cycles for use in uses[1:]), unfiltered_cycles(metric, columns, count)]
+        for use, successor in zip(uses, successors, strict=False):
             if not len(unseen):
                 break
-            filtered = FilteredScan(batch, stage)
-            affordable = _affordable_share(metric, stage, stages[i + 1 :], queries.shape[1])
-            scored_columns = stage.filter.points.shape[1]
-            for part in _parts(
-                unseen, max(count, NARROW_LANES) * (scored_columns + _FILTERED_PAIR_AS_COLUMNS)
-            ):
+            filtered = FilteredScan(batch, use)
+            # Measuring may cost what the stage saves over its successor, or what it costs itself if that is more.
+            affordable = max(successor - use.cycles, use.cycles) / count / (_MEASURING_CYCLES + columns)
+            for part in _parts(unseen, use.cycles):
                 filtered.show(part)
                 unseen = unseen[len(part) :]
                 yield
@@ -212,10 +219,35 @@ class Scan:
                     break
             filtered.finish()
         if len(unseen):
-            if count >= _FEWEST_FOR_BLIND_THINNING and (stages or metric.traits.takes_powers):
-                unseen = self._without_surplus(unseen, k)
+            may_be_crowded = bool(uses) or metric.traits.takes_powers
+            if count >= _FEWEST_FOR_BLIND_THINNING and may_be_crowded and request.selection is ALL_ROWS:
+                unseen = self._without_surplus(unseen, request.k)
             yield from _scan_unfiltered(metric, batch, unseen)
         write_lists(found, distances, rows)
+
+
+def _spread(numbers: Array, columns: int) -> Array:
+    """The order in which to show these rows: in short runs, each about 0.618 of the way round from the last.
+
+    If sorted data were shown as it lies, each row could beat the one before, and no filter would exclude it.
+    """
+    run = max(1, _RUN_VALUES // columns)
+    runs = len(numbers) // run
+    stride = round(runs * GOLDEN)
+    while math.gcd(stride, runs) > 1:  # so that every run is met
+        stride += 1
+    whole = numbers[: runs * run].reshape(runs, run).take(np.arange(runs) * stride % max(runs, 1), axis=0)
+    return frozen(np.concatenate([whole.ravel(), numbers[runs * run :]]))
+
+
+def _use_within_radius(cascade: FilterCascade, queries: int) -> StageUse | None:
+    """The filter for a radius search: the sharpest, unless a few queries can read stored codes."""
+    if not cascade.stages:
+        return None
+    quickest = cascade.stages[0].use_for(queries)
+    if quickest.singly and quickest.stage.is_stored:
+        return quickest
+    return cascade.stages[-1].use_for(max(queries, NARROW_LANES))._replace(singly=False)
 
 
 def _batches(queries: int, k: int, columns: int, threads: int) -> list[slice]:
@@ -230,39 +262,23 @@ def _batches(queries: int, k: int, columns: int, threads: int) -> list[slice]:
     return [slice(span.start * NARROW_LANES, span.stop * NARROW_LANES) for span in spans]
 
 
-def _affordable_share(metric: ScannedMetric, stage: Stage, sharper: list[Stage], columns: int) -> float:
-    """The share of pairs that a stage may let through before it should give way.
-
-    Measuring them may cost what the stage saves over its successor, or what it costs itself if that is more.
-    """
-    measuring = _MEASURING_CYCLES + columns
-    if sharper:
-        successor = sharper[0].cycles()
-    elif metric.traits.is_additive:
-        successor = columns * PLAIN_COLUMN_CYCLES
-    else:
-        successor = measuring / 2  # the direct scan reads the rows in order
-    return max(successor - stage.cycles(), stage.cycles()) / measuring
-
-
 def _scan_unfiltered(metric: ScannedMetric, batch: QueryBatch, unseen: Array) -> Iterator[None]:
     """Show the batch these rows by the plain scan or the direct one, whichever is quicker."""
     count, columns = batch.queries.shape
-    ways = row_cycles(metric, columns, count)
+    cycles = unfiltered_cycles(metric, columns, count)
     scan: DirectScan | PlainScan
-    if ways["direct"] < ways.get("plain", math.inf):
+    if cycles == direct_cycles(columns, count):
         scan = DirectScan(batch)
     else:
         scan = PlainScan(cast(AdditiveMetric, metric), batch.data, batch.queries, batch.found)
-    values = (count + _UNFILTERED_ROW_AS_QUERIES) * (columns + _UNFILTERED_PAIR_AS_COLUMNS)
-    for part in _parts(unseen, values * (_POWER_WORK if metric.traits.takes_powers else _UNFILTERED_WORK)):
+    for part in _parts(unseen, cycles * (_POWER_SLOWDOWN if metric.traits.takes_powers else 1)):
         scan.show(part)
         yield
 
 
-def _parts(order: Array, work_per_row: int) -> Iterator[Array]:
+def _parts(order: Array, row_cycles: float) -> Iterator[Array]:
     """Parts of `order` that grow fourfold up to a bounded size, so that a filter that fails does so early."""
-    largest = max(1, _WORK_PER_CALL // work_per_row // TILE_ROWS) * TILE_ROWS
+    largest = max(1, int(_CYCLES_PER_CALL / row_cycles) // TILE_ROWS) * TILE_ROWS
     start = 0
     size = min(_FIRST_ROWS, largest)
     while start < len(order):

@@ -10,8 +10,8 @@ import numpy as np
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.kernels.compile import kernel, outline
-from nearline.runtime.simd import load_rows, prefetch, to_float, transposed, unstacked
-from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric
+from nearline.runtime.simd import kernel_view
+from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric, summed_over_columns
 from nearline.search.results.nearest import TopK
 
 # Several queries take the rows in chunks that stay in the level-1 cache, but of no fewer rows than this.
@@ -23,7 +23,7 @@ class QueryBatch(NamedTuple):
     """Some float64 queries, with the rows that they search and the best of those so far."""
 
     group_sums: GroupSums
-    data: Array
+    data: Array  # a `kernel_view`
     queries: Array
     found: TopK
     starts: Array  # scratch: where the rows of this group and the next begin
@@ -31,33 +31,33 @@ class QueryBatch(NamedTuple):
 
     @classmethod
     def of(cls, metric: ScannedMetric, data: Array, queries: Array, found: TopK) -> "QueryBatch":
-        return cls(
-            metric.group_sums, data, queries, found, np.empty(2 * GROUP, np.int64), np.empty(2 * GROUP)
-        )
+        scratch = np.empty(2 * GROUP, np.int64), np.empty(3 * GROUP)
+        return cls(metric.group_sums, kernel_view(data), queries, found, *scratch)
 
 
 @outline
-def verify(batch: QueryBatch, number: int, rows: Array) -> None:
-    """Measure these rows for query `number`, and offer them."""
+def verify(batch: QueryBatch, query: Array, rows: Array, found: TopK) -> None:
+    """Measure these rows for one query, and offer them to its list."""
     data = batch.data
     starts = batch.starts
-    query = batch.queries[number]
-    columns = len(query)
-    found = batch.found.of(number)
     for first in range(0, len(rows), GROUP):
         for i in range(2 * GROUP):
-            starts[i] = rows[min(first + i, len(rows) - 1)] * columns
-        sums = batch.group_sums.empty_sums()
-        for j in range(0, columns - GROUP + 1, GROUP):
-            for i in range(GROUP, 2 * GROUP):
-                prefetch(data, starts[i] + j)
-            by_column = unstacked(transposed(to_float(load_rows(data, starts, j, GROUP, GROUP), np.float64)))
-            for i in range(GROUP):
-                sums = batch.group_sums.with_column(sums, by_column[i], query[j + i])
-        for j in range(columns - columns % GROUP, columns):
-            column = to_float(transposed(load_rows(data, starts, j, GROUP, 1)), np.float64)
-            sums = batch.group_sums.with_column(sums, column, query[j])
+            starts[i] = rows[min(first + i, len(rows) - 1)] * len(query)
+        sums = batch.group_sums.first_sums(data, starts, query)
+        sums = summed_over_columns(batch.group_sums, sums, data, starts, query)
         batch.group_sums.offer_group(sums, batch.stored_sums, data, rows[first : first + GROUP], query, found)
+
+
+@kernel
+def answer_directly(
+    batch: QueryBatch, numbers: Array, max_distance: float, distances: Array, rows: Array
+) -> None:
+    """Answer each query by measuring all the rows with these numbers. The batch needs only one list."""
+    for query in range(len(rows)):
+        found = batch.found.reused_for(query)
+        found.clear(max_distance)
+        verify(batch, batch.queries[query], numbers, found)
+        found.write(distances[query], rows[query])
 
 
 class DirectScan(NamedTuple):
@@ -77,4 +77,4 @@ class DirectScan(NamedTuple):
 def _verify_for_all(batch: QueryBatch, rows: Array, chunk: int) -> None:
     for first in range(0, len(rows), chunk):
         for query in range(len(batch.queries)):
-            verify(batch, query, rows[first : first + chunk])
+            verify(batch, batch.queries[query], rows[first : first + chunk], batch.found.of(query))

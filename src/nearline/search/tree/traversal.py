@@ -16,6 +16,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.simd import (
     Vector,
+    as_double,
     bit_count,
     bits,
     fill,
@@ -28,12 +29,11 @@ from nearline.runtime.simd import (
     minimum,
     prefetch,
     store,
-    to_float,
     where,
     without_first_bit,
 )
 from nearline.search.metrics.protocol import AdditiveMetric, Point
-from nearline.search.results.nearest import NO_ROW, TopK
+from nearline.search.results.nearest import TopK
 from nearline.search.results.radius import NEVER_CERTAIN, RadiusCollector
 from nearline.search.tree.partition import FANOUT, NodeCells
 
@@ -50,7 +50,7 @@ _Found: TypeAlias = TopK | RadiusCollector
 class TreeLayout(NamedTuple):
     """The arrays of a built tree."""
 
-    points: Array  # flat; the leaf at `start` is a (columns, size) block at start × columns
+    points: Array  # a flat `kernel_view`; the leaf at `start` is a (columns, size) block at start × columns
     order: Array  # the row number of each point
     boxes: Array  # (nodes, columns, low and high, FANOUT)
     cells: NodeCells
@@ -94,13 +94,13 @@ def answer_queries(
     rows: Array,
 ) -> tuple[int, int]:
     """Answer query i in row `places[i]`, until `budget` visits are spent. Return the queries done and visits made."""
-    found = lists.of(0)
     done = visits = 0
     while done < len(queries) and visits < budget:
-        place = places[done]
-        for at in (place * found.k, (place + 1) * found.k - 1):
+        place = int(np.int64(places[done]))
+        for at in (place * lists.k, (place + 1) * lists.k - 1):
             prefetch(distances, at)
             prefetch(rows, at)
+        found = lists.reused_for(place)
         found.clear(max_distance)
         visits += _search(tree, metric, queries[done], found, trail)
         found.write(distances[place], rows[place])
@@ -114,6 +114,7 @@ def collect_within(
     metric: AdditiveMetric,
     queries: Array,
     radii: Array,
+    places: Array,
     trail: Trail,
     budget: int,
     room: RadiusCollector,
@@ -128,8 +129,9 @@ def collect_within(
     room.filled[0] = 0
     while done < len(queries) and visits < budget:
         before = room.filled[0]
-        certain = NEVER_CERTAIN if len(room.rows) else metric.reduced_lower_bound(radii[done])
-        found = RadiusCollector(room.distances, room.rows, room.filled, radii[done], NO_ROW, certain)
+        counts_cells = room.admission.is_open and not len(room.rows)
+        certain = metric.reduced_lower_bound(radii[done]) if counts_cells else NEVER_CERTAIN
+        found = room.around(int(np.int64(places[done])), radii[done], certain)
         visits += _search(tree, metric, queries[done], found, trail)
         counts[done] = room.filled[0] - before
         if not found.only_counts():  # a pile is one visit, but each of its rows is work
@@ -197,8 +199,8 @@ def _measure_node(
     reduced = fill(0.0, FANOUT, 1)
     for j in range(len(query)):
         at = (node * len(query) + j) * 2 * FANOUT
-        low = to_float(load(tree.boxes, at, FANOUT), np.float64)
-        high = to_float(load(tree.boxes, at + FANOUT, FANOUT), np.float64)
+        low = as_double(load(tree.boxes, at, FANOUT))
+        high = as_double(load(tree.boxes, at + FANOUT, FANOUT))
         reduced = metric.accumulate(reduced, minimum(maximum(low, query[j]), high) - query[j])
     prefetch(tree.cells.start, node * FANOUT)
     prefetch(tree.cells.child, node * FANOUT)
@@ -228,7 +230,7 @@ def _measure_leaf(
     for lane in range(0, LEAF_SIZE, _HALF):
         half = fill(0.0, _HALF, 1)
         for j in range(len(query)):
-            column = to_float(load(tree.points, first + j * leaf.size + lane, _HALF), np.float64)
+            column = as_double(load(tree.points, first + j * leaf.size + lane, _HALF))
             half = metric.accumulate(half, column - query[j])
             prefetch(tree.points, ahead)  # spread over this leaf's arithmetic, the next leaf's fetch is free
             prefetch(tree.points, ahead + _FLOATS_PER_LINE)
@@ -251,8 +253,12 @@ def _search_leaf(
     """Offer the leaf's rows that are within the limit, and return the new limit."""
     if leaf.size > LEAF_SIZE:  # a pile: one distance, and no use for more than k copies
         distance = metric.measure(Point(tree.points, leaf.start * len(query), leaf.size), query)
-        for i in range(min(leaf.size, found.k)):
-            found.offer(distance, tree.order[leaf.start + i])
+        admitted = 0
+        for row in tree.order[leaf.start : leaf.start + leaf.size]:
+            found.offer(distance, row)
+            admitted += found.admission.admits(found.query, row)
+            if admitted == found.k:
+                break
         return metric.reduced_upper_bound(found.worst())
     prefetch(tree.order, leaf.start)
     prefetch(tree.order, leaf.start + leaf.size - 1)

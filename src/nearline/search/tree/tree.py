@@ -7,17 +7,18 @@ instructions measures a whole node or leaf. The leaves are the only copy of the 
 
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import Array, frozen, is_finite
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.parallel import threads as pool
-from nearline.runtime.simd import maximum, minimum
-from nearline.search.metrics.protocol import AdditiveMetric
-from nearline.search.results.nearest import TopK, empty_lists
+from nearline.runtime.simd import kernel_view, maximum, minimum
+from nearline.search.results.nearest import reusable_list
 from nearline.search.results.radius import RadiusCollector, Receiver
+from nearline.search.results.requests import NearestRequest, RadiusRequest
 from nearline.search.tree.partition import FANOUT, NodeCells, join, partition
 from nearline.search.tree.traversal import LEAF_SIZE, Trail, TreeLayout, answer_queries, collect_within
 
@@ -38,19 +39,26 @@ _VALUES_PER_CALL = 1 << 26
 _FIRST_PLACE = np.zeros(1, np.int32)
 
 
-class _WalkMemory(threading.local):
-    """Each thread's working memory for a search, kept from one kernel call to the next."""
+class _ThreadTrail(threading.local):
+    """Each thread's trail, kept from one kernel call to the next."""
 
-    shape = (0, 0)
+    depth = 0
 
-    def of(self, k: int, depth: int) -> tuple[TopK, Trail]:
-        if self.shape != (k, depth):
-            self.memory = (empty_lists(1, k, 0.0), Trail.of_depth(depth))
-            self.shape = (k, depth)
-        return self.memory
+    def of(self, depth: int) -> Trail:
+        if self.depth < depth:
+            self.trail = Trail.of_depth(depth)
+            self.depth = depth
+        return self.trail
 
 
-_walk_memory = _WalkMemory()
+_thread_trail = _ThreadTrail()
+
+
+class _LeafPlaces(NamedTuple):
+    """Where each row lies in the leaves."""
+
+    places: Array  # of each row, in the order of the leaves
+    leaf_starts: Array  # the place of each leaf's first row, in increasing order, and then the number of rows
 
 
 class Tree:
@@ -58,6 +66,8 @@ class Tree:
 
     def __init__(self, data: Array, threads: int) -> None:
         self.shape: tuple[int, int] = data.shape
+        self._dtype = data.dtype
+        data = _computable(data)
         points = np.zeros(data.size + LEAF_SIZE, data.dtype)  # the last vector reads past the last row
         order, cells, boxes = _build(data, points, threads)
         depths = np.zeros(len(boxes), np.int32)
@@ -66,116 +76,132 @@ class Tree:
         self._budget = max(1, _VALUES_PER_CALL // (LEAF_SIZE * data.shape[1]))
         self._depth = int(depths[0]) + 1
         self._layout = TreeLayout(
-            frozen(points), frozen(order), frozen(boxes), NodeCells(*map(frozen, cells))
+            kernel_view(frozen(points, self._dtype)),
+            frozen(order),
+            frozen(boxes),
+            NodeCells(*map(frozen, cells)),
         )
 
     def rows(self) -> Array:
         """The data as it was given, gathered from the leaves."""
-        data = np.empty(self.shape, self._layout.points.dtype)
-        _gather_leaves(self._layout, data)
+        data = np.empty(self.shape, self._dtype)
+        _gather_leaves(self._layout, kernel_view(data))
         return frozen(data)
 
-    def nearest(
-        self,
-        metric: AdditiveMetric,
-        queries: Array,
-        max_distance: float,
-        distances: Array,
-        rows: Array,
-        threads: int,
-    ) -> int:
-        """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves visited."""
-        k = rows.shape[1]
-        if len(queries) == 1:  # then sharing out the work would cost more than the search
-            found, trail = _walk_memory.of(k, self._depth)
-            query = queries if queries.dtype == np.float64 else frozen(queries, np.float64)
-            _, visited = answer_queries(
-                self._layout, metric, query, max_distance, found, trail, 1, _FIRST_PLACE, distances, rows
-            )
-            return visited
-        return self._nearest_in_batches(metric, queries, max_distance, distances, rows, threads)
+    def some_rows(self, numbers: Array) -> Array:
+        """The rows with these numbers, at a cost that does not grow with the others."""
+        places, leaf_starts = self._leaf_places
+        own = places[numbers].astype(np.intp)
+        leaves = leaf_starts.searchsorted(own, "right") - 1
+        starts = leaf_starts[leaves]
+        columns = self.shape[1]
+        firsts = starts * (columns - 1) + own
+        strides = leaf_starts[leaves + 1] - starts
+        return frozen(
+            self._layout.points.view(self._dtype)[firsts[:, None] + strides[:, None] * np.arange(columns)]
+        )
 
-    def _nearest_in_batches(
-        self,
-        metric: AdditiveMetric,
-        queries: Array,
-        max_distance: float,
-        distances: Array,
-        rows: Array,
-        threads: int,
-    ) -> int:
-        order = self._by_locality(queries, threads)
+    @cached_property
+    def _leaf_places(self) -> _LeafPlaces:
+        count = self.shape[0]
+        places = np.empty(count, np.int32)
+        places[self._layout.order] = np.arange(count, dtype=np.int32)
+        cells = self._layout.cells
+        starts = np.sort(cells.start[(cells.size > 0) & (cells.child == 0)])
+        return _LeafPlaces(places, np.append(starts, count).astype(np.intp))
+
+    def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> int:
+        """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves visited."""
+        queries = request.queries
+        if len(queries) == 1:  # then sharing out the work would cost more than the search
+            query = queries if queries.dtype == np.float64 else frozen(queries, np.float64)
+            _, visited = self._answer_some(request, query, _FIRST_PLACE, distances, rows)
+            return visited
+        order = self._by_locality(queries, request.threads)
         visits = []
 
         def answer(span: slice) -> Iterator[None]:
             places = order[span]
             batch = frozen(queries.take(places, axis=0), np.float64)
             while len(places):
-                found, trail = _walk_memory.of(rows.shape[1], self._depth)
-                done, visited = answer_queries(
-                    self._layout,
-                    metric,
-                    batch,
-                    max_distance,
-                    found,
-                    trail,
-                    self._budget,
-                    places,
-                    distances,
-                    rows,
-                )
+                done, visited = self._answer_some(request, batch, places, distances, rows)
                 batch = batch[done:]
                 places = places[done:]
                 visits.append(visited)
                 yield
 
-        pool.run(answer, _batches(len(queries), threads), threads)
+        pool.run(answer, _batches(len(queries), request.threads), request.threads)
         return sum(visits)
 
-    def within(
-        self,
-        metric: AdditiveMetric,
-        queries: Array,
-        radii: Array,
-        threads: int,
-        receive: Receiver,
-        *,
-        counts_only: bool,
-    ) -> int:
+    def _answer_some(
+        self, request: NearestRequest, batch: Array, places: Array, distances: Array, rows: Array
+    ) -> tuple[int, int]:
+        """Answer the first queries of a batch, for a bounded time. Return how many, and the visits that they made."""
+        found = reusable_list(request.k, request.selection.admission)
+        trail = _thread_trail.of(self._depth)
+        return answer_queries(
+            self._layout,
+            request.metric,
+            batch,
+            request.max_distance,
+            found,
+            trail,
+            self._budget,
+            places,
+            distances,
+            rows,
+        )
+
+    def within(self, request: RadiusRequest, receive: Receiver) -> int:
         """Hand `receive` the rows within each radius, or only their counts. Return the nodes and leaves visited."""
-        order = self._by_locality(queries, threads)
+        order = self._by_locality(request.queries, request.threads)
         visits = []
 
         def collect(span: slice) -> Iterator[None]:
             places = order[span]
-            batch = frozen(queries.take(places, axis=0), np.float64)
-            own_radii = frozen(radii.take(places))
-            trail = Trail.of_depth(self._depth)
-            size = 0 if counts_only else _FIRST_ROOM
+            batch = frozen(request.queries.take(places, axis=0), np.float64)
+            radii = frozen(request.radii.take(places))
+            size = 0 if request.counts_only else _FIRST_ROOM
             while len(places):
-                room = RadiusCollector.with_room(size)
+                room = RadiusCollector.with_room(size, request.selection.admission)
                 counts = np.zeros(len(places), np.int64)
+                trail = _thread_trail.of(self._depth)
                 done, visited = collect_within(
-                    self._layout, metric, batch, own_radii, trail, self._budget, room, counts
+                    self._layout, request.metric, batch, radii, places, trail, self._budget, room, counts
                 )
                 receive(room.as_batch(places[:done], counts[:done]))
-                if not counts_only:
+                if size:
                     size = max(size, 2 * int(counts.max()))  # so that a query that overflowed now fits
                 batch = batch[done:]
-                own_radii = own_radii[done:]
+                radii = radii[done:]
                 places = places[done:]
                 visits.append(visited)
                 yield
 
-        pool.run(collect, _batches(len(queries), threads), threads)
+        pool.run(collect, _batches(len(order), request.threads), request.threads)
         return sum(visits)
 
     def _by_locality(self, queries: Array, threads: int) -> Array:
         """The order in which to answer the queries."""
         if len(queries) > _FEWEST_GROUPED and self._layout.points.nbytes > _CACHED_BYTES:
-            order, _ = partition(queries, _QUERY_GROUP, threads)
-            return order
+            # Any order would do. In the type of the boxes, the kernel that built the tree serves again.
+            with np.errstate(all="ignore"):
+                rounded = frozen(queries, self._layout.boxes.dtype)
+            if rounded.dtype == queries.dtype or is_finite(rounded):
+                order, _ = partition(rounded, _QUERY_GROUP, threads)
+                return order
         return np.arange(len(queries), dtype=np.int32)
+
+
+def locality_order(data: Array) -> Array:
+    """The row numbers, in an order that keeps near rows together."""
+    order, _ = partition(_computable(data), LEAF_SIZE, threads=1)
+    return order
+
+
+def _computable(data: Array) -> Array:
+    """The data in a type that the kernels of a build can compare."""
+    return frozen(data, np.float32) if data.dtype == np.float16 else data
 
 
 def _batches(queries: int, threads: int) -> list[slice]:

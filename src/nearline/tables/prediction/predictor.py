@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from nearline.runtime import arguments
+from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ModelFileError
 from nearline.runtime.saved import Fields, saved_array, saved_labels
@@ -22,6 +23,7 @@ from nearline.tables.scoring.fingerprints import TrainingMarks
 from nearline.tables.scoring.probabilities import ProbabilityMap
 from nearline.tables.selection.fitting import FitEvidence
 
+_REHEARSED_LEVEL = 0.5
 _USUAL_OUTPUTS = 2  # the prediction and the flags
 _REASONS_VALUES = 24  # the text of the reasons takes as much memory as so many numbers
 
@@ -97,6 +99,15 @@ class Predictor(NamedTuple):
         if wanted.explain:
             columns |= learner.explain(estimator, X, self.background)
         return predictions, columns
+
+    def warm_up(self) -> None:
+        """Build and compile all that any outputs can need."""
+        self.model.estimator.__nearline_warm_up__()
+        interval = _REHEARSED_LEVEL if self.classes is None else None
+        wanted = OutputOptions(probabilities=True, interval=interval, explain=True)
+        for count in (1, 3):
+            with silenced():
+                self.outputs(np.zeros((count, self.model.encoding.width)), wanted)
 
     def interval(self, X: Array, predictions: Array, level: float) -> Array:
         """The limits of each prediction, of shape (rows, 2): the model's own, or else from its held-out errors."""

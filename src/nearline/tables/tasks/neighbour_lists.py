@@ -27,6 +27,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError, DataError, option, option_name
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.parallel.threads import spans
+from nearline.runtime.text import quoted
 from nearline.search import Candidates, Neighbourhoods
 from nearline.tables.columns.tallies import Numbers
 from nearline.tables.reading.budget import Budget
@@ -51,6 +52,39 @@ class DistanceOptions(NamedTuple):
     degrees: bool  # whether latitude and longitude are in degrees
 
 
+class NeighbourPart(NamedTuple):
+    """The neighbours of some queries. Points are known by their positions."""
+
+    queries: Array
+    neighbors: Array  # (queries, k)
+    distances: Array
+
+    def columns(self, data: PointSet, queries: PointSet) -> dict[str, list[object]]:
+        """The columns of the output, with an entry for each neighbour."""
+        count, k = self.neighbors.shape
+        owners = self.queries.repeat(k)
+        neighbors = self.neighbors.ravel()
+        columns = {
+            "row": queries.row_numbers(owners).tolist(),
+            "rank": list(range(1, k + 1)) * count,
+            "neighbor": data.row_numbers(neighbors).tolist(),
+            "distance": self.distances.ravel().tolist(),
+        }
+        for prefix, points, positions in [("", queries, owners), ("neighbor_", data, neighbors)]:
+            for name, cells in points.kept.items():
+                if prefix + name in columns:
+                    raise ArgumentError(
+                        f"cannot keep the column {quoted(name)}: the output has its own {prefix + name}"
+                    )
+                columns[prefix + name] = cells.take(positions).to_pylist()
+        return columns
+
+    def as_ivecs(self, data: PointSet) -> bytes:
+        """A record for each query: k, and then its neighbours' places among all rows of the data's file, from 0."""
+        places = self.neighbors if data.rows is None else data.rows[self.neighbors] - 1
+        return np.insert(places, 0, places.shape[1], axis=1).astype("<i4").tobytes()
+
+
 class _Rescaling(NamedTuple):
     """Brings values to the units in which their distances are measured."""
 
@@ -72,8 +106,8 @@ def neighbour_list(
     options: DistanceOptions,
     budget: Budget,
     cluster: str | None = None,
-) -> Iterator[dict[str, Array]]:
-    """The columns row, rank, neighbor and distance, with `k` entries for each query, a few queries at a time.
+) -> Iterator[NeighbourPart]:
+    """The `k` nearest points of each query, a few queries at a time.
 
     Without `queries`, each row of the data is a query, and is not its own neighbour.
     """
@@ -102,12 +136,9 @@ def neighbour_list(
             found = blocks.map_reduce(search, partial(Candidates.merge, k=sought)).found
             distances, positions = found.table_of_others(k, asked.first) if is_own_query else found.table(k)
             for span in spans(len(positions), _NEIGHBOURS_WRITTEN_AT_ONCE // k):
-                yield {
-                    "row": queries.row_numbers(asked.first + np.arange(span.start, span.stop)).repeat(k),
-                    "rank": np.tile(np.arange(1, k + 1), span.stop - span.start),
-                    "neighbor": data.row_numbers(positions[span].ravel()),
-                    "distance": distances[span].ravel(),
-                }
+                yield NeighbourPart(
+                    asked.first + np.arange(span.start, span.stop), positions[span], distances[span]
+                )
 
 
 def _rows_in_half(budget: Budget, bytes_per_row: int) -> int:

@@ -25,7 +25,16 @@ from nearline.runtime.arrays import Array, check_finite
 from nearline.runtime.errors import NearlineError
 from nearline.runtime.parallel.threads import thread_count
 from nearline.runtime.saved import Fields, saved_array
-from nearline.search import Algorithm, EligibleRows, Index, Neighbourhoods, make_metric
+from nearline.search import (
+    Algorithm,
+    EligibleRows,
+    Index,
+    Metric,
+    Neighbourhoods,
+    make_metric,
+    restored_dense_rows,
+    saved_dense_rows,
+)
 
 R = TypeVar("R")
 AlgorithmName: TypeAlias = Literal["auto", "kd_tree", "ball_tree", "brute"]
@@ -76,8 +85,25 @@ class LocalSource:
     ) -> "LocalSource":
         """The source over a copy of these rows, dense or CSR."""
         measure = make_metric(metric.metric, X.shape[1], metric.parameters)
-        method = _ALGORITHMS[arguments.choice("algorithm", algorithm, _ALGORITHMS)]
-        return cls(Index(X, measure, method, threads=thread_count(n_jobs)), metric)
+        return cls(Index(X, measure, _algorithm(algorithm), threads=thread_count(n_jobs)), metric)
+
+    @classmethod
+    def restored(
+        cls, state: Fields, columns: int, algorithm: AlgorithmName, n_jobs: int | None
+    ) -> "LocalSource":
+        """The source over the rows in a model file, which it does not copy."""
+        metric = EffectiveMetric(state["metric"], state["metric_params"])
+        measure = make_metric(metric.metric, columns, metric.parameters)
+        rows = _restored_rows(state, columns, measure)
+        return cls(
+            Index(rows, measure, _algorithm(algorithm), threads=thread_count(n_jobs), owns_rows=True), metric
+        )
+
+    def prepare(self, targets: RowTargets | None, n_jobs: int | None) -> None:
+        threads = thread_count(n_jobs)
+        self.index.prepare(threads=threads)
+        if targets is not None and targets.has_silent_rows:
+            self._index_of_voters(targets, threads).searched.prepare(threads=threads)
 
     def nearest(self, queries: Any, k: int, finish: Callable[[Array, Array], R], n_jobs: int | None) -> R:
         threads = thread_count(n_jobs)
@@ -167,10 +193,10 @@ class LocalSource:
         return self.index.rows()
 
     def saved_rows(self) -> Any:
-        rows = self.rows()
+        rows = self.index.saved_rows()
         if self.index.is_sparse:
             return {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
-        return rows
+        return saved_dense_rows(rows)
 
     def extended(self, more_rows: Any, n_jobs: int | None) -> "LocalSource":
         if self.metric.metric == "precomputed":
@@ -178,12 +204,16 @@ class LocalSource:
         return LocalSource(self.index.extended(more_rows, threads=thread_count(n_jobs)), self.metric)
 
 
-def restored_rows(state: Fields, columns: int) -> Any:
+def _restored_rows(state: Fields, columns: int, metric: Metric) -> Any:
     """The checked inverse of `saved_rows`, whose result is `state["rows"]`."""
     parts = state["rows"]
-    if not isinstance(parts, dict):
-        return saved_array(state, "rows", (None, columns), "bfiu")
+    if not isinstance(parts, dict) or "bits" in parts:
+        return restored_dense_rows(state, columns, metric)
     values = saved_array(parts, "values", (None,), "f")
     indices = saved_array(parts, "columns", (None,), "i")
     starts = saved_array(parts, "starts", (None,), "i")
     return canonical(sparse.csr_array((values, indices, starts), (len(starts) - 1, columns)))
+
+
+def _algorithm(name: AlgorithmName) -> Algorithm:
+    return _ALGORITHMS[arguments.choice("algorithm", name, _ALGORITHMS)]

@@ -55,6 +55,11 @@ def effective_metric(metric: MetricLike, p: float | None, metric_params: Fields 
     return EffectiveMetric("minkowski", {"p": power, "w": given.get("w")})
 
 
+def least_radius(metric: MetricLike) -> float:
+    """The least radius that makes sense. Only an inner product gives negative distances."""
+    return -math.inf if metric == "inner_product" else 0.0
+
+
 def warn_of_conversion(metric: MetricLike, X: Any) -> None:
     """Warn if a metric on booleans is given other values, of which it takes all but 0 as true."""
     values = X.data if sparse.issparse(X) else X

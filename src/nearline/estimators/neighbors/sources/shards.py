@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearline.estimators.neighbors.sources.local import SearchSettings
-from nearline.estimators.neighbors.sources.metrics import EffectiveMetric
+from nearline.estimators.neighbors.sources.metrics import EffectiveMetric, least_radius
 from nearline.estimators.neighbors.sources.source import NeighborSource
 from nearline.estimators.neighbors.voting.targets import RowTargets
 from nearline.estimators.neighbors.voting.vote import Vote
@@ -86,6 +86,7 @@ def fit_shards(
         partitions.tasks(partial(PartitionShard, search, make_targets)),
         convert_queries,
         allows_nan=search.metric == "nan_euclidean",
+        least_radius=least_radius(search.metric),
     )
     first, *others = source.facts
     check_some_weight(sum(facts.weight for facts in source.facts))

@@ -19,11 +19,16 @@ _NAMES = ("uniform", "distance", "gaussian", "softmax", None)
 
 
 class DistanceWeighting:
-    """The checked arguments `weights`, `bandwidth` and `temperature`."""
+    """The checked arguments `weights`, `bandwidth` and `temperature`, for distances under this metric."""
 
-    def __init__(self, weights: Weights, bandwidth: float | None, temperature: float) -> None:
+    def __init__(self, weights: Weights, bandwidth: float | None, temperature: float, metric: object) -> None:
         if not callable(weights):
             arguments.choice("weights", weights, _NAMES)
+        if metric == "inner_product" and weights in ("distance", "gaussian"):
+            raise ArgumentError(
+                f'weights="{weights}" needs distances of at least 0, which inner_product does not give; '
+                'use weights="softmax"'
+            )
         self._kind = "uniform" if weights is None else weights
         self._bandwidth = None if bandwidth is None else arguments.number("bandwidth", bandwidth, ends="()")
         self._temperature = arguments.number("temperature", temperature, ends="()")

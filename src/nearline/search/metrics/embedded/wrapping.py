@@ -13,10 +13,10 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError
 from nearline.runtime.kernels.compile import methods
-from nearline.search.metrics.embedding import EMBEDDED, checked_parameter, widened
+from nearline.search.metrics.embedded.embedding import EMBEDDED, checked_parameter, widened
+from nearline.search.metrics.embedded.weighted import lp_of_gaps
 from nearline.search.metrics.lp import Euclidean, Lp
 from nearline.search.metrics.protocol import MetricTraits, Point
-from nearline.search.metrics.weighted import lp_of_gaps
 
 # The most that a latitude and a longitude can be, with room for the rounding of float32.
 _LARGEST_ANGLES = np.array([math.pi / 2, 2 * math.pi]) + 1e-6

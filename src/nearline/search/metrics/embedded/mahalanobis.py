@@ -12,7 +12,7 @@ from nearline.runtime.arrays import Array, check_finite, frozen, real_array
 from nearline.runtime.errors import ArgumentError
 from nearline.runtime.kernels.compile import inline, methods, outline
 from nearline.runtime.parallel.threads import run_interruptibly
-from nearline.search.metrics.embedding import EMBEDDED, checked_parameter, widened
+from nearline.search.metrics.embedded.embedding import EMBEDDED, checked_parameter, widened
 from nearline.search.metrics.lp import Euclidean, Lp
 from nearline.search.metrics.protocol import TINY, MetricTraits, Point
 

@@ -14,7 +14,7 @@ from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.errors import ArgumentError
 from nearline.runtime.kernels.compile import inline, methods, outline
-from nearline.search.metrics.embedding import EMBEDDED, checked_parameter, widened
+from nearline.search.metrics.embedded.embedding import EMBEDDED, checked_parameter, widened
 from nearline.search.metrics.lp import Euclidean, Lp, minkowski
 from nearline.search.metrics.protocol import TINY, MetricTraits, Point
 
