@@ -17,6 +17,7 @@ PACKAGES = [
     "faiss-cpu",
     "pykdtree",
     "napf",
+    "flannrust",
     "interpret-core",
 ]
 
@@ -52,7 +53,7 @@ def main():
     from benchmarks import processes, scaling
     from benchmarks.harness import race as harness
     from benchmarks.harness.timing import THREADS
-    from benchmarks.rows import beyond_search, classifiers, neighbours, regression
+    from benchmarks.rows import beyond_search, classifiers, neighbours, regression, serving, small_calls
     from benchmarks.tables import report as tables
     from benchmarks.tables.splits import TABLES
 
@@ -66,8 +67,8 @@ def main():
     print(processor.describe() + (", held to AVX2 without VNNI" if options.avx2 else ""))
     print(f"{platform.machine()}, {THREADS} threads, Python {platform.python_version()}")
     print(", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES), flush=True)
-    groups = [*neighbours.GROUPS, *beyond_search.GROUPS, *regression.GROUPS, *classifiers.GROUPS]
-    groups = [group for group in groups if is_chosen(group.__name__)]
+    modules = (neighbours, small_calls, serving, beyond_search, regression, classifiers)
+    groups = [group for module in modules for group in module.GROUPS if is_chosen(group.__name__)]
     if groups:
         print("\n" + harness.HEADER, flush=True)
     failed = []

@@ -51,6 +51,20 @@ def searches():
     assert_array_equal(sharded.kneighbors(QUERIES, K)[1], table.argsort(axis=1)[:, :K])
 
 
+def filtered_index():
+    index = nl.VectorIndex(algorithm="scan")
+    index.add(X, groups=LABELS)
+    inside = (cdist(QUERIES, X) <= RADIUS) & (LABELS != 1)
+    assert [len(ids) for ids in index.within(QUERIES, RADIUS, not_group=1)[1]] == inside.sum(axis=1).tolist()
+
+
+def bit_searches():
+    for metric in ("hamming", "jaccard"):
+        model = nl.NearestNeighbors(metric=metric).fit(X > 0)
+        for queries in (QUERIES > 0, QUERIES[:1] > 0):
+            check_search(model, queries, cdist(queries, X > 0, metric))
+
+
 def projected_search():
     rows = RANDOM.normal(size=(10_001, 6)) @ RANDOM.normal(size=(6, 201))
     found = nl.NearestNeighbors(algorithm="brute").fit(rows[:6001]).kneighbors(rows, K)[1]
@@ -117,7 +131,17 @@ def kernels():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_kernel_gives_the_answer_of_its_definition():
-    for check in (searches, projected_search, votes, regressions, classifiers, check_design, krigings):
+    for check in (
+        searches,
+        filtered_index,
+        bit_searches,
+        projected_search,
+        votes,
+        regressions,
+        classifiers,
+        check_design,
+        krigings,
+    ):
         check()
     found = dict(kernels())
     assert len(found) > 40

@@ -22,7 +22,9 @@ def _signature(name, function):
 
 def objects():
     yield from ((name, getattr(nearline, name)) for name in nearline.__all__)
-    yield from ((f"plots.{name}", getattr(nearline.plots, name)) for name in nearline.plots.__all__)
+    for module_name in ("plots", "spatial", "neighbors"):
+        module = getattr(nearline, module_name)
+        yield from ((f"{module_name}.{name}", getattr(module, name)) for name in module.__all__)
 
 
 def members(cls):

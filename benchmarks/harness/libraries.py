@@ -15,6 +15,8 @@ INTELEX = "scikit-learn-intelex"
 FAISS = "faiss"
 NAPF = "napf"
 PYKDTREE = "pykdtree"
+FLANNRUST = "flannrust"
+NUMPY = "NumPy"
 INTERPRET = "interpret-core"
 
 # Where each library keeps its nearest-neighbour search, or its models if it has no search.
@@ -26,10 +28,12 @@ SEARCH_MODULES = {
     FAISS: "faiss",
     NAPF: "napf",
     PYKDTREE: "pykdtree.kdtree",
+    FLANNRUST: "flannrust",
+    NUMPY: "numpy",
     INTERPRET: "interpret.glassbox",
 }
-# SciPy and scikit-learn are not among these, because others are built on them.
-_EXCLUSIVE = (NEARLINE, INTELEX, FAISS, NAPF, PYKDTREE, INTERPRET)
+# NumPy, SciPy and scikit-learn are not among these, because others are built on them.
+_EXCLUSIVE = (NEARLINE, INTELEX, FAISS, NAPF, PYKDTREE, FLANNRUST, INTERPRET)
 
 HAS_INTELEX = find_spec("sklearnex") is not None  # it is built for x86 only
 

@@ -52,7 +52,7 @@ class Row:
     """
 
     name: str
-    target: float
+    target: float | None  # None for a row that is only shown
     arrays: dict[str, np.ndarray]
     ours: Callable[..., Work]
     peers: dict[str, Entry]
@@ -80,7 +80,7 @@ def race(rows):
                 best, answers = _take_turns(row, contestants)
             except ContestantError as error:
                 print(f"{row.name}: {error}", file=sys.stderr)
-                print(f"| {row.name} | | | | | {row.target:g}× | FAILED |", flush=True)
+                print(f"| {row.name} | | | | | {_target(row)} | FAILED |", flush=True)
                 failed.append(row.name)
                 stack.close()  # the next row must not inherit what went wrong
                 contestants.clear()
@@ -88,6 +88,10 @@ def race(rows):
             if not _report(row, best, answers):
                 failed.append(row.name)
     return failed
+
+
+def _target(row):
+    return "" if row.target is None else f"{row.target:g}×"
 
 
 def _prepare(row, contestants):
@@ -141,7 +145,7 @@ def _report(row, best, answers):
     ratio = best[peer] / best[NEARLINE]
     print(
         f"| {row.name} | {best[NEARLINE] * 1e3:,.1f} | {peer} | {best[peer] * 1e3:,.1f} | {ratio:.2f}× | "
-        f"{row.target:g}×{'' if ratio >= row.target else ' MISSED'} | {verdict} |",
+        f"{_target(row)}{'' if ratio >= (row.target or 0) else ' MISSED'} | {verdict} |",
         flush=True,
     )
     return not dissenters

@@ -1,4 +1,4 @@
-"""The rows for choosing k, radius search and the haversine metric."""
+"""The rows for choosing k, radius search, pairs and the haversine metric."""
 
 import warnings
 from functools import partial
@@ -128,6 +128,30 @@ def radius():
     )
 
 
+def _periodic_pairs(library, class_name, points, leaf_size=16):
+    tree = getattr(search_module(library), class_name)(points, leaf_size, boxsize=1)
+    return Work(
+        partial(tree.query_pairs, 0.05, output_type="ndarray"),
+        lambda pairs: np.sort(pairs @ [len(points), 1]),
+    )
+
+
+def _same_pairs(ours, theirs):
+    np.testing.assert_array_equal(ours, theirs)
+    return f"same {len(ours):,} pairs"
+
+
+def pairs():
+    yield Row(
+        "`query_pairs` as an array, 50,000 × 3, periodic, r = 0.05",
+        3,
+        {"points": np.random.default_rng(0).random((50_000, 3))},
+        partial(_periodic_pairs, NEARLINE, "KDTree"),
+        _at_each_leaf(SCIPY, partial(_periodic_pairs, SCIPY, "cKDTree")),
+        _same_pairs,
+    )
+
+
 def _nearest_cities(library, cities, **settings):
     kind = search_module(library).NearestNeighbors
 
@@ -152,4 +176,4 @@ def haversine():
     yield Row("Haversine, 68,729 cities", 10, {"cities": cities}, ours, peers, _same_distances)
 
 
-GROUPS = [choosing_k, radius, haversine]
+GROUPS = [choosing_k, radius, pairs, haversine]

@@ -6,12 +6,13 @@ import numpy as np
 
 from benchmarks import data as sets
 from benchmarks.harness.contestant import Work
-from benchmarks.harness.libraries import NEARLINE, SCIPY, SKLEARN, search_module
+from benchmarks.harness.libraries import NEARLINE, search_module
 from benchmarks.harness.race import Entry, Row
 from benchmarks.harness.timing import THREADS
 from benchmarks.rows import peers
 
 K = 10
+TEXT_ROWS = 40_000  # of the embeddings. The others are the queries
 
 
 def same_rows(ours, theirs):
@@ -26,7 +27,7 @@ def _row_numbers(result):
     return rows
 
 
-def _our_tree(data):
+def our_tree(data):
     return search_module(NEARLINE).KDTree(data).query
 
 
@@ -51,7 +52,7 @@ def _build_and_query_itself(build, data):
 
 
 def _tree_row(name, target, arrays, prepare, **settings):
-    ours = partial(prepare, _our_tree, **settings)
+    ours = partial(prepare, our_tree, **settings)
     return Row(name, target, arrays, ours, peers.entries(peers.trees(), prepare, **settings), same_rows)
 
 
@@ -95,13 +96,32 @@ def scan_gaussian():
     rng = np.random.default_rng(0)
     for rows, columns, count, dtype, target, metrics in (
         (100_000, 16, 6000, "float32", 1, ["euclidean"]),
-        (100_000, 128, 3000, "float32", 1.8, ["euclidean", "cosine"]),
-        (32_000, 768, 3000, "float32", 1.8, ["euclidean", "cosine"]),
+        (100_000, 128, 3000, "float32", 2.5, ["euclidean", "cosine"]),
+        (100_000, 128, 10, "float32", 0.7, ["euclidean"]),
+        (32_000, 768, 3000, "float32", 2, ["euclidean", "cosine"]),
         (100_000, 128, 3000, "float64", 3, ["euclidean"]),
     ):
         data, queries = (rng.standard_normal((n, columns), dtype) for n in (rows, count))
         for metric in metrics:
             yield _scan_row(f"Gaussian {dtype} {rows:,} × {columns}", target, data, queries, metric)
+
+
+def _among_themselves(build, data):
+    return Work(lambda: build(data)(data, 15), _row_numbers)
+
+
+def scan_text():
+    if (vectors := sets.text_embeddings()) is None:
+        return
+    yield _scan_row("Text embeddings 40,000 × 384", 3, *np.split(vectors, [TEXT_ROWS]))
+    yield Row(
+        "Text embeddings, 15 neighbours of each of 25,000",
+        4,
+        {"data": vectors[:25_000]},
+        partial(_among_themselves, partial(_our_estimator, metric="euclidean")),
+        peers.entries(peers.scans(), _among_themselves),
+        same_rows,
+    )
 
 
 def scan_fashion():
@@ -111,11 +131,11 @@ def scan_fashion():
         spread = data.std(axis=0)
         for name, shift, unit in (("", 0, 1), (" in [0, 1]", 0, 255), (" standardised", center, spread)):
             moved, asked = ((rows - shift) / unit for rows in (data, queries))
-            yield _scan_row(f"Fashion-MNIST{name}", 4, moved, asked)
+            yield _scan_row(f"Fashion-MNIST{name}", 5, moved, asked)
             yield _scan_row(f"Fashion-MNIST{name}", 4, moved, asked[:1000], "manhattan")
 
 
-def _same_labels(ours, theirs):
+def same_labels(ours, theirs):
     share = np.mean(ours == theirs)
     assert share > 0.98, share  # tied distances are broken in other ways
     return f"{share:.1%} same labels"
@@ -136,43 +156,7 @@ def letters():
         for library in peers.ESTIMATOR_LIBRARIES
         for algorithm in ("brute", "kd_tree")
     }
-    yield Row("Letters, fit + predict", 2, arrays, partial(_fit_and_predict, NEARLINE), rivals, _same_labels)
+    yield Row("Letters, fit + predict", 2, arrays, partial(_fit_and_predict, NEARLINE), rivals, same_labels)
 
 
-def _predict_each(library, X, y, queries):
-    predict = search_module(library).KNeighborsClassifier(K).fit(X, y).predict
-    return Work(lambda: [predict(row) for row in queries], np.array)
-
-
-def _query_each(library, class_name, X, queries):
-    query = getattr(search_module(library), class_name)(X).query
-    return Work(
-        lambda: [query(point, K) for point in queries],
-        lambda results: np.array([_row_numbers(result) for result in results]),
-    )
-
-
-def one_row():
-    rng = np.random.default_rng(0)
-    X = rng.random((10_000, 3))
-    y = rng.integers(0, 3, 10_000)
-    rows = rng.random((1000, 1, 3))
-    yield Row(
-        "1,000 × `predict` of one row",
-        15,
-        {"X": X, "y": y, "queries": rows},
-        partial(_predict_each, NEARLINE),
-        {SKLEARN: Entry(SKLEARN, partial(_predict_each, SKLEARN))},
-        _same_labels,
-    )
-    yield Row(
-        "1,000 × `KDTree.query` of one point",
-        1,
-        {"X": X, "queries": rows[:, 0]},
-        partial(_query_each, NEARLINE, "KDTree"),
-        {f"SciPy {name}": Entry(SCIPY, partial(_query_each, SCIPY, name)) for name in ("KDTree", "cKDTree")},
-        same_rows,
-    )
-
-
-GROUPS = [tree_3d, tree_8d, tree_own_points, scan_gaussian, scan_fashion, letters, one_row]
+GROUPS = [tree_3d, tree_8d, tree_own_points, scan_gaussian, scan_text, scan_fashion, letters]

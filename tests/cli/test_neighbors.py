@@ -2,7 +2,9 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 
 def test_a_table_lists_its_own_neighbours_or_a_querys(run):
@@ -61,3 +63,78 @@ def test_the_name_of_the_output_does_not_lie(run):
     assert "the output is CSV" in run("neighbors", "points.npy", "-k", 1, "-o", "out.npy", status=1)[1]
     run("neighbors", "points.npy", "-k", 1, "-o", "out.tsv")
     assert Path("out.tsv").read_text().splitlines()[1] == "0\t1\t1\t3.0"
+
+
+def write_vecs(name, vectors):
+    lengths = np.full((len(vectors), 1), vectors.shape[1], "<i4")
+    Path(name).write_bytes(np.hstack([lengths.view(np.uint8), vectors.view(np.uint8)]).tobytes())
+
+
+VECTORS = np.array([[0, 0, 1], [200, 0, 0], [3, 0, 5], [190, 0, 0]], np.uint8)
+
+
+@pytest.mark.parametrize(("suffix", "dtype"), [(".fvecs", "<f4"), (".BVECS", "u1")])
+def test_vecs_files_give_an_ivecs_file_of_the_true_neighbours(run, suffix, dtype):
+    write_vecs(f"base{suffix}", VECTORS.astype(dtype))
+    write_vecs(f"query{suffix}", VECTORS[[3, 0]].astype(dtype))
+    run("neighbors", f"base{suffix}", "--query", f"query{suffix}", "-k", 2, "-o", "truth.ivecs")
+    assert np.fromfile("truth.ivecs", "<i4").tolist() == [2, 3, 1, 2, 0, 2]
+
+
+def test_an_ivecs_file_counts_a_tables_rows_from_0(run):
+    Path("t.csv").write_text("x\n0\n10\n11.5\n")
+    run("neighbors", "t.csv", "-k", 1, "-o", "truth.ivecs")
+    assert np.fromfile("truth.ivecs", "<i4").tolist() == [1, 1, 1, 2, 1, 1]
+    assert "--keep" in run("neighbors", "t.csv", "--keep", "x", "-o", "truth.ivecs", status=1)[1]
+
+
+def test_a_vecs_file_that_is_cut_or_ragged_is_refused(run):
+    write_vecs("base.bvecs", VECTORS)
+    whole = Path("base.bvecs").read_bytes()
+    for content, message in [
+        (whole[:-1], "cut short"),
+        (b"", "cut short"),
+        (whole[:7] + b"\2" + whole[8:], "vector 1 has a length of 2"),
+    ]:
+        Path("base.bvecs").write_bytes(content)
+        assert message in run("neighbors", "base.bvecs", "-k", 1, status=1)[1]
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.list_(pa.float64()), pa.large_list(pa.uint8()), pa.list_(pa.float32(), 3)]
+)
+def test_a_parquet_column_of_vectors_is_searched_and_other_columns_are_kept(run, kind):
+    table = {
+        "title": ["a", "=b", "c", "d"],
+        "year": [1, 900, 5, 2],
+        "embedding": pa.array(VECTORS.tolist(), kind),
+    }
+    parquet.write_table(pa.table(table), "t.parquet")
+    out, err = run("neighbors", "t.parquet", "-k", 1, "--keep", "title")
+    assert out.split() == [
+        "row,rank,neighbor,distance,title,neighbor_title",
+        "1,1,3,5.0,a,c",
+        "2,1,4,10.0,'=b,d",
+        "3,1,1,5.0,c,a",
+        "4,1,2,10.0,d,'=b",
+    ]
+    assert '"year"' in err
+    np.save("q.npy", [[0, 0, 1.0]])
+    out, _ = run(
+        "neighbors", "t.parquet", "--query", "q.npy", "-k", 1, "--metric", "inner_product", "--keep", "title"
+    )
+    assert out.split() == ["row,rank,neighbor,distance,neighbor_title", "0,1,3,-5.0,c"]
+
+
+@pytest.mark.parametrize("odd", [None, [], [1.0], [1.0, None]])
+def test_a_vector_that_is_missing_or_short_is_named_or_skipped(run, odd):
+    parquet.write_table(pa.table({"v": [[0.0, 0.0], odd, [3.0, 4.0]]}), "t.parquet")
+    assert 'column "v", row 2' in run("neighbors", "t.parquet", "-k", 1, status=1)[1]
+    out, _ = run("neighbors", "t.parquet", "-k", 1, "--skip-bad-rows")
+    assert out.split()[1:] == ["1,1,3,5.0", "3,1,1,5.0"]
+
+
+def test_a_kept_column_is_no_coordinate_and_must_exist(run):
+    Path("t.csv").write_text("price,x\n100,0\n007,1.5\n")
+    assert run("neighbors", "t.csv", "-k", 1, "--keep", "price")[0].split()[1] == "1,1,2,1.5,100,007"
+    assert 'no column "cost"' in run("neighbors", "t.csv", "--keep", "cost", status=1)[1]

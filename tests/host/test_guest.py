@@ -18,8 +18,12 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_walk_takes_in_everything_public():
     classes = {type(make()).__name__ for make in MAKERS.values()}
-    on_the_way = {"save", "load", "write_report", "NearlineError", "NearlineWarning"}
-    assert classes | set(walk.FUNCTIONS) | on_the_way == set(nearline.__all__)
+    on_the_way = {"save", "load", "warm_up", "write_report", "NearlineError", "NearlineWarning"}
+    assert classes | set(walk.FUNCTIONS) | on_the_way == {
+        *nearline.__all__,
+        *nearline.spatial.__all__,
+        *nearline.neighbors.__all__,
+    }
     assert set(walk.PICTURES) == set(nearline.plots.__all__)
     assert {line.split()[0] for line in walk.COMMANDS} == set(typer.main.get_command(app).commands)
 

@@ -38,6 +38,22 @@ def _tree(make, folder):
     _use_members(tree, lambda name: arguments[name], folder)
 
 
+def _row_tree(make, folder):
+    _use_members(make(), lambda name: [QUERIES, 2], folder)
+
+
+def _vector_index(make, folder):
+    index = make()
+    key = index.ids[0]
+    arguments = {
+        "add": [index[key], [key]],
+        "remove": [key],
+        "search": [QUERIES > 2, 2],
+        "within": [QUERIES > 2, 2],
+    }
+    _use_members(index, arguments.get, folder)
+
+
 def _table_model(make, folder):
     model = make()
     table = TABLES[model.classes_ is not None]
@@ -121,6 +137,7 @@ def _other_routes(folder):
     nl.KNeighborsClassifierCV([1, 3], cv=3, scoring="f1_macro").fit(X, LABELS)
     nl.KNeighborsRegressorCV([1, 3], cv=3).fit(X, Y, groups=np.arange(len(X)) % 5)
     nl.KNeighborsRegressor(metric="canberra").fit(X.tolist(), Y.tolist()).predict(QUERIES)
+    nl.warm_up(nl.NearestNeighbors().fit(X))
     nl.Perceptron(early_stopping=True, class_weight={"low": 2}).fit(X, LABELS)
 
 
@@ -130,6 +147,7 @@ COMMANDS = [
     "evaluate {0}/model {0}/table.csv",
     "inspect {0}/model",
     "neighbors {0}/table.csv --drop y",
+    "warm-up {0}/model",
     "separable {0}/table.csv --target y",
 ]
 PICTURES = {
@@ -155,7 +173,8 @@ def steps():
     """By name, each a function of a folder."""
     found = {}
     for name, make in MAKERS.items():
-        use = _tree if "tree" in name else _table_model if "table" in name else _estimator
+        kinds = {"row-": _row_tree, "tree": _tree, "table": _table_model, "index": _vector_index}
+        use = next((use for word, use in kinds.items() if word in name), _estimator)
         found[name] = partial(use, make)
     for name, arguments in PICTURES.items():
         found[name] = lambda _, name=name, arguments=arguments: _picture(getattr(plots, name), *arguments())

@@ -51,7 +51,22 @@ def _blend_of(target_of):
     return lambda: nl.TableModel("y", model="blend").fit(table | {"y": target_of(ripples)})
 
 
+def _vector_index(metric, vectors, ids, groups):
+    def make():
+        index = nl.VectorIndex(metric)
+        index.remove(index.add(vectors, ids, groups)[:2])
+        return index
+
+    return make
+
+
 MAKERS = {
+    "index": _vector_index("inner_product", X.astype(np.float16), [f"{step:.0f}" for step in STEPS], LABELS),
+    "index-of-bits": _vector_index("jaccard", X > 2, None, None),
+    "c-tree": lambda: nl.spatial.cKDTree(X),
+    "row-kd-tree": lambda: nl.neighbors.KDTree(X, metric="manhattan"),
+    "row-ball-tree": lambda: nl.neighbors.BallTree(X, sample_weight=1 + STEPS),
+    "neighbors-of-bits": lambda: nl.NearestNeighbors(metric="hamming").fit(X > 2),
     "tree": lambda: nl.KDTree(X),
     "periodic-tree": lambda: nl.KDTree(X, boxsize=[11, 4]),
     "neighbors": lambda: nl.NearestNeighbors(
@@ -106,6 +121,8 @@ def answers(model):
             found = model.predict_table(rows, explain=True, interval=interval, reject=0.2).to_pydict()
             return found | {"score": [model.summary()["score"]]}
         found = {name: getattr(model, name)(QUERIES) for name in METHODS if hasattr(model, name)}
+        if isinstance(model, nl.VectorIndex):
+            found["distances"], found["ids"] = model.search(QUERIES > 2, 3, not_group="high")
     return {name: np.ravel(v.toarray() if sparse.issparse(v) else v).tolist() for name, v in found.items()}
 
 

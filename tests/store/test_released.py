@@ -26,4 +26,4 @@ def test_a_released_file_opens_answers_as_it_did_and_can_be_saved_again(path):
 
 def test_every_class_has_a_released_file_in_the_present_format():
     paths = (RELEASED / str(FORMAT_VERSION)).glob("*.nearline")
-    assert {type(nl.load(path)).__name__ for path in paths} == MODELS
+    assert {type(nl.load(path)).__name__ for path in paths} == MODELS | {"cKDTree", "BallTree"}

@@ -11,6 +11,6 @@ def pytest_configure():
     for name in set(nearline.__all__) & set(sklearn.neighbors.__all__) - {"KDTree"}:
         setattr(sklearn.neighbors, name, getattr(nearline, name))
     scipy.spatial.KDTree = nearline.KDTree
-    # The tests tell their two trees apart by name, and k from a radius by a private base class.
-    scipy.spatial.cKDTree = type("cKDTree", (nearline.KDTree,), {"__module__": "scipy.spatial"})
+    scipy.spatial.cKDTree = nearline.spatial.cKDTree
+    # The tests tell k from a radius by a private base class.
     sklearn.neighbors._base.KNeighborsMixin = NearestQueries

@@ -1,7 +1,12 @@
+import os
 import shutil
+import tempfile
 from pathlib import Path
 
+import pytest
+
 import nearline
+from nearline.runtime.kernels.trust import check_trusted
 from tests.processes import python
 
 # The smallest kernel that calls into another file.
@@ -56,11 +61,6 @@ def test_code_imported_before_an_upgrade_is_not_cached_as_the_new_code():
     assert not Path("cache").exists()
 
 
-def test_kernels_run_without_a_writable_cache():
-    Path("file").touch()
-    assert python(PROGRAM, NEARLINE_CACHE_DIR="file/cache") == "inf 0"
-
-
 def test_imports_are_lazy():
     program = """
         import sys, nearline, nearline.cli
@@ -71,3 +71,71 @@ def test_imports_are_lazy():
         print(loaded())
     """
     assert python(program).splitlines() == ["[]", "['numpy', 'numba']"]
+
+
+WARNINGS = """
+    import warnings
+    warnings.simplefilter("always")
+    warnings.showwarning = lambda message, *_, **__: print(message)
+"""
+ANOTHER_KERNEL = """
+    from nearline.search.results.selection import ALL_ROWS, RowSelection
+    RowSelection(ALL_ROWS.admission._replace(is_open=False)).admitted(rows[0, :0], rows[0, :0])
+"""
+
+
+def test_kernels_run_without_a_writable_cache_and_the_reason_is_given_once():
+    Path("file").touch()
+    warning, answer = python(
+        WARNINGS + PROGRAM + ANOTHER_KERNEL, NEARLINE_CACHE_DIR="file/cache"
+    ).splitlines()
+    assert "the kernel cache cannot be used" in warning
+    assert "Not a directory" in warning
+    assert answer == "inf 0"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_all_may_read_a_cache_and_one_that_others_can_write_to_is_not_run():
+    assert python("\n    import os; os.umask(0o077)" + PROGRAM, NEARLINE_CACHE_DIR="new/cache") == "inf 0"
+    (stored,) = Path("new/cache").glob("*/*")
+    places = [stored, *stored.parents[:3]]
+    assert [place.stat().st_mode & 0o777 for place in places] == [0o644, 0o755, 0o755, 0o755]
+    stored.parent.chmod(0o777)
+    warning, answer = python(WARNINGS + PROGRAM, NEARLINE_CACHE_DIR="new/cache").splitlines()
+    assert f"other users can write to {stored.parent.absolute()}" in warning
+    assert answer == "inf 0"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_every_step_on_the_way_to_a_kernel_must_be_safe():
+    stored = Path("a/b/kernel")
+    stored.parent.mkdir(parents=True)
+    stored.touch()
+    Path("link").symlink_to("a")
+    for place in (stored, *stored.parents[:2]):
+        place.chmod(0o755)
+    for place in (stored, *stored.parents[:2]):
+        check_trusted(Path("link/b/kernel"))
+        place.chmod(0o757)
+        with pytest.raises(PermissionError, match=f"write to .*{place}"):
+            check_trusted(Path("link/b/kernel"))
+        place.chmod(0o755)
+    Path("a").chmod(0o1777)  # as /tmp is
+    check_trusted(stored)
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="needs to be root")
+def test_roots_cache_serves_an_ordinary_user_whose_own_is_not_run_by_root():
+    as_nobody = """
+    import os, nearline.search, numba.core.registry
+    numba.core.registry.cpu_target.target_context.refresh()  # the interpreter's files may be root's alone
+    os.setuid(65534)
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        assert python(PROGRAM, NEARLINE_CACHE_DIR=folder) == "inf 0"
+        assert python(WARNINGS + as_nobody + PROGRAM, NEARLINE_CACHE_DIR=folder) == "inf 1"
+        (stored,) = Path(folder).glob("*/*")
+        os.chown(stored, 65534, -1)
+        with pytest.raises(PermissionError, match="belongs to another user"):
+            check_trusted(stored)
