@@ -1,5 +1,6 @@
 """Checks and conversions that every array passes before a kernel sees it."""
 
+import ctypes
 import math
 from collections import deque
 from collections.abc import Iterable
@@ -34,11 +35,19 @@ def frozen(array: ArrayLike, dtype: Any = None) -> Array:
     return view
 
 
+_FEW_NUMBERS = frozen(np.arange(4096, dtype=np.int32))
+
+
+def first_numbers(count: int) -> Array:
+    """0, 1, 2 and so on, as read-only int32."""
+    return _FEW_NUMBERS[:count] if count <= len(_FEW_NUMBERS) else frozen(np.arange(count, dtype=np.int32))
+
+
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Zeros that begin on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + LINE_BYTES, np.uint8)
-    skip = -raw.ctypes.data % LINE_BYTES
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % LINE_BYTES
     return raw[skip : skip + size].view(dtype).reshape(shape)
 
 

@@ -24,6 +24,7 @@ from nearline.spatial.inputs import PairWeights, PointTree
 from nearline.spatial.outputs import DistanceDict, DistanceRecords, RowLists, SparseFormat
 
 _SMALL_WORK = 1 << 20  # pairs of coordinates, for which even counting the cores would show
+_SMALL_TREE = 1 << 14  # coordinates, likewise
 
 
 @documented(ENTRIES)
@@ -62,7 +63,7 @@ class KDTree:
         self.boxsize: Floats | None = None if boxsize is None else inputs.box_around(points, boxsize)
         self._index: Index | None = None  # an index cannot be empty
         if self.n:
-            threads = thread_count(None)
+            threads = 1 if points.size < _SMALL_TREE else thread_count(None)
             self._index = Index(
                 points, self._metric(2), "eager", threads=threads, rows_name="data", queries_name="x"
             )
@@ -175,8 +176,12 @@ class KDTree:
             For one point `x`, the sorted row numbers of its neighbours. For several, an object array of such lists.
             With `return_length`, each list's length is in its place.
         """
-        points = inputs.query_points(x, self.m)
+        points = x if type(x) is np.ndarray else inputs.query_points(x, self.m)
         metric = self._metric(p, eps)
+        is_usual = self._index is not None and workers in (-1, 1) and isinstance(r, (float, int))
+        if is_usual and (found := self._index.around(points, r, metric)):  # type: ignore[union-attr]
+            return np.intp(len(found[1])) if return_length else sorted(found[1].tolist())
+        points = inputs.query_points(points, self.m)
         threads = thread_count(workers, "workers")
         queries = points.reshape(-1, self.m)
         radii = inputs.radius_of_each(r, points.shape[:-1])
@@ -239,8 +244,11 @@ class KDTree:
             The row numbers (i, j) of each pair, with i < j. The array is sorted.
         """
         arguments.choice("output_type", output_type, ["set", "ndarray"])
-        found = self._within(self._rows(), r, self._metric(p, eps), thread_count(None))
-        found = found.keeping(found.rows > found.owners())
+        metric = self._metric(p, eps)
+        if self._index is None or np.all(np.less(r, 0)):
+            found = Neighbourhoods.empty(0)
+        else:
+            found = self._index.pairs_within(r, threads=thread_count(None), metric=metric)
         if output_type == "set":
             return outputs.pair_set(found)
         return np.column_stack([found.owners(), found.rows])
@@ -337,6 +345,8 @@ class KDTree:
         return outputs.distance_matrix(found, partner.n, output_type)
 
     def _metric(self, p: float, eps: float = 0.0) -> Metric:
+        if p == 2 and eps == 0 and self._index is not None:
+            return self._index.metric
         return inputs.metric_of(p, eps, self.m, self.boxsize)
 
     def _rows(self) -> Array:

@@ -67,7 +67,10 @@ def test_a_tree_is_built_ahead_only_if_it_is_asked_for_or_sure_to_win(shape, alg
 def test_single_queries_pay_for_a_tree_in_the_end():
     data = np.random.default_rng(0).random((100_000, 3))
     index = Index(data, Euclidean())
-    engines = [chosen(index, data[i : i + 1], 1) for i in range(100)]
+    engines = []
+    for query in data[:100]:
+        index.nearest(query[None], 1)
+        engines += built(index)
     scans = engines.count(ScanEngine)
     assert 5 < scans < 50
     assert engines[scans:] == [TreeEngine] * (100 - scans)

@@ -11,7 +11,7 @@ from nearline.search import Index
 from nearline.search.engines.scan import ScanEngine
 from nearline.search.filters import cascade, frames, projection
 from nearline.search.filters.encoding import StoredCodes, stored_codes
-from nearline.search.filters.filters import Filter, workspace_of
+from nearline.search.filters.filters import Filter, ScoringRoom, scorer_of
 from nearline.search.filters.frames import FramedPoints
 from nearline.search.filters.gap_bounds import ByteGaps, FloatGaps, LargestGap
 from nearline.search.filters.inner_bounds import place_for_inner_product
@@ -71,9 +71,15 @@ def lost_pairs(filter, table, queries, place=None, *, singly=False):
     points = (place or partial(in_frame, filter.rows.frame))(frozen(queries.repeat(rows, axis=0)))
     pairs = np.empty((2, count * rows * rows), np.int64)
     numbers = frozen(np.arange(rows, dtype=np.int32))
-    marked = radius_scan._mark(
-        filter, *workspace_of(filter, points, table.ravel(), singly=singly), numbers, pairs
-    )
+    if singly:
+        frame, data, _ = filter.rows
+        stored = stored_codes(
+            filter.rule, data.shape, lambda span: FramedPoints(frame, data[span]), threads=1
+        )
+        filter = filter._replace(stored=stored)
+    room = ScoringRoom.of_shape(filter.rule, *points.framed.points.shape, singly=singly)
+    scorer = scorer_of(filter, points, table.ravel(), room, singly=singly)
+    marked = radius_scan._mark(filter, scorer, room, numbers, pairs)
     owners, found = pairs[:, :marked]
     return count * rows - int(np.sum(owners % rows == found))
 

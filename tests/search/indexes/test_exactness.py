@@ -31,7 +31,7 @@ def favouring(way):
     """Have the scan go one way, whatever it costs."""
 
     def uses_for(cascade, queries):
-        if way == "singly" and cascade.stages and cascade.stages[0].may_score_singly:
+        if way == "singly" and cascade.stages and cascade.stages[0].filter.rule.scores_singly:
             cascade._store(threads=1)
             return [StageUse(cascade.stages[0], singly=True, cycles=50)]
         return (

@@ -9,7 +9,7 @@ by closures, which Numba cannot cache.
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 import numba
@@ -27,6 +27,7 @@ C = TypeVar("C", bound=type)
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True}
+_CHECKS_KEYS = bool(numba.config.BOUNDSCHECK)
 _parameters: dict[str, list[str]] = {}  # of each method name
 _classes_with_methods: set[type] = set()
 
@@ -60,6 +61,29 @@ def kernel(function: F) -> F:
 
     dispatcher.compile = compile_interruptibly
     return cast(F, dispatcher)
+
+
+class KeyedCalls:
+    """Calls a kernel without working out the types of its arguments each time.
+
+    That takes Numba over a microsecond for each named tuple, which is more than a small search. So the caller gives a
+    key that settles every type, except whether an array is read-only. With NUMBA_BOUNDSCHECK, each call checks that.
+    """
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+        self._entries: dict[Hashable, Callable[..., Any]] = {}
+        self._signatures: dict[Hashable, str] = {}
+
+    def __call__(self, key: Hashable, *arguments: Any) -> Any:
+        entry = self._entries.get(key)
+        if entry is None or _CHECKS_KEYS:
+            signature = tuple(map(numba.typeof, arguments))
+            spelling = str(signature).replace("readonly ", "")
+            if self._signatures.setdefault(key, spelling) != spelling:
+                raise TypeError(f"the key {key} does not settle the types of {self._dispatcher.__name__}")
+            entry = self._entries[key] = self._dispatcher.compile(signature)
+        return entry(*arguments)
 
 
 def inline(function: F) -> F:

@@ -9,6 +9,7 @@ Of the engines that support a metric, the one that is cheapest to build is the *
 - The other engines are then dropped, because one copy of the data is enough. One that is needed again is built again.
 - Among engines that are built, each request goes to the cheapest. Where that depends on steps, these are remembered
   from the last request of the same kind, and are counted afresh on a few queries of any large one.
+- The choice for a single query stands for the next few like it, since choosing would take longer than some searches.
 - `prepare` builds at once whichever engines would win, and nothing is built after it.
 - Where a request selects so few rows that its engine would mostly meet others, a copy of those rows is scanned.
 
@@ -47,11 +48,20 @@ _RADIUS_K = 64
 # `prepare` keeps the engines that are cheapest for these numbers of queries, each for this many neighbours.
 _PREPARED_BATCHES = (1, 2048)
 _PREPARED_K = 10
+_HABIT_LENGTH = 16  # single queries for which one choice stands
 
 
 class _Options(NamedTuple):
     fallback: type[Engine]
     rivals: list[type[Engine]]
+
+
+class _Habit(NamedTuple):
+    """The engine that was last chosen for a single query with such a metric and this k."""
+
+    traits: MetricTraits
+    k: int
+    engine: type[Engine]
 
 
 def _options(
@@ -113,6 +123,8 @@ class Planner:
         self._spent = 0.0  # on requests, since a rival was last built
         self._unrivalled: dict[MetricTraits, Engine] = {}  # where there is no choice left to make
         self._prepared: dict[type[Engine], Engine] = {}  # these are never dropped
+        self._habit: _Habit | None = None
+        self._habit_uses = 0
         first = first or first_engine(rows, metric, algorithm)
         # This is only ever replaced whole, so that no thread sees it empty.
         self.built: dict[type[Engine], Engine] = {first: first(rows, metric, algorithm, threads)}
@@ -183,15 +195,15 @@ class Planner:
         rows = np.empty((count, request.k), np.int64)
         if count == 0:
             return distances, rows
-        unrivalled = self._unrivalled.get(request.metric.traits)
-        engine = unrivalled or self.choose(request)
+        settled = self._settled(request.metric.traits, request.k, count)
+        engine = settled or self.choose(request)
         numbers = request.selection.numbers
         if numbers is not None and engine.copy_pays(self.shape, len(numbers), count, request.k):
             copy = self._copy_of(numbers)
             distances, rows = copy.nearest(request._replace(selection=request.selection.of_copied_rows()))
             return distances, np.append(numbers.astype(np.int64), self.shape[0])[rows]
         steps = engine.nearest(request, distances, rows)
-        if steps is not None and not unrivalled:
+        if steps is not None and not settled:
             self._steps[_kind(type(engine), request)] = steps / count
         if request.max_distance < math.inf or request.selection is not ALL_ROWS:
             np.minimum(rows, self.shape[0], out=rows)
@@ -205,8 +217,8 @@ class Planner:
         k = min(_RADIUS_K, self.shape[0])
         radius = float(request.radii[count // 2])
         alike = NearestRequest(request.queries, request.metric, request.threads, k, radius, request.selection)
-        unrivalled = self._unrivalled.get(request.metric.traits)
-        engine = unrivalled or self.choose(alike)
+        settled = self._settled(request.metric.traits, k, count)
+        engine = settled or self.choose(alike)
         numbers = request.selection.numbers
         if numbers is not None and engine.copy_pays(self.shape, len(numbers), count, 1):
             self._copy_of(numbers).within(
@@ -215,8 +227,25 @@ class Planner:
             )
             return
         steps = engine.within(request, receive)
-        if steps is not None and not unrivalled:
+        if steps is not None and not settled:
             self._steps[_kind(type(engine), alike)] = steps / count
+
+    def around(self, metric: Metric, query: Array, radius: float) -> tuple[Array, Array] | None:
+        """What `Engine.around` gives, or None if an engine has yet to be chosen."""
+        engine = self._unrivalled.get(metric.traits) or self._settled(
+            metric.traits, min(_RADIUS_K, self.shape[0]), 1
+        )
+        return None if engine is None else engine.around(metric, query, radius)
+
+    def _settled(self, traits: MetricTraits, k: int, queries: int) -> Engine | None:
+        """The engine for a request, if there is no need to choose."""
+        engine = self._unrivalled.get(traits)
+        if engine is None and queries == 1 and self._habit_uses < _HABIT_LENGTH:
+            habit = self._habit
+            if habit is not None and habit.traits is traits and habit.k == k:
+                self._habit_uses += 1
+                return self.built.get(habit.engine)
+        return engine
 
     def _copy_of(self, numbers: Array) -> "Planner":
         return Planner(frozen(self.some_rows(numbers)), self._metric, "scan", threads=1)
@@ -240,7 +269,10 @@ class Planner:
         elif len(rivals) == 1 and rivals[0] in self.built and rivals[0].wins_on_any_request(self.shape):
             [best] = rivals
         else:
-            return self._ready(self._cheapest(options, request), request.threads)
+            best = self._cheapest(options, request)
+            self._habit = _Habit(traits, request.k, best) if request.queries.shape[0] == 1 else None
+            self._habit_uses = 0
+            return self._ready(best, request.threads)
         engine = self._unrivalled[traits] = self._ready(best, request.threads)
         return engine
 
@@ -265,7 +297,7 @@ class Planner:
                 best = rival
                 least = cost
         if unbuilt:
-            self._spent += least
+            self._spent += least * (1 + self._habit_uses if request.queries.shape[0] == 1 else 1)
         for rival in unbuilt:
             if self._has_earned_its_build(rival, request, least):
                 engine = self._new_engine(rival, request.threads)

@@ -1,9 +1,8 @@
 """What an engine is, and the registry of all engines.
 
 Whatever reaches an engine has been validated. Its rows are in the form of `storage.in_stored_form`. There is at least
-one query, and k is at most the number of rows, or of those that its selection lists.
- Dense rows under a metric that `is_measured` get queries in that form
-too. Otherwise the queries are as the caller gave them, dense or sparse.
+one query, and k is at most the number of rows, or of those that its selection lists. Dense rows under a metric that
+`is_measured` get queries in that form too. Otherwise the queries are as the caller gave them, dense or sparse.
 
 Every engine gives the same answer to the bit, so the choice among them matters only to speed.
 """
@@ -119,6 +118,13 @@ class Engine(Protocol):
 
     def within(self, request: RadiusRequest, receive: Receiver) -> int | None:
         """Hand `receive` the neighbours of every query. If the engine `counts_steps`, it returns them."""
+
+    def around(self, metric: Metric, query: Array, radius: float) -> tuple[Array, Array] | None:
+        """The distances and rows within a radius of one float64 vector, in any order, or None to leave it to `within`.
+
+        This is for an engine that is so quick that a request and its batches would take most of the time.
+        """
+        return None
 
 
 ENGINES: list[type[Engine]] = []

@@ -6,6 +6,7 @@ those visits are this engine's steps, and are counted on the queries themselves.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -108,6 +109,7 @@ class TreeEngine(Engine):
 
     def prepare(self, metric: Metric, threads: int) -> None:
         super().prepare(metric, threads)
+        self.around(metric, np.zeros(self._tree.shape[1]), 0.0)
         TreeEngine(self.some_rows(np.zeros(1, np.intp)), metric, "tree", threads=1).rows()
 
     def nearest(self, request: NearestRequest, distances: Array, rows: Array) -> int:
@@ -115,3 +117,6 @@ class TreeEngine(Engine):
 
     def within(self, request: RadiusRequest, receive: Receiver) -> int:
         return self._tree.within(request, receive)
+
+    def around(self, metric: Any, query: Array, radius: float) -> tuple[Array, Array] | None:
+        return self._tree.around(metric, query, radius)

@@ -58,12 +58,12 @@ _PLAIN_COLUMN_CYCLES = _NARROWNESS / 5
 _SCORE_CYCLES = _NARROWNESS / 6
 _SINGLE_PAIR_CYCLES = 4
 _SINGLE_SLOWDOWN = 2  # for each column of a pair that is scored singly, and not in a panel
-# Cycles to make a row ready for a batch of queries: to convert it for the plain scan, encode it, or copy its code.
+# Cycles to make a row ready for a batch of queries: to convert it for the plain scan, encode it, or read its code.
 _CONVERT_ROW_CYCLES = 12  # and one for each column
 _ENCODE_ROW_CYCLES = 170
 _ENCODE_COLUMN_CYCLES = 1.3
-_COPY_ROW_CYCLES = 8
-_COPY_COLUMN_CYCLES = 0.06
+_READ_ROW_CYCLES = 8
+_READ_COLUMN_CYCLES = 0.06
 
 # Codes are stored once that would have saved this many encodings of all rows, and take up to this share of their bytes.
 _STORING_ENCODINGS = 3
@@ -105,17 +105,15 @@ def least_cycles(metric: Metric, columns: int, queries: int) -> float:
     if not (rules := rules_for(metric, columns)):
         return unfiltered
     is_stored = _fits_beside(rules[0], columns, row_bytes=4 * columns)
-    scoring = min(_panel_cycles(rules[0], columns, queries), _single_cycles(rules[0], columns, queries))
-    return min(unfiltered, _readying_cycles(columns, is_stored=is_stored) + scoring)
+    _, cycles = _scoring(rules[0], columns, queries, is_stored=is_stored)
+    return min(unfiltered, cycles)
 
 
 def _fits_beside(rule: FilterRule, columns: int, row_bytes: int) -> bool:
     return StoredCodes.bytes_per_row(rule, columns) <= _MOST_STORED_SHARE * row_bytes
 
 
-def _readying_cycles(columns: int, *, is_stored: bool) -> float:
-    if is_stored:
-        return _COPY_ROW_CYCLES + _COPY_COLUMN_CYCLES * columns
+def _encoding_cycles(columns: int) -> float:
     return _ENCODE_ROW_CYCLES + _ENCODE_COLUMN_CYCLES * columns
 
 
@@ -123,14 +121,15 @@ def _pair_cycles(rule: FilterRule, columns: int) -> float:
     return _SCORE_CYCLES + columns * rule.code_format.cycles * _NARROWNESS
 
 
-def _panel_cycles(rule: FilterRule, columns: int, queries: int) -> float:
-    return rounded_up(queries, NARROW_LANES) * _pair_cycles(rule, columns)
-
-
-def _single_cycles(rule: FilterRule, columns: int, queries: int) -> float:
-    if not rule.scores_singly:
-        return math.inf
-    return queries * (_SINGLE_PAIR_CYCLES + _SINGLE_SLOWDOWN * _pair_cycles(rule, columns))
+def _scoring(rule: FilterRule, columns: int, queries: int, *, is_stored: bool) -> tuple[bool, float]:
+    """Whether a batch is scored sooner singly than in panels, and what one row costs it in the quicker way."""
+    pair = _pair_cycles(rule, columns)
+    reading = _READ_ROW_CYCLES + _READ_COLUMN_CYCLES * columns if is_stored else _encoding_cycles(columns)
+    in_panels = rounded_up(queries, NARROW_LANES) * pair
+    singly = queries * (_SINGLE_PAIR_CYCLES + _SINGLE_SLOWDOWN * pair)
+    if is_stored and rule.scores_singly and singly < in_panels:
+        return True, reading + singly
+    return False, reading + in_panels
 
 
 class Stage(NamedTuple):
@@ -139,9 +138,6 @@ class Stage(NamedTuple):
     filter: Filter
     place: Callable[[Array], QueryPoints]  # from float64 queries
     columns: int  # that it scores
-    may_score_singly: (
-        bool  # Each way of scoring is one more kernel to compile, so only the quickest rule has both
-    )
 
     @property
     def is_stored(self) -> bool:
@@ -149,12 +145,10 @@ class Stage(NamedTuple):
 
     def use_for(self, queries: int, *, as_if_stored: bool = False) -> "StageUse":
         """The quicker way to score a batch of this many queries."""
-        readying = _readying_cycles(self.columns, is_stored=as_if_stored or self.is_stored)
-        in_panels = _panel_cycles(self.filter.rule, self.columns, queries)
-        singly = (
-            _single_cycles(self.filter.rule, self.columns, queries) if self.may_score_singly else math.inf
+        singly, cycles = _scoring(
+            self.filter.rule, self.columns, queries, is_stored=as_if_stored or self.is_stored
         )
-        return StageUse(self, singly=singly < in_panels, cycles=readying + min(singly, in_panels))
+        return StageUse(self, singly, cycles)
 
 
 class StageUse(NamedTuple):
@@ -196,8 +190,7 @@ class FilterCascade:
             if frame is not None:
                 rows = FramedPoints(frame, kernel_view(data))
                 filter = Filter(cast(FilteredMetric, metric), rule, rows, StoredCodes.none(rule))
-                may_score_singly = rule.scores_singly and not self.stages
-                self.stages.append(Stage(filter, partial(place, frame), columns, may_score_singly))
+                self.stages.append(Stage(filter, partial(place, frame), columns))
         # Only the Euclidean norm stays as it is when the rows are turned.
         self._may_project = bool(self.stages) and traits.filter_norm == 2 and columns >= FEWEST_COLUMNS
         self._may_store = bool(self.stages) and _fits_beside(
@@ -206,11 +199,17 @@ class FilterCascade:
         # What a projection and stored codes would each have saved so far.
         self._saved_by_projecting = 0.0
         self._saved_by_storing = 0.0
+        self._last_uses: tuple[list[Stage], int, list[StageUse]] = [], 0, []
 
     def uses_for(self, queries: int) -> list[StageUse]:
         """The stages that are quicker than no filter for a batch of this many queries."""
-        unfiltered = unfiltered_cycles(self._metric, self._data.shape[1], queries)
-        return [use for stage in self.stages if (use := stage.use_for(queries)).cycles < unfiltered]
+        stages = self.stages
+        known_stages, known_queries, uses = self._last_uses
+        if known_stages is not stages or known_queries != queries:
+            unfiltered = unfiltered_cycles(self._metric, self._data.shape[1], queries)
+            uses = [use for stage in stages if (use := stage.use_for(queries)).cycles < unfiltered]
+            self._last_uses = stages, queries, uses
+        return uses
 
     def expect(self, batches: int, queries: int, rows: int, threads: int) -> None:
         """Take note of a search of this many rows, by batches of this many queries, and make what would now pay."""
@@ -232,9 +231,7 @@ class FilterCascade:
             present = min(quickest.use_for(queries).cycles, unfiltered_cycles(self._metric, columns, queries))
             saved_on_row = present - quickest.use_for(queries, as_if_stored=True).cycles
             self._saved_by_storing += batches * rows * max(saved_on_row, 0)
-            if self._saved_by_storing >= _STORING_ENCODINGS * count * _readying_cycles(
-                columns, is_stored=False
-            ):
+            if self._saved_by_storing >= _STORING_ENCODINGS * count * _encoding_cycles(columns):
                 self._store(threads)
 
     def complete(self, threads: int) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import LINE_BYTES, Array, aligned, frozen
+from nearline.runtime.arrays import LINE_BYTES, Array, aligned, first_numbers, frozen
 from nearline.runtime.kernels.compile import inline, kernel, outline
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import load, prefetch, store
@@ -56,8 +56,9 @@ def stored_codes(
     def encode(span: slice) -> None:
         size = span.stop - span.start
         encoded = EncodedVectors.of_shape(rule, size, columns)
-        numbers = frozen(np.arange(size, dtype=np.int32))
-        _encode_rows(rule, points_of(span), numbers, aligned((padded(columns),), np.float32), encoded)
+        _encode_rows(
+            rule, points_of(span), first_numbers(size), aligned((padded(columns),), np.float32), encoded
+        )
         packed[span] = encoded.packed[:size]
         steps[span] = encoded.steps[:size]
         offsets[span] = encoded.offsets[:size]

@@ -13,28 +13,28 @@ worked out from unit vectors, and the frame's floor covers the rounding of those
 
 The inner product is no norm. `inner_bounds` has its radius, which is another linear function of D.
 
-A scan encodes its queries once, in `workspace_of`. Then it calls `fill_block` on one block of rows after another, and
-the workspace's `next_hit` to find the pairs whose scores are within their limits.
+A scan encodes its queries once, in `scorer_of`. Then it calls the scorer's `fill_block` on one block of rows after
+another, and its `next_hit` to find the pairs whose scores are within their limits.
 """
 
 import math
+from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, aligned, frozen
-from nearline.runtime.kernels.compile import inline, kernel, methods
+from nearline.runtime.arrays import Array, aligned, first_numbers, frozen
+from nearline.runtime.kernels.compile import KeyedCalls, inline, kernel, methods
 from nearline.runtime.simd import bits, load, load_column, lowest_of_rows, store
 from nearline.search.filters.codes import EncodedVectors, FilterRule
 from nearline.search.filters.encoding import StoredCodes, copy_codes, encode_points
 from nearline.search.filters.frames import FramedPoints, padded
-from nearline.search.filters.products import products_with_one
+from nearline.search.filters.products import ROWS_AHEAD, products_with_one
 from nearline.search.filters.tiles import NARROW_LANES, PANEL_BYTES, TILE_ROWS, block_rows, in_panels
 from nearline.search.metrics.protocol import FilteredMetric
 
 _REFERENCE_ROUNDING = 1 + 2.0**-18
 _SINGLE_LANES = 8  # of the scores of one tile's rows against one query
-_SINGLY_SCORED_BYTES = 1 << 14  # of a block for single queries, which stays in the level-1 cache
 
 
 class Filter(NamedTuple):
@@ -45,19 +45,23 @@ class Filter(NamedTuple):
     rows: FramedPoints  # these are encoded for each batch, unless there are stored codes
     stored: StoredCodes
 
+    @property
+    def key(self) -> Hashable:
+        """What settles its types, for `KeyedCalls`."""
+        return type(self.metric), type(self.rule), self.rule.code_format, self.rows.points.dtype
+
 
 class QueryPoints(NamedTuple):
     """Queries as a filter takes them. A row within D of query i is within scales[i] · norm_radius(D) + shifts[i]."""
 
     framed: FramedPoints
-    scales: Array
-    shifts: Array
+    scales: Array | float
+    shifts: Array | float
 
     @classmethod
     def of_norm(cls, framed: FramedPoints, scale: float) -> "QueryPoints":
         """The queries, where two points are at most `scale` times as far apart in the frame as their rows."""
-        count = len(framed.points)
-        return cls(framed, np.full(count, scale * _REFERENCE_ROUNDING), np.zeros(count))
+        return cls(framed, scale * _REFERENCE_ROUNDING, 0.0)
 
 
 class ScoringRoom(NamedTuple):
@@ -71,6 +75,24 @@ class ScoringRoom(NamedTuple):
     values: Array  # scratch: one vector in the frame
     tile: Array  # (TILE_ROWS or more, lanes): the scores of the tile at which `next_hit` stopped
 
+    @classmethod
+    def of_shape(cls, rule: FilterRule, count: int, columns: int, *, singly: bool) -> "ScoringRoom":
+        """Room for this many queries."""
+        encoded = EncodedVectors.of_shape(rule, count if singly else count + NARROW_LANES, columns)
+        return cls(
+            queries=encoded,
+            scales=np.empty(count),
+            shifts=np.empty(count),
+            limits=np.full(len(encoded.errors), math.nan, np.float32),
+            block=EncodedVectors.of_shape(
+                rule, block_rows(encoded.codes[0].nbytes), 1 if singly else columns
+            ),
+            values=aligned((padded(columns),), np.float32),
+            tile=aligned(
+                (_SINGLE_LANES, 1 if singly else PANEL_BYTES // encoded.packed.itemsize), np.float32
+            ),
+        )
+
 
 @methods
 class PanelScorer(NamedTuple):
@@ -80,6 +102,15 @@ class PanelScorer(NamedTuple):
 
     def panel_count(self) -> int:
         return len(self.panels)
+
+    def fill_block(self, filter: Filter, numbers: Array, block: EncodedVectors, values: Array) -> None:
+        """Make ready the first rows with these numbers, as many as the block holds."""
+        rows = numbers[: len(block.errors)]
+        if len(filter.stored.steps):
+            copy_codes(filter.stored, rows, block)
+        else:
+            encode_points(filter.rule, filter.rows, rows, filter.rule.shift, values, block)
+        _end_block(block, len(rows))
 
     def next_hit(
         self, rule: FilterRule, room: ScoringRoom, panel: int, first: int, stop: int
@@ -108,18 +139,29 @@ class PanelScorer(NamedTuple):
 
 @methods
 class SingleScorer(NamedTuple):
-    """Scores a tile of rows against one query, along the columns. Each query is a panel of one lane."""
+    """Scores stored codes where they lie, a tile against one query at a time. Each query is a panel of one lane."""
 
     queries: int
+    packed: Array
+    starts: Array  # where the code of each row of the block begins, and those of some rows after it
 
     def panel_count(self) -> int:
         return self.queries
+
+    def fill_block(self, filter: Filter, numbers: Array, block: EncodedVectors, values: Array) -> None:
+        for i in range(len(self.starts)):
+            self.starts[i] = numbers[np.uint64(min(i, len(numbers) - 1))] * self.packed.shape[1]
+        rows = numbers[: len(block.errors)]
+        for i in range(len(rows)):
+            block.steps[i] = filter.stored.steps[np.uint32(rows[i])]
+            block.offsets[i] = filter.stored.offsets[np.uint32(rows[i])]
+        _end_block(block, len(rows))
 
     def next_hit(self, rule: Any, room: ScoringRoom, panel: int, first: int, stop: int) -> tuple[int, int]:
         block = room.block
         of_query = room.queries.steps[panel], room.queries.offsets[panel]
         for top in range(first, stop, TILE_ROWS):
-            totals = products_with_one(rule.products, block, top, room.queries, panel)
+            totals = products_with_one(rule.products, self.packed, self.starts[top:], room.queries, panel)
             of_rows = load(block.steps, top, _SINGLE_LANES), load(block.offsets, top, _SINGLE_LANES)
             scores = rule.scores_of(totals, of_rows, of_query)
             if bits(scores <= room.limits[panel]) & ((1 << TILE_ROWS) - 1):
@@ -131,37 +173,25 @@ class SingleScorer(NamedTuple):
 Scorer: TypeAlias = PanelScorer | SingleScorer
 
 
-def workspace_of(
-    filter: Filter, queries: QueryPoints, distances: Array, *, singly: bool
-) -> tuple[Scorer, ScoringRoom]:
-    """The scorer and the room for queries that want the rows within these distances."""
+def scorer_of(
+    filter: Filter, queries: QueryPoints, distances: Array, room: ScoringRoom, *, singly: bool
+) -> Scorer:
+    """Encode into the room some queries that want the rows within these distances, and return their scorer."""
     rule = filter.rule
     count, columns = queries.framed.points.shape
-    encoded = EncodedVectors.of_shape(rule, count if singly else count + NARROW_LANES, columns)
-    row_bytes = encoded.codes[0].nbytes
-    rows = (
-        TILE_ROWS * max(1, _SINGLY_SCORED_BYTES // (TILE_ROWS * row_bytes))
-        if singly
-        else block_rows(row_bytes)
-    )
-    room = ScoringRoom(
-        queries=encoded,
-        scales=queries.scales,
-        shifts=queries.shifts,
-        limits=np.full(len(encoded.errors), math.nan, np.float32),
-        block=EncodedVectors.of_shape(rule, rows, columns),
-        values=aligned((padded(columns),), np.float32),
-        tile=aligned((_SINGLE_LANES, 1 if singly else PANEL_BYTES // encoded.packed.itemsize), np.float32),
-    )
-    numbers = frozen(np.arange(count, dtype=np.int32))
-    _encode_queries(filter.metric, rule, queries.framed, numbers, frozen(distances), room)
+    room.scales[:] = queries.scales
+    room.shifts[:] = queries.shifts
+    key = filter.key, queries.framed.points.dtype
+    _encode_queries(key, filter.metric, rule, queries.framed, first_numbers(count), frozen(distances), room)
     if singly:
-        return SingleScorer(count), room
-    return PanelScorer(in_panels(rule.panel_words(encoded, columns)[:count])), room
+        return SingleScorer(
+            count, filter.stored.packed, np.empty(len(room.block.errors) + ROWS_AHEAD, np.int64)
+        )
+    return PanelScorer(in_panels(rule.panel_words(room.queries, columns)[:count]))
 
 
 @kernel
-def _encode_queries(
+def _encode_with_limits(
     metric: FilteredMetric,
     rule: FilterRule,
     framed: FramedPoints,
@@ -174,15 +204,13 @@ def _encode_queries(
         set_limit(metric, rule, room, query, distances[query])
 
 
+_encode_queries = KeyedCalls(_encode_with_limits)
+
+
 @inline
-def fill_block(filter: Filter, rows: Array, room: ScoringRoom) -> None:
-    """Put the codes of the rows with these numbers into the block."""
-    if len(filter.stored.steps):
-        copy_codes(filter.stored, rows, room.block)
-    else:
-        encode_points(filter.rule, filter.rows, rows, filter.rule.shift, room.values, room.block)
-    for i in range(len(rows), len(rows) + TILE_ROWS):
-        room.block.offsets[i] = math.nan  # so that the rest of the last tile is within no limit
+def _end_block(block: EncodedVectors, rows: int) -> None:
+    for i in range(rows, rows + TILE_ROWS):
+        block.offsets[i] = math.nan  # so that the rest of the last tile is within no limit
 
 
 @inline

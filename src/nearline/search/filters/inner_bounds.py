@@ -1,7 +1,8 @@
 """The bound on an inner product, which is no norm, and so has steps 3 and 4 of its own.
 
 **From a distance to a radius.** The frame moves a row x to a = s(x − c). A query q is only scaled, to b = gq, where g
-is the power of two that brings its largest value into [½, 1). In exact arithmetic, a row at the distance D = −x·q has
+is the power of two that brings its largest value into [½, 1), or 2^900 if that is less. In exact arithmetic, a
+row at the distance D = −x·q has
 
     −a·b  =  sg D + s c·b.
 
@@ -38,34 +39,59 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array, frozen
-from nearline.runtime.kernels.compile import methods
-from nearline.runtime.simd import Vector, multiply_add, to_float
+from nearline.runtime.kernels.compile import kernel, methods
+from nearline.runtime.simd import Vector, maximum, multiply_add, to_float
 from nearline.search.filters.codes import ROUNDOFF, CodeFormat, EncodedVectors, Factors
 from nearline.search.filters.filters import QueryPoints
 from nearline.search.filters.frames import Frame, FramedPoints, NormAndError, identity_frame
 from nearline.search.filters.products import Products, round_to_code
 
-_LARGEST_EXPONENT = 900  # of sg. Beyond it a query gets an infinite error bound, and so excludes no row
+_LARGEST_EXPONENT = 900  # of g
+# Where sg is not within this factor of 1, a query gets an infinite error bound, and so excludes no row.
+_LARGEST = 2.0**_LARGEST_EXPONENT
 
 
 def place_for_inner_product(frame: Frame, queries: Array) -> QueryPoints:
     """The float64 queries as points b, each with the map from a distance to its radius, for rows in this frame."""
+    count, columns = queries.shape
+    points = np.empty((count, columns))
+    error_bounds = np.empty(count, np.float32)
+    scales, shifts = np.empty((2, count))
+    _place(frame.center, frame.scale, queries, points, error_bounds, scales, shifts)
+    return QueryPoints(
+        FramedPoints(identity_frame(columns), frozen(points), frozen(error_bounds)), scales, shifts
+    )
+
+
+@kernel
+def _place(
+    center: Array,
+    scale: float,
+    queries: Array,
+    points: Array,
+    error_bounds: Array,
+    scales: Array,
+    shifts: Array,
+) -> None:
     columns = queries.shape[1]
-    _, exponents = np.frexp(np.abs(queries).max(axis=1))
-    points = np.ldexp(queries, -exponents[:, None])
-    scale_exponents = round(math.log2(frame.scale)) - exponents
-    is_in_range = np.abs(scale_exponents) <= _LARGEST_EXPONENT
-    scales = np.ldexp(1.0, np.where(is_in_range, scale_exponents, 0))
-    center = frame.center[:columns]
-    with np.errstate(over="ignore", invalid="ignore"):
-        # Σ |c_j| bounds ‖c‖ without a square that could underflow, and √n bounds ‖b‖.
-        rounding = (columns + 4) * 2.0**-50 * (frame.scale * np.abs(center).sum()) * math.sqrt(columns)
-        underflow = 2.0**-1000 * (scales + frame.scale + 1)
-        shifts = frame.scale * np.einsum("ij,j->i", points, center) + (rounding + underflow)
-    is_in_range &= np.abs(shifts) < 2.0**_LARGEST_EXPONENT
-    error_bounds = np.where(is_in_range, np.float32(0), np.float32(math.inf))
-    framed = FramedPoints(identity_frame(columns), frozen(points), frozen(error_bounds))
-    return QueryPoints(framed, scales, np.where(is_in_range, shifts, 0.0))
+    center_size = 0.0  # Σ |c_j| bounds ‖c‖ without a square that could underflow, and √n bounds ‖b‖
+    for j in range(columns):
+        center_size += abs(center[j])
+    rounding = (columns + 4) * 2.0**-50 * (scale * center_size) * math.sqrt(columns)
+    for i in range(len(queries)):
+        largest = product = 0.0
+        for j in range(columns):
+            largest = maximum(largest, abs(queries[i, j]))
+        _, exponent = math.frexp(largest)
+        g = math.ldexp(1.0, min(-exponent, _LARGEST_EXPONENT))
+        for j in range(columns):
+            points[i, j] = queries[i, j] * g
+            product += points[i, j] * center[j]
+        shift = scale * product + (rounding + 2.0**-1000 * (scale * g + scale + 1))
+        is_in_range = 1 / _LARGEST <= scale * g <= _LARGEST and abs(shift) < _LARGEST
+        error_bounds[i] = 0 if is_in_range else math.inf
+        scales[i] = scale * g if is_in_range else 1
+        shifts[i] = shift if is_in_range else 0
 
 
 @methods

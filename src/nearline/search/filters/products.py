@@ -35,8 +35,9 @@ from nearline.runtime.simd import (
     lane_sums,
     load,
     load_column,
-    load_tile,
+    load_rows,
     multiply_add,
+    prefetch,
     store,
     to_integer,
     where,
@@ -48,10 +49,14 @@ from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS, score_tile
 _LONGEST_CODE = 32000.0
 _SMALLEST_STEP = 2.0**-60
 _ROW_LANES = 16 if REGISTER_BITS == 512 else 8  # words that are taken at once against a single query
+ROWS_AHEAD = 3 * TILE_ROWS
 
 # `PairProducts` sums this many words, of four columns each, in 16 bits.
 _CHUNK_WORDS = 16
 _CHUNK_COLUMNS = 4 * _CHUNK_WORDS
+_UNROLLED_WORDS = (
+    LANES // 4
+)  # which share the work of finding their rows. A padded code has a multiple of so many
 _LONGEST_HALF = 178.0
 _TWO_ONES = 0x10001  # a lane of two int16
 
@@ -106,7 +111,7 @@ class PairProducts(NamedTuple):
 
     def panel_words(self, queries: EncodedVectors, columns: int) -> Array:
         """Each chunk's words, after one word with the two int16 from which its sums start."""
-        words = queries.words_in_use(columns)
+        words = queries.packed[: len(queries.errors)]
         count, width = words.shape
         chunks = np.zeros((count, rounded_up(width, _CHUNK_WORDS)), np.int32)
         chunks[:, :width] = words
@@ -140,10 +145,12 @@ class PairProducts(NamedTuple):
             halves = fill(np.int32(0), NARROW_LANES, TILE_ROWS) + load(
                 panels, first * NARROW_LANES, NARROW_LANES
             )
-            for j in range(first + 1, min(first + 1 + _CHUNK_WORDS, stop)):
-                of_rows = load_column(rows.packed, word, stride, TILE_ROWS)
-                halves = add_pair_products(halves, of_rows, load(panels, j * NARROW_LANES, NARROW_LANES))
-                word += 1
+            for j in range(first + 1, min(first + 1 + _CHUNK_WORDS, stop), _UNROLLED_WORDS):
+                for i in range(_UNROLLED_WORDS):
+                    of_rows = load_column(rows.packed, word + i, stride, TILE_ROWS)
+                    of_queries = load(panels, (j + i) * NARROW_LANES, NARROW_LANES)
+                    halves = add_pair_products(halves, of_rows, of_queries)
+                word += _UNROLLED_WORDS
             totals = add_word_products(totals, halves, _TWO_ONES)
         return totals
 
@@ -205,19 +212,20 @@ def round_to_code(
 
 @inline
 def products_with_one(
-    products: Products, rows: EncodedVectors, top: int, queries: EncodedVectors, query: int
+    products: Products, packed: Array, starts: Array, queries: EncodedVectors, query: int
 ) -> Vector:
-    """The dot products of TILE_ROWS codes with one query's, in the first of eight lanes.
+    """The dot products with one query's code of the TILE_ROWS codes that begin at `starts`, in the first of 8 lanes.
 
-    The last step may read into the next row. The query has zeros there.
+    The last step may read into the next row. The query has zeros there. `starts` goes on for ROWS_AHEAD more rows, and
+    the last of those are fetched.
     """
-    words = rows.packed.shape[1]
+    words = packed.shape[1]
     totals = fill(np.int32(0), _ROW_LANES, TILE_ROWS)
     for j in range(0, words, _ROW_LANES):
+        for i in range(ROWS_AHEAD, ROWS_AHEAD + TILE_ROWS):
+            prefetch(packed, starts[i] + j)
         of_query = where(
             lane_numbers(_ROW_LANES) < words - j, load(queries.packed, query * words + j, _ROW_LANES), 0
         )
-        totals = products.add_terms(
-            totals, load_tile(rows.packed, top * words + j, words, TILE_ROWS, _ROW_LANES), of_query
-        )
+        totals = products.add_terms(totals, load_rows(packed, starts, j, TILE_ROWS, _ROW_LANES), of_query)
     return lane_sums(totals) - products.shift * queries.sums[query]

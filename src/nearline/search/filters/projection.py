@@ -112,7 +112,8 @@ def _unit_rows(frame: Frame, data: Array, count: int) -> Array:
 
 def _dimension(unit_rows: Array) -> float:
     """How many dimensions the rows seem to fill. In d equally wide ones, the mean squared cosine is 1/d."""
-    cosines = np.triu(unit_rows @ unit_rows.T, 1)
+    # BLAS would wake its threads for this, and they would go on spinning beside the search.
+    cosines = np.triu(np.einsum("ij,kj->ik", unit_rows, unit_rows), 1)
     pairs = len(cosines) * (len(cosines) - 1) / 2
     return pairs / max(float(np.sum(cosines**2)), 1e-30)
 

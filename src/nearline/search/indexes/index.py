@@ -3,12 +3,13 @@
 import copy
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearline.runtime.alerts import silenced
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.errors import ArgumentError
 from nearline.search.engines.planner import Planner, first_engine
 from nearline.search.engines.protocol import Algorithm, NearestRequest, RadiusRequest, Shape
@@ -23,11 +24,14 @@ from nearline.search.indexes.validation import (
     check_values,
     checked_radii,
     checked_rows,
+    is_small_and_sound,
     warn_of_infinity,
 )
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.tree.tree import locality_order
+from nearline.search.tree.building import locality_order
+
+_LARGEST_RADIUS = 1e308  # which any integer below it has as a float
 
 
 class Index:
@@ -140,9 +144,38 @@ class Index:
 
         An answer that is too large to hold is refused, as a rule before it is gathered.
         """
+        is_single = (
+            type(queries) is np.ndarray
+            and queries.shape == (1, self.shape[1])
+            and isinstance(radii, float | int)
+        )
+        if is_single and (found := self.around(queries[0], radii, metric or self.metric)):
+            distances, rows = found
+            order = rows.argsort() if by_row else np.lexsort((rows, distances))
+            return Neighbourhoods(np.array([0, len(rows)]), distances[order], rows[order])
         searcher, request = self._radius_request(queries, radii, threads, metric)
         check_size_ahead(searcher, request)
         return gathered(searcher, request, by_row=by_row)
+
+    def around(self, query: Array, radius: Any, metric: Metric) -> tuple[Array, Array] | None:
+        """A short cut for `within`: the distances and rows of one vector and one radius, in any order.
+
+        It gives None wherever `within` is needed, if only to refuse the input or to warn of it.
+        """
+        is_ordinary = (
+            query.shape == self.shape[1:] and query.dtype.kind == "f" and 0 <= radius < _LARGEST_RADIUS
+        )
+        if is_ordinary and type(self._searcher) is Planner and math.isfinite(sum(query.tolist())):
+            return self._searcher.around(metric, query.astype(np.float64), radius + 0.0)
+        return None
+
+    def pairs_within(
+        self, radius: ArrayLike, *, threads: int = 1, metric: Metric | None = None
+    ) -> Neighbourhoods:
+        """For each of our own rows, the later rows within a radius, in order."""
+        searcher, request = self._radius_request(self.rows(), radius, threads, metric)
+        check_size_ahead(searcher, request)
+        return gathered(searcher, request, by_row=True, only_later=True)
 
     def within_others(self, radii: ArrayLike, *, threads: int = 1, by_row: bool = False) -> Neighbourhoods:
         """The rows within a radius of each of our own rows, which leaves out itself but not its copies."""
@@ -188,6 +221,8 @@ class Index:
 
     def _admit(self, queries: DenseOrSparse, traits: MetricTraits) -> tuple[Searcher, DenseOrSparse]:
         """Validate the values of the queries. Return the searcher for them, and the form in which it takes them."""
+        if is_small_and_sound(queries, traits):
+            return self._searcher, frozen(queries)
         check_values(queries, traits, self._queries_name)
         if self.is_sparse or not (traits.is_measured or traits.bit_divisor):
             return self._searcher, queries

@@ -13,6 +13,8 @@ from nearline.search.engines.storage import DenseOrSparse, PackedBits, in_stored
 from nearline.search.metrics.protocol import MetricTraits
 from nearline.search.results.nearest import NO_ROW
 
+_FEW_VALUES = 64
+_WIDE_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _PIECE_BYTES = 1 << 19  # stays in the cache between its check and its copy
 _FEWEST_SHARED_BYTES = 8 * _PIECE_BYTES  # a smaller copy is not worth a second thread
 
@@ -38,10 +40,23 @@ def check_values(values: DenseOrSparse, traits: MetricTraits, name: str) -> None
         traits.check_domain(values)
 
 
+def is_small_and_sound(values: DenseOrSparse, traits: MetricTraits) -> bool:
+    """Whether these are a few dense values that need no other check and no conversion, as most single queries are."""
+    is_small = type(values) is np.ndarray and values.size <= _FEW_VALUES and values.dtype in _WIDE_FLOATS
+    return (
+        is_small
+        and traits.is_measured
+        and not traits.check_domain
+        and math.isfinite(sum(values.ravel().tolist()))
+    )
+
+
 def checked_rows(
     rows: DenseOrSparse, traits: MetricTraits, name: str, *, copy: bool, threads: int
 ) -> DenseOrSparse:
     """The rows in their stored form. Unless `copy`, they may share memory with those that were given."""
+    if not copy and is_small_and_sound(rows, traits):
+        return frozen(rows)
     if isinstance(rows, PackedBits):
         return in_stored_form(rows, traits)
     if copy and traits.is_measured and not is_sparse(rows):

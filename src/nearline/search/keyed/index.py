@@ -32,13 +32,13 @@ from nearline.search.metrics.protocol import Metric
 from nearline.search.results.nearest import NO_ROW
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.results.requests import NearestRequest, RadiusRequest
-from nearline.search.results.selection import ALL_ROWS, ANY_GROUP, NEVER, NONE_BARRED
+from nearline.search.results.selection import ANY_GROUP, NEVER, NONE_BARRED
 
 # The last segment has room for about as many values as are scanned in the time of one call, or for this many rows.
-_ROOM_VALUES = 4096
+_ROOM_VALUES = 2048
 _LEAST_ROOM = 64
 # A segment of up to this many times that room is rebuilt in less time than one more segment would cost the searches.
-_ALWAYS_MERGED = 16
+_ALWAYS_MERGED = 32
 _MOST_REMOVED_SHARE = 0.25
 _REHEARSAL_ROWS = 4096  # enough for a scan to store codes and to project
 
@@ -320,6 +320,7 @@ class KeyedIndex:
         threads: int,
     ) -> tuple[Array, Array]:
         metric = self.layout.metric
+        is_single = len(queries) == 1
         answers = []
         for i, segment in enumerate(self._segments):
             selection = segment.selection(self._version, None if listed is None else listed[i], narrowing)
@@ -329,12 +330,16 @@ class KeyedIndex:
             most = min(k, count if selection.numbers is None else len(selection.numbers))
             request = NearestRequest(queries, metric, threads, most, max_distance, selection)
             distances, rows = segment.planner.nearest(request)
-            is_full = (selection is ALL_ROWS and max_distance == math.inf) or rows.max(initial=0) < count
+            if is_single and rows.item(0) == count:
+                continue
+            is_full = (rows.item(-1) if is_single else rows[:, -1].max(initial=0)) < count
             answers.append(
                 SegmentAnswer(
                     distances, segment.ids.take(rows, mode="clip"), None if is_full else rows == count
                 )
             )
+            if is_single and is_full and most == k:  # the smaller segments then seldom have a row to add
+                max_distance = distances.item(-1)
         distances, ids, is_empty = merged_nearest(answers, (len(queries), k), self.layout.id_type)
         found = distances if is_empty is None else np.where(is_empty, 0, distances).max(axis=1, keepdims=True)
         if metric.traits.find_undefined and found.max(initial=0) == math.inf:

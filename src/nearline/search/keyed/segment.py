@@ -169,7 +169,7 @@ class Segment(NamedTuple):
             mask = np.zeros(count, np.bool_)
             mask[listed] = True
             mask.setflags(write=False)
-            numbers = _distinct(listed) if len(listed) * _SORTED_SHARE <= count else mask.nonzero()[0]
+            numbers = listed if (listed[:-1] < listed[1:]).all() else _distinct(listed, mask)
             if narrowing.group != ANY_GROUP:
                 numbers = numbers[self.groups[numbers] == narrowing.group]
         elif narrowing.group != ANY_GROUP:
@@ -191,7 +191,10 @@ def _beginning(array: Array, stop: int) -> Array:
     return view
 
 
-def _distinct(numbers: Array) -> Array:
+def _distinct(numbers: Array, mask: Array) -> Array:
+    """The numbers in order and once each, given also as a mask."""
+    if len(numbers) * _SORTED_SHARE > len(mask):
+        return mask.nonzero()[0]
     ordered = np.sort(numbers)
     is_new = np.ones(len(ordered), np.bool_)
     is_new[1:] = ordered[1:] != ordered[:-1]

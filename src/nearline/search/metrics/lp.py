@@ -8,7 +8,15 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.kernels.compile import inline, methods, outline
 from nearline.runtime.simd import Vector, bits, fill, first_bit, maximum, store, without_first_bit
 from nearline.search.metrics.lp_sparse import LpSparseBound
-from nearline.search.metrics.protocol import GROUP, TINY, AdditiveMetric, Collector, MetricTraits, Point
+from nearline.search.metrics.protocol import (
+    GROUP,
+    TINY,
+    AdditiveMetric,
+    Collector,
+    MetricTraits,
+    OpenSpace,
+    Point,
+)
 
 _RESCALE = 2.0**600  # brings a difference whose square left the range back into it
 
@@ -76,6 +84,9 @@ class Manhattan(NamedTuple):
     def sparse_bound(self, entries: int) -> LpSparseBound:
         return LpSparseBound.of(self.p, entries)
 
+    def space(self) -> OpenSpace:
+        return OpenSpace(0)
+
     def measure(self, point: Point, query: Array) -> float:
         return _measure(self, point, query)
 
@@ -112,6 +123,9 @@ class Chebyshev(NamedTuple):
     def sparse_bound(self, entries: int) -> LpSparseBound:
         return LpSparseBound.of(self.p, entries)
 
+    def space(self) -> OpenSpace:
+        return OpenSpace(0)
+
     def measure(self, point: Point, query: Array) -> float:
         return _measure(self, point, query)
 
@@ -147,6 +161,9 @@ class Euclidean(NamedTuple):
 
     def sparse_bound(self, entries: int) -> LpSparseBound:
         return LpSparseBound.of(self.p, entries)
+
+    def space(self) -> OpenSpace:
+        return OpenSpace(0)
 
     def measure(self, point: Point, query: Array) -> float:
         return _measure(self, point, query)
@@ -202,6 +219,9 @@ class Minkowski(NamedTuple):
 
     def sparse_bound(self, entries: int) -> LpSparseBound:
         return LpSparseBound.of(self.p, entries)
+
+    def space(self) -> OpenSpace:
+        return OpenSpace(0)
 
     def measure(self, point: Point, query: Array) -> float:
         total = _power_sum(point, query, self.p, 1.0)

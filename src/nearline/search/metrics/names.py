@@ -11,10 +11,12 @@ from nearline.runtime.errors import ArgumentError
 from nearline.search.metrics import tabulated
 from nearline.search.metrics.correlation import Correlation
 from nearline.search.metrics.cosine import Cosine
-from nearline.search.metrics.embedded import weighted, wrapping
+from nearline.search.metrics.embedded import weighted
+from nearline.search.metrics.embedded.haversine import haversine
 from nearline.search.metrics.embedded.mahalanobis import inverse_covariance, mahalanobis
 from nearline.search.metrics.inner_product import InnerProduct
 from nearline.search.metrics.lp import minkowski
+from nearline.search.metrics.periodic import periodic
 from nearline.search.metrics.protocol import Metric
 
 _POWERS = {
@@ -63,7 +65,7 @@ def make_metric(
     if not isinstance(metric, str) and hasattr(metric, "pairwise"):
         return tabulated.TableMetric(metric.pairwise)
     if metric == "periodic":
-        return wrapping.periodic(given["p"], given["boxsize"], columns)
+        return periodic(given["p"], given["boxsize"], columns)
     return _named_metric(arguments.choice("metric", metric, METRIC_PARAMETERS), columns, given)
 
 
@@ -95,7 +97,7 @@ def _named_metric(name: str, columns: int, given: Mapping[str, Any]) -> Metric:
         case "mahalanobis":
             return mahalanobis(needed("VI"), columns)
         case "haversine":
-            return wrapping.haversine(columns)
+            return haversine(columns)
         case "nan_euclidean":
             return tabulated.nan_euclidean()
         case "precomputed":

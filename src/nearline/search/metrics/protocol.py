@@ -7,13 +7,22 @@ a search to pass over rows that are provably too far.
 Metrics are named tuples, so that kernels can take them and call their methods at no cost.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from nearline.runtime.arrays import Array
 from nearline.runtime.kernels.compile import inline, methods
-from nearline.runtime.simd import Vector, as_double, load_rows, prefetch, transposed, unstacked
+from nearline.runtime.simd import (
+    Vector,
+    as_double,
+    load_rows,
+    maximum,
+    minimum,
+    prefetch,
+    transposed,
+    unstacked,
+)
 
 # A sum of powers below TINY may have lost digits to underflow, and is taken again on scaled differences.
 TINY = 2.0**-900
@@ -60,6 +69,11 @@ class Metric(Protocol):
         """What the metric allows."""
 
 
+def kernel_key(metric: Metric, rows: Array, columns: int) -> Hashable:
+    """What settles the types of a metric and of the rows that it measures, as a key for `KeyedCalls`."""
+    return type(metric), getattr(metric, "p", None), columns, rows.dtype
+
+
 @methods
 class Point(NamedTuple):
     """A stored row, wherever it lies: coordinate j is `values[start + j * stride]`, of a `kernel_view`."""
@@ -79,11 +93,43 @@ class MeasuredMetric(Metric, Protocol):
         """The reference distance from a row to a float64 query."""
 
 
+class Space(Protocol):
+    """How far apart two coordinates are in column j, on scalars or vectors alike. The sign of a gap does not count."""
+
+    def placed(self, q: float, j: int) -> float:
+        """A query's coordinate, as the other methods take it. Its gap from any x is then at most |x − q|."""
+
+    def gap(self, x: Vector, q: float, j: int) -> Vector:
+        """The gap between a row and the query."""
+
+    def box_gap(self, low: Vector, high: Vector, q: float, j: int) -> Vector:
+        """A gap that no row between `low` and `high` falls short of, rounding included."""
+
+
+@methods
+class OpenSpace(NamedTuple):
+    """The `Space` in which a gap is a difference."""
+
+    unused: int = 0  # Numba cannot call a method of a tuple without fields
+
+    def placed(self, q: float, j: int) -> float:
+        return q
+
+    def gap(self, x: Vector, q: float, j: int) -> Vector:
+        return x - q
+
+    def box_gap(self, low: Vector, high: Vector, q: float, j: int) -> Vector:
+        return minimum(maximum(low, q), high) - q
+
+
 class AdditiveMetric(MeasuredMetric, Protocol):
     """A metric that is built up column by column, so that vector code can share the work.
 
     What is built up is the *reduced distance*: for Euclidean, the sum of squares before its root is taken.
     """
+
+    def space(self) -> Space:
+        """Where its differences come from. A metric that is scanned must have the `OpenSpace`."""
 
     def accumulate(self, reduced: Vector, difference: Vector) -> Vector:
         """The reduced distance with one more column, on scalars or vectors alike.

@@ -60,6 +60,27 @@ class NeighbourBatch(NamedTuple):
         """The batch that only says how many neighbours each query has."""
         return cls(places, counts, np.empty(0), np.empty(0, np.int64))
 
+    def of_later_rows(self) -> "NeighbourBatch":
+        """The batch without the rows whose numbers are at most their query's. It takes over our arrays."""
+        kept = _keep_later_rows(frozen(self.places, np.int64), self.counts, self.distances, self.rows)
+        return self._replace(distances=self.distances[:kept], rows=self.rows[:kept])
+
+
+@kernel
+def _keep_later_rows(places: Array, counts: Array, distances: Array, rows: Array) -> int:
+    """To spare a branch every entry is written, and counted only if it is wanted."""
+    read = kept = np.uint64(0)
+    for i in range(len(places)):
+        before = kept
+        for _ in range(counts[i]):
+            row = rows[read]
+            distances[kept] = distances[read]
+            rows[kept] = row
+            kept += np.uint64(row > places[i])
+            read += np.uint64(1)
+        counts[i] = kept - before
+    return int(np.int64(kept))
+
 
 # Takes batches, from any thread. Each query comes in exactly one batch.
 Receiver: TypeAlias = Callable[[NeighbourBatch], None]

@@ -5,12 +5,14 @@ measured, which tightens the limit and so excludes most of the others unmeasured
 """
 
 import math
+import threading
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearline.runtime.arrays import Array
-from nearline.runtime.kernels.compile import inline, kernel, outline
+from nearline.runtime.kernels.compile import KeyedCalls, inline, kernel, outline
 from nearline.runtime.simd import (
     bit_count,
     bits,
@@ -27,7 +29,7 @@ from nearline.runtime.simd import (
     without_first_bit,
 )
 from nearline.search.filters.cascade import StageUse
-from nearline.search.filters.filters import Filter, Scorer, ScoringRoom, fill_block, set_limit, workspace_of
+from nearline.search.filters.filters import Filter, Scorer, ScoringRoom, scorer_of, set_limit
 from nearline.search.filters.tiles import TILE_ROWS
 from nearline.search.metrics.protocol import GROUP
 from nearline.search.results.nearest import worst_distances
@@ -36,6 +38,7 @@ from nearline.search.scan.verify import QueryBatch, verify
 _LANES = 16
 _PADDING = 2 * _LANES  # past a shortlist's room, for the rows of one more tile and a vector of NaN
 _CUT_TRIES = 8
+_MOST_KEPT_BYTES = 1 << 20
 
 # The more it costs to measure a row, the longer it pays to wait before settling. A list waits for 3k new rows, and for
 # k more with every 48 columns, up to 8k. It has a spare place for each column, up to 768.
@@ -65,34 +68,69 @@ def _fresh_rows(k: int, columns: int) -> int:
     return min(_LEAST_WAIT + columns // _COLUMNS_PER_WAIT, _MOST_WAIT) * k + 2 * GROUP
 
 
+class _Workspace(NamedTuple):
+    shape: Hashable  # all that its arrays depend on
+    room: ScoringRoom
+    lists: _Shortlists
+
+
+class _SpareWorkspace(threading.local):
+    """The workspace of a thread's last scan, if that was small. Making one would be much of such a scan's time."""
+
+    kept: _Workspace | None = None
+
+    def take(self, use: StageUse, count: int, width: int) -> _Workspace:
+        """A workspace for this many queries, with shortlists of this width, which are empty."""
+        rule = use.stage.filter.rule
+        shape = rule.code_format, use.stage.columns, use.singly, count, width
+        kept = self.kept
+        self.kept = None
+        if kept is not None and kept.shape == shape:
+            return kept
+        lists = _Shortlists(
+            scores=np.empty((count, width), np.float32),
+            rows=np.empty((count, width), np.int32),
+            lengths=np.zeros(count, np.int64),
+            due=np.empty(count, np.int64),
+            chosen=np.empty(width, np.int32),
+        )
+        return _Workspace(
+            shape, ScoringRoom.of_shape(rule, count, use.stage.columns, singly=use.singly), lists
+        )
+
+    def put_back(self, workspace: _Workspace) -> None:
+        _, room, lists = workspace
+        if 2 * lists.scores.nbytes + room.queries.codes.nbytes + room.block.codes.nbytes <= _MOST_KEPT_BYTES:
+            self.kept = workspace
+
+
+_spare_workspace = _SpareWorkspace()
+
+
 class FilteredScan:
     """The filtered scan of one batch of queries, which is to be shown the rows part by part, and then finished."""
 
     def __init__(self, batch: QueryBatch, use: StageUse) -> None:
         count, columns = batch.queries.shape
         k = batch.found.k
-        points = use.stage.place(batch.queries)
         self._batch = batch
         self._filter = use.stage.filter
+        self._key = self._filter.key, use.singly
         self._fresh = _fresh_rows(k, columns)
-        self._scorer, self._room = workspace_of(
-            self._filter, points, worst_distances(batch.found), singly=use.singly
-        )
-        width = shortlist_room(k, columns) + _PADDING
-        self._lists = _Shortlists(
-            scores=np.empty((count, width), np.float32),
-            rows=np.empty((count, width), np.int32),
-            lengths=np.zeros(count, np.int64),
-            due=np.full(count, self._fresh),
-            chosen=np.empty(width, np.int32),
+        self._workspace = _spare_workspace.take(use, count, shortlist_room(k, columns) + _PADDING)
+        _, self._room, self._lists = self._workspace
+        self._lists.due[:] = self._fresh
+        points = use.stage.place(batch.queries)
+        self._scorer = scorer_of(
+            self._filter, points, worst_distances(batch.found), self._room, singly=use.singly
         )
         self._shown = 0
         self._verified = 0
 
     def show(self, rows: Array) -> None:
         """Take these row numbers into account."""
-        self._verified += _sweep(
-            self._batch, self._filter, self._scorer, self._room, self._lists, rows, self._fresh
+        self._verified += _keyed_sweep(
+            self._key, self._batch, self._filter, self._scorer, self._room, self._lists, rows, self._fresh
         )
         self._shown += len(rows)
 
@@ -104,7 +142,8 @@ class FilteredScan:
 
     def finish(self) -> None:
         """Settle what is left on the shortlists."""
-        _settle_all(self._batch, self._filter, self._room, self._lists)
+        _keyed_settle_all(self._filter.key, self._batch, self._filter, self._room, self._lists)
+        _spare_workspace.put_back(self._workspace)
 
 
 @kernel
@@ -123,7 +162,7 @@ def _sweep(
     longest = lists.rows.shape[1] - _PADDING
     for first in range(0, len(numbers), len(room.block.errors)):
         rows = numbers[first : first + len(room.block.errors)]
-        fill_block(filter, rows, room)
+        scorer.fill_block(filter, numbers[first:], room.block, room.values)
         for panel in range(scorer.panel_count()):
             top = 0
             while top < len(rows):
@@ -235,3 +274,7 @@ def _cut(scores: Array, length: int, wanted: int) -> Any:
 def _settle_all(batch: QueryBatch, filter: Filter, room: ScoringRoom, lists: _Shortlists) -> None:
     for query in range(len(batch.queries)):
         _settle(batch, filter, room, lists, query, np.int64(0))
+
+
+_keyed_sweep = KeyedCalls(_sweep)
+_keyed_settle_all = KeyedCalls(_settle_all)

@@ -13,7 +13,7 @@ from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import first_bit, kernel_view, without_first_bit
 from nearline.search.filters.cascade import StageUse
-from nearline.search.filters.filters import Filter, Scorer, ScoringRoom, fill_block, workspace_of
+from nearline.search.filters.filters import Filter, Scorer, ScoringRoom, scorer_of
 from nearline.search.filters.tiles import TILE_ROWS
 from nearline.search.metrics.pairs import measure_pairs
 from nearline.search.metrics.protocol import AdditiveMetric, MeasuredMetric
@@ -54,9 +54,8 @@ def scan_within(
     spans = pool.spans(len(numbers), most_pairs // len(queries))
     pairs = np.empty((2, len(queries) * max(span.stop - span.start for span in spans)), np.int64)
     if use:
-        scorer, room = workspace_of(
-            use.stage.filter, use.stage.place(queries), batch.radii, singly=use.singly
-        )
+        room = ScoringRoom.of_shape(use.stage.filter.rule, len(queries), use.stage.columns, singly=use.singly)
+        scorer = scorer_of(use.stage.filter, use.stage.place(queries), batch.radii, room, singly=use.singly)
     has_plain_scan = metric.traits.is_additive
     counts = np.zeros(len(queries), np.int64)
     found = []
@@ -102,7 +101,7 @@ def _mark(filter: Filter, scorer: Scorer, room: ScoringRoom, numbers: Array, pai
     lanes = room.tile.shape[1]
     for first in range(0, len(numbers), len(room.block.errors)):
         rows = numbers[first : first + len(room.block.errors)]
-        fill_block(filter, rows, room)
+        scorer.fill_block(filter, numbers[first:], room.block, room.values)
         for panel in range(scorer.panel_count()):
             top = 0
             while top < len(rows):

@@ -12,12 +12,12 @@ from typing import cast
 
 import numpy as np
 
-from nearline.runtime.arrays import GOLDEN, Array, frozen
+from nearline.runtime.arrays import GOLDEN, Array, first_numbers, frozen
 from nearline.runtime.parallel import threads as pool
 from nearline.search.filters.cascade import FilterCascade, StageUse, direct_cycles, unfiltered_cycles
 from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS
 from nearline.search.metrics.protocol import AdditiveMetric, MetricTraits, ScannedMetric
-from nearline.search.results.nearest import NO_ROW, empty_lists, merge_tables, reusable_list, write_lists
+from nearline.search.results.nearest import NO_ROW, empty_lists, merge_tables, write_lists
 from nearline.search.results.radius import Receiver
 from nearline.search.results.requests import NearestRequest, RadiusRequest
 from nearline.search.results.selection import ALL_ROWS
@@ -32,7 +32,7 @@ _FIRST_ROWS = 768  # on which a filter is first judged
 _MEASURING_CYCLES = 100  # to measure one pair, and one more for each column
 # A request that the direct scan answers in this many cycles is not worth setting anything else up for.
 SMALL_CYCLES = 300_000
-_CYCLES_PER_THREAD = 1_000_000  # the least that is worth a thread
+_CYCLES_PER_THREAD = 2_500_000  # the least that is worth a thread
 
 # Without stored codes each batch encodes every row again, which costs about as much as scoring 100 queries.
 LARGEST_BATCH = 2048
@@ -67,7 +67,7 @@ class Scan:
         numbers = request.selection.numbers
         count, columns = self._data.shape
         if (count if numbers is None else len(numbers)) * direct_cycles(columns, len(rows)) <= SMALL_CYCLES:
-            self._answer_directly(request, self._numbers(request), distances, rows)
+            answer_directly(request, self._data, self._numbers(request), distances, rows)
             return
         common = request.metric.traits.zero_query_distance
         may_shortcut = common is not None and request.selection.admission.is_open
@@ -104,7 +104,7 @@ class Scan:
         query = frozen(self._data[:1], np.float64)
         batch = QueryBatch.of(metric, self._data, query, empty_lists(1, 1, math.inf))
         for stage in cascade.stages:
-            for singly in {False, stage.may_score_singly}:
+            for singly in {False, stage.use_for(1).singly}:
                 filtered = FilteredScan(batch, StageUse(stage, singly, cycles=0))
                 filtered.show(numbers)
                 filtered.finish()
@@ -113,7 +113,7 @@ class Scan:
             PlainScan(cast(AdditiveMetric, metric), batch.data, query, batch.found).show(numbers)
         answer = np.empty((1, 1)), np.empty((1, 1), np.int64)
         write_lists(batch.found, *answer)
-        self._answer_directly(NearestRequest(query, metric, 1, 1, math.inf), numbers, *answer)
+        answer_directly(NearestRequest(query, metric, 1, 1, math.inf), self._data, numbers, *answer)
         request = RadiusRequest(query, metric, threads=1, radii=frozen(np.zeros(1)))
         for use in (None, _use_within_radius(cascade, 1), _use_within_radius(cascade, QUERIES_PER_BATCH)):
             pool.run(partial(self._scan_within, request, use, numbers, lambda batch: None), [slice(0, 1)], 1)
@@ -121,7 +121,7 @@ class Scan:
     def _numbers(self, request: NearestRequest | RadiusRequest) -> Array:
         """The rows that a request must try, in their own order."""
         numbers = request.selection.numbers
-        return frozen(np.arange(len(self._data), dtype=np.int32)) if numbers is None else numbers
+        return first_numbers(len(self._data)) if numbers is None else numbers
 
     @cached_property
     def _order(self) -> Array:
@@ -155,19 +155,12 @@ class Scan:
         )
         return scan_within(request.metric, use, self._data, numbers, batch, receive)
 
-    def _answer_directly(
-        self, request: NearestRequest, numbers: Array, distances: Array, rows: Array
-    ) -> None:
-        found = reusable_list(request.k, request.selection.admission)
-        batch = QueryBatch.of(request.metric, self._data, frozen(request.queries, np.float64), found)
-        answer_directly(batch, numbers, request.max_distance, distances, rows)
-
     def _share_out(self, request: NearestRequest, distances: Array, rows: Array) -> None:
         """Give each thread batches of the queries, or if those are too few, a shard of the rows."""
         count, k = rows.shape
         columns = self._data.shape[1]
         numbers = request.selection.numbers
-        order = self._order if numbers is None else _spread(numbers, columns)
+        order = self._order if numbers is None else numbers
         if count >= _FEWEST_FOR_THINNING and request.selection is ALL_ROWS and self._has_large_piles:
             order = self._without_surplus(order, k)
         batches = -(-count // LARGEST_BATCH)
@@ -175,6 +168,10 @@ class Scan:
         cascade = self._cascade(request.metric)
         cascade.expect(batches, size, len(order), request.threads)
         uses = cascade.uses_for(size)
+        if numbers is not None and not (
+            uses and uses[0].singly
+        ):  # for so few queries the order matters little
+            order = _spread(numbers, columns)
         cycles = uses[0].cycles if uses else unfiltered_cycles(request.metric, columns, size)
         threads = min(request.threads, 1 + int(batches * len(order) * cycles / _CYCLES_PER_THREAD))
 
@@ -211,7 +208,7 @@ class Scan:
             filtered = FilteredScan(batch, use)
             # Measuring may cost what the stage saves over its successor, or what it costs itself if that is more.
             affordable = max(successor - use.cycles, use.cycles) / count / (_MEASURING_CYCLES + columns)
-            for part in _parts(unseen, use.cycles):
+            for part in _parts(unseen, use.cycles, len(unseen) if use.singly else _FIRST_ROWS):
                 filtered.show(part)
                 unseen = unseen[len(part) :]
                 yield
@@ -245,9 +242,9 @@ def _use_within_radius(cascade: FilterCascade, queries: int) -> StageUse | None:
     if not cascade.stages:
         return None
     quickest = cascade.stages[0].use_for(queries)
-    if quickest.singly and quickest.stage.is_stored:
+    if quickest.singly:
         return quickest
-    return cascade.stages[-1].use_for(max(queries, NARROW_LANES))._replace(singly=False)
+    return cascade.stages[-1].use_for(queries)
 
 
 def _batches(queries: int, k: int, columns: int, threads: int) -> list[slice]:
@@ -271,16 +268,16 @@ def _scan_unfiltered(metric: ScannedMetric, batch: QueryBatch, unseen: Array) ->
         scan = DirectScan(batch)
     else:
         scan = PlainScan(cast(AdditiveMetric, metric), batch.data, batch.queries, batch.found)
-    for part in _parts(unseen, cycles * (_POWER_SLOWDOWN if metric.traits.takes_powers else 1)):
+    for part in _parts(unseen, cycles * (_POWER_SLOWDOWN if metric.traits.takes_powers else 1), len(unseen)):
         scan.show(part)
         yield
 
 
-def _parts(order: Array, row_cycles: float) -> Iterator[Array]:
+def _parts(order: Array, row_cycles: float, first_size: int) -> Iterator[Array]:
     """Parts of `order` that grow fourfold up to a bounded size, so that a filter that fails does so early."""
     largest = max(1, int(_CYCLES_PER_CALL / row_cycles) // TILE_ROWS) * TILE_ROWS
     start = 0
-    size = min(_FIRST_ROWS, largest)
+    size = min(first_size, largest)
     while start < len(order):
         yield order[start : start + size]
         start += size

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
-from nearline.runtime.kernels.compile import kernel, outline
+from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.kernels.compile import KeyedCalls, kernel, outline
 from nearline.runtime.simd import kernel_view
-from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric, summed_over_columns
-from nearline.search.results.nearest import TopK
+from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric, kernel_key, summed_over_columns
+from nearline.search.results.nearest import TopK, reusable_list
+from nearline.search.results.requests import NearestRequest
 
 # Several queries take the rows in chunks that stay in the level-1 cache, but of no fewer rows than this.
 _CHUNK_BYTES = 1 << 15
@@ -48,16 +49,31 @@ def verify(batch: QueryBatch, query: Array, rows: Array, found: TopK) -> None:
         batch.group_sums.offer_group(sums, batch.stored_sums, data, rows[first : first + GROUP], query, found)
 
 
-@kernel
 def answer_directly(
+    request: NearestRequest, data: Array, numbers: Array, distances: Array, rows: Array
+) -> None:
+    """Answer each query by measuring all the rows with these numbers, in one call."""
+    queries = request.queries if request.queries.dtype == np.float64 else frozen(request.queries, np.float64)
+    batch = QueryBatch.of(
+        request.metric, data, queries, reusable_list(request.k, request.selection.admission)
+    )
+    key = kernel_key(request.metric, data, data.shape[1])
+    _answer_each(key, batch, numbers, request.max_distance, distances, rows)
+
+
+@kernel
+def _answer_in_turn(
     batch: QueryBatch, numbers: Array, max_distance: float, distances: Array, rows: Array
 ) -> None:
-    """Answer each query by measuring all the rows with these numbers. The batch needs only one list."""
+    """The batch needs only one list."""
     for query in range(len(rows)):
         found = batch.found.reused_for(query)
         found.clear(max_distance)
         verify(batch, batch.queries[query], numbers, found)
         found.write(distances[query], rows[query])
+
+
+_answer_each = KeyedCalls(_answer_in_turn)
 
 
 class DirectScan(NamedTuple):

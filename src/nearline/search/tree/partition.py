@@ -6,6 +6,7 @@ point end in one cell, lowest row first: a *pile*, which is never split however 
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _GROWTH = 14
 _PACKED_ROWS = 256
 _PACKING_TRIES = 6
 _ROWS_PER_TASK = 1 << 16
+_UNDONE = -1  # as the child of a cell that has yet to be split
 _NO_COLUMN = -1  # no plane divides a pile
 
 
@@ -38,76 +40,111 @@ class NodeCells(NamedTuple):
 def partition(data: Array, leaf_size: int, threads: int) -> tuple[Array, NodeCells]:
     """The row numbers of `data` in the order of the leaves, and the cells. `leaf_size` is at least _SAMPLE."""
     order = np.arange(len(data), dtype=np.int32)
-    spare = np.empty(len(data), np.int32)
-    starts = np.zeros(1, np.int32)  # of the nodes of the next level
-    sizes = np.full(1, len(data), np.int32)
-    levels = []
-    nodes = 0
-    while len(starts):
-        cells = NodeCells(*np.zeros((3, len(starts), FANOUT), np.int32))
-        cells.start[:, 0] = starts
-        cells.size[:, 0] = sizes
-
-        def split(span: slice, cells: NodeCells = cells) -> None:
-            sample = np.empty((data.shape[1], _SAMPLE))
-            line = np.empty(_PACKED_ROWS + _SAMPLE)
-            _split_nodes(data, order, spare, cells, span.start, span.stop, leaf_size, sample, line)
-
-        pool.run(split, pool.spans(len(starts), _ROWS_PER_TASK * len(starts) // int(sizes.sum())), threads)
-        nodes += len(starts)
-        is_inner = cells.child > 0
-        starts = cells.start[is_inner]
-        sizes = cells.size[is_inner]
-        cells.child[is_inner] = np.arange(nodes, nodes + len(starts))
-        levels.append(cells)
-    return order, join(levels)
+    return order, _split(data, order, leaf_size, threads, only_root=len(data) > _ROWS_PER_TASK)
 
 
-def join(parts: list[NodeCells]) -> NodeCells:
-    """The nodes of all parts, one after another."""
-    return NodeCells(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+def _split(data: Array, rows: Array, leaf_size: int, threads: int, *, only_root: bool = False) -> NodeCells:
+    """Reorder these row numbers, and return their cells. Each cell that one kernel call leaves undone is a task."""
+    room = np.zeros((3, 1 if only_root else 1 + len(rows) // leaf_size, FANOUT), np.int32)
+    sample = np.empty((data.shape[1], _SAMPLE))
+    line = np.empty(_PACKED_ROWS + _SAMPLE)
+    nodes, is_done = _split_nodes(data, rows, np.empty_like(rows), room, leaf_size, sample, line)
+    used = room[:, :nodes].copy()
+    trunk = NodeCells(used[0], used[1], used[2])
+    if is_done:
+        return trunk
+    return grafted(
+        trunk, trunk.child == _UNDONE, lambda _, span: _split(data, rows[span], leaf_size, 1), threads
+    )
+
+
+def grafted(
+    trunk: NodeCells, is_tip: Array, grow: Callable[[int, slice], NodeCells], threads: int
+) -> NodeCells:
+    """The trunk's nodes, and then those of a branch below each cell in the mask.
+
+    `grow` makes a branch from its number and the places of its rows.
+    """
+    starts = trunk.start[is_tip].tolist()
+    sizes = trunk.size[is_tip].tolist()
+    grown: dict[int, NodeCells] = {}
+
+    def grow_tip(tip: int) -> None:
+        grown[tip] = grow(tip, slice(starts[tip], starts[tip] + sizes[tip]))
+
+    pool.run(grow_tip, range(len(starts)), threads)
+    branches = [grown[tip] for tip in range(len(starts))]
+    roots = np.cumsum([len(part.size) for part in (trunk, *branches[:-1])])
+    trunk.child[is_tip] = roots
+    for branch, start, root in zip(branches, starts, roots, strict=True):
+        branch.start[:] += start
+        branch.child[branch.child > 0] += root
+    return NodeCells(*(np.concatenate(field) for field in zip(trunk, *branches, strict=True)))
 
 
 @kernel
 def _split_nodes(
+    data: Array, order: Array, spare: Array, room: Array, leaf_size: int, sample: Array, line: Array
+) -> tuple[int, bool]:
+    """Split node after node, in the zeroed fields of a `NodeCells`. Return their number, and whether all had room."""
+    cells = NodeCells(room[0], room[1], room[2])
+    cells.size[0, 0] = len(order)
+    node = 0
+    nodes = 1
+    is_done = True
+    while node < nodes:
+        _split_node(data, order, spare, cells, node, leaf_size, sample, line)
+        for cell in range(FANOUT):
+            if cells.child[node, cell] and nodes == len(cells.child):
+                cells.child[node, cell] = _UNDONE
+                is_done = False
+            elif cells.child[node, cell]:
+                cells.child[node, cell] = nodes
+                cells.start[nodes, 0] = cells.start[node, cell]
+                cells.size[nodes, 0] = cells.size[node, cell]
+                nodes += 1
+        node += 1
+    return nodes, is_done
+
+
+@inline
+def _split_node(
     data: Array,
     order: Array,
     spare: Array,
     cells: NodeCells,
-    first: int,
-    stop: int,
+    node: int,
     leaf_size: int,
     sample: Array,
     line: Array,
 ) -> None:
-    """Halve each node's largest cell until it has enough. Set `child` to 1 where more splits are due."""
-    for node in range(first, stop):
-        start = cells.start[node]
-        size = cells.size[node]
-        divisible = cells.child[node]
-        aim = leaf_size
-        while aim * _GROWTH < size[0]:
-            aim *= _GROWTH
-        divisible[0] = size[0] > leaf_size
-        used = 1
-        while used < FANOUT:
-            cell = _largest_divisible(size, divisible, used)
-            if not divisible[cell] or size[cell] <= aim:
-                break
-            rows = order[start[cell] : start[cell] + size[cell]]
-            column, plane = _choose_plane(data, rows, sample)
-            if column == _NO_COLUMN:
-                divisible[cell] = False
-                continue
-            if len(rows) <= _PACKED_ROWS:
-                plane = _pack_leaves(data, rows, column, plane, leaf_size, line)
-            below = _divide(data, rows, spare[start[cell] :], column, plane)
-            start[used] = start[cell] + below
-            size[used] = size[cell] - below
-            size[cell] = below
-            divisible[cell] = size[cell] > leaf_size
-            divisible[used] = size[used] > leaf_size
-            used += 1
+    """Halve the node's largest cell until it has enough. Set `child` to 1 where more splits are due."""
+    start = cells.start[node]
+    size = cells.size[node]
+    divisible = cells.child[node]
+    aim = leaf_size
+    while aim * _GROWTH < size[0]:
+        aim *= _GROWTH
+    divisible[0] = size[0] > leaf_size
+    used = 1
+    while used < FANOUT:
+        cell = _largest_divisible(size, divisible, used)
+        if not divisible[cell] or size[cell] <= aim:
+            break
+        rows = order[start[cell] : start[cell] + size[cell]]
+        column, plane = _choose_plane(data, rows, sample)
+        if column == _NO_COLUMN:
+            divisible[cell] = False
+            continue
+        if len(rows) <= _PACKED_ROWS:
+            plane = _pack_leaves(data, rows, column, plane, leaf_size, line)
+        below = _divide(data, rows, spare, column, plane)
+        start[used] = start[cell] + below
+        size[used] = size[cell] - below
+        size[cell] = below
+        divisible[cell] = size[cell] > leaf_size
+        divisible[used] = size[used] > leaf_size
+        used += 1
 
 
 @inline

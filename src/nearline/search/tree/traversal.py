@@ -25,16 +25,15 @@ from nearline.runtime.simd import (
     lane_numbers,
     load,
     lowest,
-    maximum,
-    minimum,
     prefetch,
     store,
     where,
     without_first_bit,
 )
 from nearline.search.metrics.protocol import AdditiveMetric, Point
-from nearline.search.results.nearest import TopK
+from nearline.search.results.nearest import NO_ROW, TopK
 from nearline.search.results.radius import NEVER_CERTAIN, RadiusCollector
+from nearline.search.results.selection import EVERY_ROW
 from nearline.search.tree.partition import FANOUT, NodeCells
 
 LEAF_SIZE = 32
@@ -142,6 +141,24 @@ def collect_within(
     return done, visits
 
 
+@kernel
+def collect_around(
+    tree: TreeLayout,
+    metric: AdditiveMetric,
+    query: Array,
+    radius: float,
+    trail: Trail,
+    distances: Array,
+    rows: Array,
+    filled: Array,
+) -> int:
+    """Collect the rows of one query, as far as the arrays have room. Return how many there are."""
+    filled[0] = 0
+    found = RadiusCollector(distances, rows, filled, radius, NO_ROW, NEVER_CERTAIN, EVERY_ROW, 0)
+    _search(tree, metric, query, found, trail)
+    return filled[0]
+
+
 @inline
 def _search(tree: TreeLayout, metric: AdditiveMetric, query: Array, found: _Found, trail: Trail) -> int:
     """Offer every row that could be wanted. Return the number of nodes and leaves visited."""
@@ -196,12 +213,13 @@ def _measure_node(
     tree: TreeLayout, metric: AdditiveMetric, query: Array, node: int, bounds: Array, level: int
 ) -> Vector:
     """Store the least reduced distance that a row in each cell could have, and return their keys."""
+    space = metric.space()
     reduced = fill(0.0, FANOUT, 1)
     for j in range(len(query)):
         at = (node * len(query) + j) * 2 * FANOUT
         low = as_double(load(tree.boxes, at, FANOUT))
         high = as_double(load(tree.boxes, at + FANOUT, FANOUT))
-        reduced = metric.accumulate(reduced, minimum(maximum(low, query[j]), high) - query[j])
+        reduced = metric.accumulate(reduced, space.box_gap(low, high, space.placed(query[j], j), j))
     prefetch(tree.cells.start, node * FANOUT)
     prefetch(tree.cells.child, node * FANOUT)
     store(bounds, level * FANOUT, reduced)
@@ -215,7 +233,8 @@ def _farthest(tree: TreeLayout, metric: AdditiveMetric, query: Array, node: int,
     for j in range(len(query)):
         low = tree.boxes[node, j, 0, cell]
         high = tree.boxes[node, j, 1, cell]
-        reduced = metric.accumulate(reduced, max(query[j] - low, high - query[j]))
+        q = metric.space().placed(query[j], j)
+        reduced = metric.accumulate(reduced, max(q - low, high - q))
     return reduced
 
 
@@ -224,6 +243,7 @@ def _measure_leaf(
     tree: TreeLayout, metric: AdditiveMetric, query: Array, leaf: _Leaf, limit: float, reduced: Array
 ) -> int:
     """Store the reduced distance of each row, and return a bit for each that is within the limit."""
+    space = metric.space()
     first = leaf.start * len(query)
     ahead = leaf.next_start * len(query)
     hits = 0
@@ -231,7 +251,7 @@ def _measure_leaf(
         half = fill(0.0, _HALF, 1)
         for j in range(len(query)):
             column = as_double(load(tree.points, first + j * leaf.size + lane, _HALF))
-            half = metric.accumulate(half, column - query[j])
+            half = metric.accumulate(half, space.gap(column, space.placed(query[j], j), j))
             prefetch(tree.points, ahead)  # spread over this leaf's arithmetic, the next leaf's fetch is free
             prefetch(tree.points, ahead + _FLOATS_PER_LINE)
             ahead += _HALF

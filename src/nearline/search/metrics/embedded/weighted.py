@@ -5,7 +5,7 @@ by slower steps, which leave the range only if the result does.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,12 +50,9 @@ class WeightedMinkowski(NamedTuple):
     def traits(self) -> MetricTraits:
         return EMBEDDED
 
-    def gap_and_weight(self, x: float, q: float, j: int) -> tuple[float, float]:
-        return abs(x - q), self.weights[j]
-
     def measure(self, point: Point, query: Array) -> float:
         if self.are_moderate or self.p == math.inf:
-            distance = lp_of_gaps(self, point, query)
+            distance = _lp_of_gaps(self, point, query)
             if distance < math.inf or self.p == math.inf:
                 return distance
         else:
@@ -138,8 +135,8 @@ class SquaredEuclidean(NamedTuple):
 
 
 @outline
-def lp_of_gaps(metric: Any, point: Point, query: Array) -> float:
-    """(Σ w_j d_j^p)^(1/p), for the d and w of `metric.gap_and_weight`. Out of range, d is divided by the largest."""
+def _lp_of_gaps(metric: WeightedMinkowski, point: Point, query: Array) -> float:
+    """(Σ w_j d_j^p)^(1/p), where d = |x − q|. Out of range, d is divided by the largest."""
     total, largest = _power_sum(metric, point, query, 1.0)
     if metric.p == math.inf:
         return largest
@@ -152,11 +149,12 @@ def lp_of_gaps(metric: Any, point: Point, query: Array) -> float:
 
 
 @inline
-def _power_sum(metric: Any, point: Point, query: Array, unit: float) -> tuple[float, float]:
+def _power_sum(metric: WeightedMinkowski, point: Point, query: Array, unit: float) -> tuple[float, float]:
     """Σ w_j (d_j / unit)^p, and the largest gap, both over the columns of positive weight."""
     total = largest = 0.0
     for j in range(len(query)):
-        gap, weight = metric.gap_and_weight(point.at(j), query[j], j)
+        gap = abs(point.at(j) - query[j])
+        weight = metric.weights[j]
         if weight > 0:
             largest = max(largest, gap)
             total += weight * _power(gap / unit, metric.p)

@@ -1,7 +1,4 @@
-"""Distances on spaces that wrap round: the sphere, and a periodic box.
-
-A chord is shorter than its arc, so both are embedded by bending each angle into a circle.
-"""
+"""The distance along a sphere. A chord is shorter than its arc, so it is embedded as the sphere itself."""
 
 import math
 from dataclasses import replace
@@ -9,12 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError
 from nearline.runtime.kernels.compile import methods
-from nearline.search.metrics.embedded.embedding import EMBEDDED, checked_parameter, widened
-from nearline.search.metrics.embedded.weighted import lp_of_gaps
+from nearline.search.metrics.embedded.embedding import EMBEDDED, widened
 from nearline.search.metrics.lp import Euclidean, Lp
 from nearline.search.metrics.protocol import MetricTraits, Point
 
@@ -77,53 +72,3 @@ def haversine(columns: int) -> Haversine:
             f"Haversine distance only valid in 2 dimensions, latitude and longitude; got {columns}"
         )
     return Haversine()
-
-
-@methods
-class Periodic(NamedTuple):
-    """The Lp distance that takes the shorter way round in each column of positive size, which is embedded as a circle.
-
-    The rows must lie inside the box. The queries need not.
-    """
-
-    p: float
-    sizes: Array
-
-    @property
-    def traits(self) -> MetricTraits:
-        return EMBEDDED
-
-    def gap_and_weight(self, x: float, q: float, j: int) -> tuple[float, float]:
-        gap = abs(x - q)
-        size = self.sizes[j]
-        if size > 0:
-            gap = np.fmod(gap, size) if gap >= size else gap
-            gap = 0.0 if math.isnan(gap) else min(gap, size - gap)  # NaN, if the difference overflowed
-        return gap, 1.0
-
-    def measure(self, point: Point, query: Array) -> float:
-        return lp_of_gaps(self, point, query)
-
-    def embed(self, rows: Array, origin: Array) -> Array:
-        wraps = self.sizes > 0
-        sizes = self.sizes[wraps]
-        angles = np.fmod(rows[:, wraps], sizes) / sizes * math.tau
-        radii = sizes / math.tau
-        return np.hstack([np.cos(angles) * radii, np.sin(angles) * radii, rows[:, ~wraps]])
-
-    def inner_metric(self, columns: int) -> Lp:
-        return Euclidean()
-
-    def inner_radii(self, radii: Array, queries: Array, origin: Array) -> Array:
-        holder_factor = len(origin) ** max(0, 1 / 2 - 1 / self.p)  # ‖v‖₂ ≤ holder_factor · ‖v‖_p
-        sizes = self.sizes.sum() + np.abs(queries[:, self.sizes > 0]).sum(axis=1)
-        return widened(radii * holder_factor, sizes, len(origin))
-
-    def separating_columns(self) -> Array | None:
-        return None
-
-
-def periodic(p: float, boxsize: Any, columns: int) -> Periodic:
-    """The Lp metric in a box that has one size, or one for each column."""
-    sizes = np.full(columns, boxsize) if np.shape(boxsize) in ((), (1,)) else boxsize
-    return Periodic(arguments.number("p", p, 1, ends="[]"), checked_parameter("boxsize", sizes, (columns,)))
