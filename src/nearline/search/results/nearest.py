@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, rounded_up
+from nearline.runtime.arrays import Array, aligned, rounded_up
 from nearline.runtime.kernels.compile import inline, kernel, methods, outline
 from nearline.runtime.simd import REGISTER_BITS, fill, load, shift_in, store, where
-from nearline.search.results.ordering import STACK_SIZE, select, sort
+from nearline.search.results.ordering import STACK_SIZE, precedes, select, sort
 from nearline.search.results.selection import EVERY_ROW, Admission
 
 _LANES = 8 if REGISTER_BITS == 512 else 4
@@ -48,9 +48,9 @@ class TopK(NamedTuple):
             self.distances[-1] = max_distance
             self.rows[-1] = 0
             return
-        for i in range(len(self.rows)):
-            self.distances[i] = max_distance
-            self.rows[i] = NO_ROW
+        for start in range(0, self.k, _LANES):
+            store(self.distances, start, fill(max_distance, _LANES, 1))
+            store(self.rows, start, fill(np.int64(NO_ROW), _LANES, 1))
 
     def worst(self) -> float:
         """A distance beyond which no row can enter."""
@@ -68,6 +68,27 @@ class TopK(NamedTuple):
     def takes_whole(self, farthest: float, size: int) -> bool:
         """Whether a whole cell of the tree has been taken without its rows. Only a `RadiusCollector` does that."""
         return False
+
+    def is_blank(self) -> bool:
+        """Whether this is a sorted list that is empty and admits every row, so that it can take rows by `append`."""
+        return self.k <= _LONGEST_SORTED and self.admission.is_open and self.rows[0] == NO_ROW
+
+    def append(self, count: int, distance: float, row: int) -> int:
+        """Offer a row to a list that has `count` rows, under k, and return its new count.
+
+        This is far quicker than `offer` for a row that belongs at the end, and slower for any other.
+        """
+        one = np.uint64(1)  # unsigned places spare Numba's test for a negative index
+        at = np.uint64(count)
+        if distance > self.distances[at]:
+            return count
+        while at and precedes(distance, row, self.distances[at - one], self.rows[at - one]):
+            self.distances[at] = self.distances[at - one]
+            self.rows[at] = self.rows[at - one]
+            at -= one
+        self.distances[at] = distance
+        self.rows[at] = row
+        return count + 1
 
     def offer(self, distance: float, row: int) -> None:
         """Take the row if it is admitted, and among the k best so far."""
@@ -98,7 +119,11 @@ def empty_lists(queries: int, k: int, max_distance: float, admission: Admission 
     """An empty list for each query. The padding to whole vectors holds runners-up, which are never read."""
     if k <= _LONGEST_SORTED:
         shape = (queries, rounded_up(k, _LANES))
-        return TopK(np.full(shape, max_distance), np.full(shape, NO_ROW, np.int64), k, admission, query=0)
+        both = aligned((2, *shape), np.int64)
+        lists = TopK(both[0].view(np.float64), both[1], k, admission, query=0)
+        lists.distances.fill(max_distance)
+        lists.rows.fill(NO_ROW)
+        return lists
     spare = k // 3 + STACK_SIZE  # rows that enter between two cuts; the final sort keeps its stack there
     shape = (queries, k + spare + 1)
     lists = TopK(np.empty(shape), np.empty(shape, np.int64), k, admission, query=0)

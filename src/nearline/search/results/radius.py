@@ -132,6 +132,13 @@ class RadiusCollector(NamedTuple):
         self.filled[0] += size * is_inside  # a product, to spare a branch
         return is_inside
 
+    def is_blank(self) -> bool:
+        """Only a `TopK` gains by getting its first rows in order."""
+        return False
+
+    def append(self, count: int, distance: float, row: int) -> int:
+        return count
+
     def offer(self, distance: float, row: int) -> None:
         if not self.admission.admits(self.query, row):
             return

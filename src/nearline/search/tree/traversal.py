@@ -12,9 +12,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, aligned
 from nearline.runtime.kernels.compile import inline, kernel
 from nearline.runtime.simd import (
+    REGISTER_BITS,
     Vector,
     as_double,
     bit_count,
@@ -37,9 +38,14 @@ from nearline.search.results.selection import EVERY_ROW
 from nearline.search.tree.partition import FANOUT, NodeCells
 
 LEAF_SIZE = 32
-_HALF = LEAF_SIZE // 2  # a whole leaf at once would spill registers
+_PASS = (
+    LEAF_SIZE if REGISTER_BITS == 512 else LEAF_SIZE // 2
+)  # the rows of a leaf that fit the registers at once
 _LANE_BITS = LEAF_SIZE - 1  # of a key
 _SPARE_OFFERS = 2  # picking a row out costs about as much as offering it
+_MOST_PICKED = (
+    2  # for a larger k, ordering all rows of the first leaf is quicker than picking one after another
+)
 _SPENT = 2**31 - 1  # the key of what has been taken: above that of infinity
 _FLOATS_PER_LINE = 8  # of the cache
 
@@ -66,16 +72,20 @@ class Trail(NamedTuple):
 
     nodes: Array
     keys: Array
+    next_keys: Array  # the lowest of those
     bounds: Array  # the reduced distance to each cell's box
     leaf_reduced: Array  # the reduced distance to each row of the present leaf
+    leaf_order: Array  # its lanes by their keys, and then scratch
 
     @classmethod
     def of_depth(cls, depth: int) -> "Trail":
         return cls(
             nodes=np.empty(depth, np.int64),
-            keys=np.empty((depth, FANOUT), np.int32),
-            bounds=np.empty(depth * FANOUT),
-            leaf_reduced=np.empty(LEAF_SIZE),
+            keys=aligned((depth, FANOUT), np.int32),
+            next_keys=np.empty(depth, np.int32),
+            bounds=aligned((depth * FANOUT,), np.float64),
+            leaf_reduced=aligned((LEAF_SIZE,), np.float64),
+            leaf_order=aligned((2 * LEAF_SIZE,), np.int32),
         )
 
 
@@ -167,17 +177,19 @@ def _search(tree: TreeLayout, metric: AdditiveMetric, query: Array, found: _Foun
     node = 0
     visits = 1
     keys = _measure_node(tree, metric, query, node, trail.bounds, level)
+    key = lowest(keys)
     while True:
-        key = lowest(keys)
         if key > _key_of_limit(limit):  # nothing more here: back up
             if level == 0:
                 return visits
             level -= 1
             node = trail.nodes[level]
             keys = load(trail.keys, level * FANOUT, FANOUT)
+            key = trail.next_keys[level]
             continue
         keys = where(keys == key, _SPENT, keys)
         cell = key & _LANE_BITS
+        key = lowest(keys)  # of the cell after this one
         if trail.bounds[level * FANOUT + cell] > limit:
             continue
         visits += 1
@@ -187,15 +199,16 @@ def _search(tree: TreeLayout, metric: AdditiveMetric, query: Array, found: _Foun
         child = tree.cells.child[node, cell]
         if child:
             trail.nodes[level] = node
+            trail.next_keys[level] = key
             store(trail.keys, level * FANOUT, keys)
             level += 1
             node = child
             keys = _measure_node(tree, metric, query, node, trail.bounds, level)
-        else:
             key = lowest(keys)
+        else:
             following = key & _LANE_BITS if key <= _key_of_limit(limit) else cell
             leaf = _Leaf(tree.cells.start[node, cell], size, tree.cells.start[node, following])
-            limit = _search_leaf(tree, metric, query, leaf, found, limit, trail.leaf_reduced)
+            limit = _search_leaf(tree, metric, query, leaf, found, limit, trail)
 
 
 @inline
@@ -247,16 +260,17 @@ def _measure_leaf(
     first = leaf.start * len(query)
     ahead = leaf.next_start * len(query)
     hits = 0
-    for lane in range(0, LEAF_SIZE, _HALF):
-        half = fill(0.0, _HALF, 1)
+    for lane in range(0, LEAF_SIZE, _PASS):
+        some = fill(0.0, _PASS, 1)
         for j in range(len(query)):
-            column = as_double(load(tree.points, first + j * leaf.size + lane, _HALF))
-            half = metric.accumulate(half, space.gap(column, space.placed(query[j], j), j))
-            prefetch(tree.points, ahead)  # spread over this leaf's arithmetic, the next leaf's fetch is free
-            prefetch(tree.points, ahead + _FLOATS_PER_LINE)
-            ahead += _HALF
-        store(reduced, lane, half)
-        hits |= bits(half <= limit) << lane
+            column = as_double(load(tree.points, first + j * leaf.size + lane, _PASS))
+            some = metric.accumulate(some, space.gap(column, space.placed(query[j], j), j))
+            # Spread over this leaf's arithmetic, the next leaf's fetch is free.
+            for line in range(0, _PASS, _FLOATS_PER_LINE):
+                prefetch(tree.points, ahead + line)
+            ahead += _PASS
+        store(reduced, lane, some)
+        hits |= bits(some <= limit) << lane
     return hits & ((1 << leaf.size) - 1)
 
 
@@ -268,42 +282,77 @@ def _search_leaf(
     leaf: _Leaf,
     found: _Found,
     limit: float,
-    reduced: Array,
+    trail: Trail,
 ) -> float:
     """Offer the leaf's rows that are within the limit, and return the new limit."""
-    if leaf.size > LEAF_SIZE:  # a pile: one distance, and no use for more than k copies
-        distance = metric.measure(Point(tree.points, leaf.start * len(query), leaf.size), query)
-        admitted = 0
-        for row in tree.order[leaf.start : leaf.start + leaf.size]:
-            found.offer(distance, row)
-            admitted += found.admission.admits(found.query, row)
-            if admitted == found.k:
-                break
+    reduced = trail.leaf_reduced
+    if leaf.size > LEAF_SIZE:
+        _offer_pile(tree, metric, query, leaf, found)
         return metric.reduced_upper_bound(found.worst())
     prefetch(tree.order, leaf.start)
     prefetch(tree.order, leaf.start + leaf.size - 1)
     hits = _measure_leaf(tree, metric, query, leaf, limit, reduced)
     if hits == 0:
         return limit
-    if bit_count(hits) > found.k + _SPARE_OFFERS:  # pick out the k nearest, so that the others need no offer
-        keys = _keys(load(reduced, 0, LEAF_SIZE), lane_numbers(LEAF_SIZE) < leaf.size)
+    # Once the k nearest have been taken, the others seldom need an offer.
+    if found.k > _MOST_PICKED and found.is_blank():
+        _order_lanes(_leaf_keys(reduced, leaf), trail.leaf_order)
+        taken = 0
+        for i in trail.leaf_order[: min(found.k, leaf.size)]:
+            distance, row = _entry(tree, metric, query, leaf, int(np.int64(i)), reduced)
+            taken = found.append(taken, distance, row)
+            hits &= ~(1 << i)
+        hits &= bits(load(reduced, 0, LEAF_SIZE) <= metric.reduced_upper_bound(found.worst()))
+    elif bit_count(hits) > found.k + _SPARE_OFFERS:
+        keys = _leaf_keys(reduced, leaf)
         for _ in range(found.k):
             key = lowest(keys)
             keys = where(keys == key, _SPENT, keys)
-            i = key & _LANE_BITS
-            _offer(tree, metric, query, leaf, i, reduced[i], found)
-            hits &= ~(1 << i)
+            distance, row = _entry(tree, metric, query, leaf, key & _LANE_BITS, reduced)
+            found.offer(distance, row)
+            hits &= ~(1 << (key & _LANE_BITS))
         hits &= bits(load(reduced, 0, LEAF_SIZE) <= metric.reduced_upper_bound(found.worst()))
     while hits:
-        i = first_bit(hits)
+        distance, row = _entry(tree, metric, query, leaf, first_bit(hits), reduced)
+        found.offer(distance, row)
         hits = without_first_bit(hits)
-        _offer(tree, metric, query, leaf, i, reduced[i], found)
     return metric.reduced_upper_bound(found.worst())
 
 
 @inline
-def _offer(
-    tree: TreeLayout, metric: AdditiveMetric, query: Array, leaf: _Leaf, i: int, reduced: float, found: _Found
-) -> None:
+def _offer_pile(tree: TreeLayout, metric: AdditiveMetric, query: Array, pile: _Leaf, found: _Found) -> None:
+    """A pile has one distance, and there is no use for more than k of its copies."""
+    distance = metric.measure(Point(tree.points, pile.start * len(query), pile.size), query)
+    admitted = 0
+    for row in tree.order[pile.start : pile.start + pile.size]:
+        found.offer(distance, int(np.int64(row)))
+        admitted += found.admission.admits(found.query, int(np.int64(row)))
+        if admitted == found.k:
+            break
+
+
+@inline
+def _leaf_keys(reduced: Array, leaf: _Leaf) -> Vector:
+    return _keys(load(reduced, 0, LEAF_SIZE), lane_numbers(LEAF_SIZE) < leaf.size)
+
+
+@inline
+def _order_lanes(keys: Vector, order: Array) -> None:
+    """List the lanes in use by their keys. Each one's place is the number of smaller keys, so nothing waits."""
+    store(order, LEAF_SIZE, keys)
+    places = fill(np.int32(0), LEAF_SIZE, 1)
+    for i in range(LEAF_SIZE):
+        places = where(keys > order[LEAF_SIZE + i], places + 1, places)
+    store(order, LEAF_SIZE, places)
+    for i in range(LEAF_SIZE):
+        order[np.uint32(order[LEAF_SIZE + i])] = i
+
+
+@inline
+def _entry(
+    tree: TreeLayout, metric: AdditiveMetric, query: Array, leaf: _Leaf, i: int, reduced: Array
+) -> tuple[float, int]:
+    """The reference distance and the number of row i of a leaf that has been measured."""
     point = Point(tree.points, leaf.start * len(query) + i, leaf.size)
-    found.offer(metric.from_reduced(reduced, point, query), tree.order[leaf.start + i])
+    distance = metric.from_reduced(reduced[np.uint64(i)], point, query)
+    return distance, int(np.int64(tree.order[np.uint64(leaf.start + i)]))
