@@ -64,14 +64,15 @@ def serving_text():
     for share in (0.5, 0.01):
         allowed = np.sort(np.random.default_rng(0).choice(len(data), int(share * len(data)), replace=False))
         for size in (1, 100):
-            yield Row(
-                f"Inner product, {share:.0%} allowed, {FILTERED_QUERIES} queries in calls of {size}",
-                2,
-                {"data": data, "queries": queries[:FILTERED_QUERIES], "allowed": allowed},
-                partial(_our_filtered, size),
-                {f"faiss {name}": Entry(FAISS, partial(_faiss_filtered, name, size)) for name in SELECTORS},
-                same_rows,
-            )
+            name = f"Inner product, {share:.0%} allowed, {FILTERED_QUERIES} queries in calls of {size}"
+            arrays = {"data": data, "queries": queries[:FILTERED_QUERIES], "allowed": allowed}
+            peers = {
+                f"faiss {kind}": Entry(FAISS, partial(_faiss_filtered, kind, size)) for kind in SELECTORS
+            }
+            yield Row(name, 2, arrays, partial(_our_filtered, size), peers, same_rows)
+            if share < 0.5:  # there the array of row numbers is far ahead of the selectors that test each row
+                others = {kind: entry for kind, entry in peers.items() if "Array" not in kind}
+                yield Row(name, None, arrays, partial(_our_filtered, size), others, same_rows)
 
 
 def _our_hamming(data, queries):

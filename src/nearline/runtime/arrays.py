@@ -84,6 +84,8 @@ def _members(value: Any) -> Iterable[object]:
 
 def real_array(values: ArrayLike, name: str) -> Array:
     """`values` as an array of booleans, integers or floats."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     refuse_masked(values, name)
     try:
         array = np.asarray(values)

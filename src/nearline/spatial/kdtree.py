@@ -246,12 +246,10 @@ class KDTree:
         arguments.choice("output_type", output_type, ["set", "ndarray"])
         metric = self._metric(p, eps)
         if self._index is None or np.all(np.less(r, 0)):
-            found = Neighbourhoods.empty(0)
+            pairs = np.empty((0, 2), np.intp)
         else:
-            found = self._index.pairs_within(r, threads=thread_count(None), metric=metric)
-        if output_type == "set":
-            return outputs.pair_set(found)
-        return np.column_stack([found.owners(), found.rows])
+            pairs = self._index.pairs_within(r, threads=thread_count(None), metric=metric)
+        return outputs.pair_set(pairs) if output_type == "set" else pairs
 
     def count_neighbors(
         self,

@@ -1,7 +1,6 @@
 """Answers in SciPy's shapes and containers."""
 
 import math
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, TypeAlias, get_args
 
@@ -48,11 +47,11 @@ def row_lists(found: Neighbourhoods, points: int) -> Array:
     return np.fromiter(lists, object, len(lists))
 
 
-def pair_set(found: Neighbourhoods) -> set[tuple[int, int]]:
-    """The (query, row) of every entry."""
+def pair_set(pairs: Array) -> set[tuple[int, int]]:
+    """The rows of an array with two columns."""
     result: set[tuple[int, int]] = set()
-    for _, pairs in _pairs(found):
-        result.update(pairs)
+    for span in spans(len(pairs), _PAIRS_PER_STEP):
+        result.update(zip(*pairs[span].T.tolist(), strict=True))
     return result
 
 
@@ -78,13 +77,8 @@ def distance_matrix(
 
 def _pair_dict(found: Neighbourhoods) -> DistanceDict:
     result: DistanceDict = {}
-    for span, pairs in _pairs(found):
-        result.update(zip(pairs, found.distances[span].tolist(), strict=True))
-    return result
-
-
-def _pairs(found: Neighbourhoods) -> Iterator[tuple[slice, Iterator[tuple[int, int]]]]:
-    """One span of the entries after another, with the (query, row) of each entry in it."""
     owners = found.owners()
     for span in spans(len(owners), _PAIRS_PER_STEP):
-        yield span, zip(owners[span].tolist(), found.rows[span].tolist(), strict=True)
+        pairs = zip(owners[span].tolist(), found.rows[span].tolist(), strict=True)
+        result.update(zip(pairs, found.distances[span].tolist(), strict=True))
+    return result

@@ -41,14 +41,13 @@ from nearline.search.engines.table import TableEngine
 from nearline.search.filters.tiles import TILE_ROWS, WIDE_LANES, in_panels, score_tile
 from nearline.search.metrics.protocol import Collector, Metric, MetricTraits
 from nearline.search.results.nearest import TopK, empty_lists, write_lists
-from nearline.search.results.radius import NEVER_CERTAIN, RadiusCollector, Receiver
+from nearline.search.results.radius import NEVER_CERTAIN, USUAL_ROOM, RadiusCollector, Receiver
 
 _BLOCK_ROWS = 64 * TILE_ROWS
 _FEWEST_FOR_TILES = WIDE_LANES // 4  # queries
 _LARGEST_BATCH = 1024
 _WORDS_PER_CALL = 1 << 25  # pairs of words: some tens of milliseconds at most
 _WORDS_PER_THREAD = 1 << 19  # the least that is worth a thread
-_FIRST_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 _TO_SPARE = 1 + 2.0**-20
 
 
@@ -154,7 +153,7 @@ class BitEngine(Engine):
         [numbers] = self._parts(request, len(batch.rows))
 
         def collect(span: slice) -> Iterator[None]:
-            room = RadiusCollector.with_room(len(numbers) + _FIRST_ROOM, request.selection.admission)
+            room = RadiusCollector.with_room(len(numbers) + USUAL_ROOM, request.selection.admission)
             query = span.start
             while query < span.stop:
                 counts = np.zeros(span.stop - query, np.int64)

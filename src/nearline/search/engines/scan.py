@@ -1,7 +1,7 @@
 """The scan as an engine, with its costs. They are fitted to `benchmarks/sweep.py`."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 from nearline.runtime.arrays import Array
 from nearline.search.engines.protocol import Algorithm, Engine, NearestRequest, RadiusRequest, Shape
@@ -60,3 +60,6 @@ class ScanEngine(Engine):
 
     def within(self, request: RadiusRequest, receive: Receiver) -> None:
         self.scan.within(request, receive)
+
+    def around(self, metric: Any, query: Array, radius: float) -> tuple[Array, Array] | None:
+        return self.scan.around(metric, query, radius)

@@ -51,6 +51,7 @@ class EncodedVectors(NamedTuple):
 
     codes: Array
     packed: Array  # the same bytes, in the type of a tile's lane
+    starts: Array  # where each vector begins in those
     sums: Array  # of the code's whole numbers, before any shift
     steps: Array  # the length of one unit of code
     offsets: Array  # the part of a score that depends on this vector alone
@@ -62,9 +63,11 @@ class EncodedVectors(NamedTuple):
         """Room for this many vectors."""
         code_type, lane_type, _ = rule.code_format
         codes = aligned((count + SPARE_ROWS, padded(columns)), code_type)
+        packed = codes.view(lane_type)
         return cls(
             codes=codes,
-            packed=codes.view(lane_type),
+            packed=packed,
+            starts=np.arange(0, packed.size, packed.shape[1], dtype=np.int64),
             sums=np.zeros(count, np.int32),
             steps=np.zeros(count + SPARE_ROWS, np.float32),
             offsets=np.zeros(count + SPARE_ROWS, np.float32),

@@ -34,7 +34,6 @@ from nearline.runtime.simd import (
     lane_sum,
     lane_sums,
     load,
-    load_column,
     load_rows,
     multiply_add,
     prefetch,
@@ -54,9 +53,6 @@ ROWS_AHEAD = 3 * TILE_ROWS
 # `PairProducts` sums this many words, of four columns each, in 16 bits.
 _CHUNK_WORDS = 16
 _CHUNK_COLUMNS = 4 * _CHUNK_WORDS
-_UNROLLED_WORDS = (
-    LANES // 4
-)  # which share the work of finding their rows. A padded code has a multiple of so many
 _LONGEST_HALF = 178.0
 _TWO_ONES = 0x10001  # a lane of two int16
 
@@ -111,7 +107,7 @@ class PairProducts(NamedTuple):
 
     def panel_words(self, queries: EncodedVectors, columns: int) -> Array:
         """Each chunk's words, after one word with the two int16 from which its sums start."""
-        words = queries.packed[: len(queries.errors)]
+        words = queries.words_in_use(columns)
         count, width = words.shape
         chunks = np.zeros((count, rounded_up(width, _CHUNK_WORDS)), np.int32)
         chunks[:, :width] = words
@@ -137,20 +133,20 @@ class PairProducts(NamedTuple):
     def tile_totals(
         self, rows: EncodedVectors, top: int, queries: EncodedVectors, panels: Array, panel: int
     ) -> Vector:
-        stride = rows.packed.shape[1]
         totals = fill(np.int32(0), NARROW_LANES, TILE_ROWS)
-        word = top * stride
+        starts = rows.starts[
+            top:
+        ]  # given a stride in their place, the compiler works them out again for every word
+        word = 0
         stop = (panel + 1) * panels.shape[1]
         for first in range(panel * panels.shape[1], stop, _CHUNK_WORDS + 1):
             halves = fill(np.int32(0), NARROW_LANES, TILE_ROWS) + load(
                 panels, first * NARROW_LANES, NARROW_LANES
             )
-            for j in range(first + 1, min(first + 1 + _CHUNK_WORDS, stop), _UNROLLED_WORDS):
-                for i in range(_UNROLLED_WORDS):
-                    of_rows = load_column(rows.packed, word + i, stride, TILE_ROWS)
-                    of_queries = load(panels, (j + i) * NARROW_LANES, NARROW_LANES)
-                    halves = add_pair_products(halves, of_rows, of_queries)
-                word += _UNROLLED_WORDS
+            for j in range(first + 1, min(first + 1 + _CHUNK_WORDS, stop)):
+                of_rows = load_rows(rows.packed, starts, word, TILE_ROWS, 1)
+                halves = add_pair_products(halves, of_rows, load(panels, j * NARROW_LANES, NARROW_LANES))
+                word += 1
             totals = add_word_products(totals, halves, _TWO_ONES)
         return totals
 

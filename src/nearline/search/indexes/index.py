@@ -29,6 +29,7 @@ from nearline.search.indexes.validation import (
 )
 from nearline.search.metrics.protocol import Metric, MetricTraits
 from nearline.search.results.neighbourhoods import Neighbourhoods
+from nearline.search.results.row_pairs import PairGatherer
 from nearline.search.tree.building import locality_order
 
 _LARGEST_RADIUS = 1e308  # which any integer below it has as a float
@@ -165,17 +166,19 @@ class Index:
         is_ordinary = (
             query.shape == self.shape[1:] and query.dtype.kind == "f" and 0 <= radius < _LARGEST_RADIUS
         )
-        if is_ordinary and type(self._searcher) is Planner and math.isfinite(sum(query.tolist())):
-            return self._searcher.around(metric, query.astype(np.float64), radius + 0.0)
-        return None
+        traits = metric.traits
+        needs_checks = traits.check_domain or traits.find_undefined or not is_ordinary
+        if needs_checks or type(self._searcher) is not Planner or not math.isfinite(sum(query.tolist())):
+            return None
+        return self._searcher.around(metric, query.astype(np.float64), radius + 0.0)
 
-    def pairs_within(
-        self, radius: ArrayLike, *, threads: int = 1, metric: Metric | None = None
-    ) -> Neighbourhoods:
-        """For each of our own rows, the later rows within a radius, in order."""
+    def pairs_within(self, radius: ArrayLike, *, threads: int = 1, metric: Metric | None = None) -> Array:
+        """The numbers (i, j) of every two of our own rows that are within a radius, with i < j, in order."""
         searcher, request = self._radius_request(self.rows(), radius, threads, metric)
         check_size_ahead(searcher, request)
-        return gathered(searcher, request, by_row=True, only_later=True)
+        gatherer = PairGatherer(self.shape[0])
+        searcher.within(request, gatherer.add)
+        return gatherer.result(threads)
 
     def within_others(self, radii: ArrayLike, *, threads: int = 1, by_row: bool = False) -> Neighbourhoods:
         """The rows within a radius of each of our own rows, which leaves out itself but not its copies."""

@@ -43,17 +43,10 @@ class Searcher(Protocol):
         """Hand `receive` the neighbours of every query."""
 
 
-def gathered(
-    searcher: Searcher, request: RadiusRequest, *, by_row: bool, only_later: bool = False
-) -> Neighbourhoods:
-    """The whole answer to a request, sorted by (distance, row) or by row.
-
-    With `only_later`, each query keeps just the rows whose numbers are above its own.
-    """
+def gathered(searcher: Searcher, request: RadiusRequest, *, by_row: bool) -> Neighbourhoods:
+    """The whole answer to a request, sorted by (distance, row) or by row."""
     gatherer = Gatherer(len(request.radii), by_row=by_row)
-    searcher.within(
-        request, (lambda batch: gatherer.add(batch.of_later_rows())) if only_later else gatherer.add
-    )
+    searcher.within(request, gatherer.add)
     return gatherer.result(request.threads)
 
 

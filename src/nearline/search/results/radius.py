@@ -4,6 +4,7 @@ A kernel offers rows to a `RadiusCollector`. What that holds for some queries is
 any thread and in any order. A `Gatherer` sorts each batch as it arrives, and at the end lays all out by query.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -16,11 +17,12 @@ from nearline.runtime.simd import bit_count, bits, fill, load, store
 from nearline.search.results.nearest import NO_ROW
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.results.ordering import sort
-from nearline.search.results.selection import Admission
+from nearline.search.results.selection import EVERY_ROW, Admission
 
 # Up to here, counting each row's rank with vectors is quicker than quicksort.
 _LONGEST_RANKED = 128
 _LANES = 16
+USUAL_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 # As `RadiusCollector.certain`: no reduced distance is this small, so every row is offered by itself.
 NEVER_CERTAIN = -1.0
 
@@ -60,27 +62,6 @@ class NeighbourBatch(NamedTuple):
         """The batch that only says how many neighbours each query has."""
         return cls(places, counts, np.empty(0), np.empty(0, np.int64))
 
-    def of_later_rows(self) -> "NeighbourBatch":
-        """The batch without the rows whose numbers are at most their query's. It takes over our arrays."""
-        kept = _keep_later_rows(frozen(self.places, np.int64), self.counts, self.distances, self.rows)
-        return self._replace(distances=self.distances[:kept], rows=self.rows[:kept])
-
-
-@kernel
-def _keep_later_rows(places: Array, counts: Array, distances: Array, rows: Array) -> int:
-    """To spare a branch every entry is written, and counted only if it is wanted."""
-    read = kept = np.uint64(0)
-    for i in range(len(places)):
-        before = kept
-        for _ in range(counts[i]):
-            row = rows[read]
-            distances[kept] = distances[read]
-            rows[kept] = row
-            kept += np.uint64(row > places[i])
-            read += np.uint64(1)
-        counts[i] = kept - before
-    return int(np.int64(kept))
-
 
 # Takes batches, from any thread. Each query comes in exactly one batch.
 Receiver: TypeAlias = Callable[[NeighbourBatch], None]
@@ -119,6 +100,10 @@ class RadiusCollector(NamedTuple):
         total = int(counts.sum())
         return NeighbourBatch(places, counts, self.distances[:total].copy(), self.rows[:total].copy())
 
+    def copied(self, count: int) -> tuple[Array, Array] | None:
+        """A copy of the distances and rows of one query that has this many, or None if they had no room."""
+        return (self.distances[:count].copy(), self.rows[:count].copy()) if count < len(self.rows) else None
+
     def worst(self) -> float:
         return self.radius
 
@@ -148,6 +133,20 @@ class RadiusCollector(NamedTuple):
             self.distances[place] = distance
             self.rows[place] = row
         self.filled[0] = place + (distance <= self.radius)
+
+
+class _ThreadCollector(threading.local):
+    def __init__(self) -> None:
+        self.own = RadiusCollector.with_room(USUAL_ROOM, EVERY_ROW)
+
+
+_thread_collector = _ThreadCollector()
+
+
+def reusable_collector(admission: Admission = EVERY_ROW) -> RadiusCollector:
+    """This thread's collector, with USUAL_ROOM, for one kernel call. New memory would take as long as filling it."""
+    own = _thread_collector.own
+    return own if admission is EVERY_ROW else own._replace(admission=admission)
 
 
 class Gatherer:

@@ -25,7 +25,7 @@ from nearline.search.scan.copies import earlier_copies, has_large_piles
 from nearline.search.scan.filtered_scan import FilteredScan, shortlist_room
 from nearline.search.scan.plain_scan import PlainScan
 from nearline.search.scan.radius_scan import QUERIES_PER_BATCH, RadiusBatch, scan_within
-from nearline.search.scan.verify import DirectScan, QueryBatch, answer_directly
+from nearline.search.scan.verify import DirectScan, QueryBatch, answer_directly, around_directly
 
 _RUN_VALUES = 4096  # rows are taken in runs whose codes fill a page of memory
 _FIRST_ROWS = 768  # on which a filter is first judged
@@ -95,6 +95,11 @@ class Scan:
         use = _use_within_radius(cascade, size)
         pool.run(partial(self._scan_within, request, use, numbers, receive), spans, request.threads)
 
+    def around(self, metric: ScannedMetric, query: Array, radius: float) -> tuple[Array, Array] | None:
+        """The distances and rows within a radius of one query, or None unless the rows are few."""
+        is_small = len(self._data) * direct_cycles(len(query), 1) <= SMALL_CYCLES
+        return around_directly(metric, self._data, query, radius) if is_small else None
+
     def prepare(self, metric: ScannedMetric, threads: int) -> None:
         """Make all that searches under this metric can come to want, and run each kernel that they can call."""
         cascade = self._cascade(metric)
@@ -114,6 +119,7 @@ class Scan:
         answer = np.empty((1, 1)), np.empty((1, 1), np.int64)
         write_lists(batch.found, *answer)
         answer_directly(NearestRequest(query, metric, 1, 1, math.inf), self._data, numbers, *answer)
+        around_directly(metric, self._data[:1], query[0], 0.0)
         request = RadiusRequest(query, metric, threads=1, radii=frozen(np.zeros(1)))
         for use in (None, _use_within_radius(cascade, 1), _use_within_radius(cascade, QUERIES_PER_BATCH)):
             pool.run(partial(self._scan_within, request, use, numbers, lambda batch: None), [slice(0, 1)], 1)

@@ -4,15 +4,16 @@ A reference sum runs from the first column to the last, so one row gives the pro
 GROUP rows are therefore measured together, one in each lane.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.arrays import Array, first_numbers, frozen
 from nearline.runtime.kernels.compile import KeyedCalls, kernel, outline
 from nearline.runtime.simd import kernel_view
 from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric, kernel_key, summed_over_columns
 from nearline.search.results.nearest import TopK, reusable_list
+from nearline.search.results.radius import NEVER_CERTAIN, reusable_collector
 from nearline.search.results.requests import NearestRequest
 
 # Several queries take the rows in chunks that stay in the level-1 cache, but of no fewer rows than this.
@@ -31,7 +32,7 @@ class QueryBatch(NamedTuple):
     stored_sums: Array  # scratch
 
     @classmethod
-    def of(cls, metric: ScannedMetric, data: Array, queries: Array, found: TopK) -> "QueryBatch":
+    def of(cls, metric: ScannedMetric, data: Array, queries: Array, found: Any) -> "QueryBatch":
         scratch = np.empty(2 * GROUP, np.int64), np.empty(3 * GROUP)
         return cls(metric.group_sums, kernel_view(data), queries, found, *scratch)
 
@@ -73,7 +74,28 @@ def _answer_in_turn(
         found.write(distances[query], rows[query])
 
 
+def around_directly(
+    metric: ScannedMetric, data: Array, query: Array, radius: float
+) -> tuple[Array, Array] | None:
+    """The distances and rows within a radius of one query, by measuring all rows. None if they are very many."""
+    room = reusable_collector()
+    batch = QueryBatch.of(metric, data, query, room)
+    return room.copied(
+        _collect_all(kernel_key(metric, data, len(query)), batch, first_numbers(len(data)), radius)
+    )
+
+
+@kernel
+def _collect_around(batch: Any, numbers: Array, radius: float) -> int:
+    """The batch has a single vector for its queries, and a `RadiusCollector`."""
+    found = batch.found.around(0, radius, NEVER_CERTAIN)
+    found.filled[0] = 0
+    verify(batch, batch.queries, numbers, found)
+    return found.filled[0]
+
+
 _answer_each = KeyedCalls(_answer_in_turn)
+_collect_all = KeyedCalls(_collect_around)
 
 
 class DirectScan(NamedTuple):

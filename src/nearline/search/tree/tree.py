@@ -18,9 +18,8 @@ from nearline.runtime.parallel import threads as pool
 from nearline.runtime.simd import kernel_view
 from nearline.search.metrics.protocol import AdditiveMetric, kernel_key
 from nearline.search.results.nearest import reusable_list
-from nearline.search.results.radius import RadiusCollector, Receiver
+from nearline.search.results.radius import USUAL_ROOM, RadiusCollector, Receiver, reusable_collector
 from nearline.search.results.requests import NearestRequest, RadiusRequest
-from nearline.search.results.selection import EVERY_ROW
 from nearline.search.tree.building import build
 from nearline.search.tree.partition import FANOUT, partition
 from nearline.search.tree.traversal import (
@@ -41,7 +40,6 @@ _CACHED_BYTES = 1 << 20
 _BATCHES_PER_THREAD = 8
 _LARGEST_BATCH = 4096
 _SMALLEST_BATCH = 32
-_FIRST_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 # A kernel call returns after measuring about this many coordinates, some tens of milliseconds.
 _VALUES_PER_CALL = 1 << 26
 _SHORT_SEARCHES_PER_CALL = 128  # so a short search takes some hundreds of microseconds
@@ -51,21 +49,19 @@ _answer_queries = KeyedCalls(answer_queries)
 _collect_around = KeyedCalls(collect_around)
 
 
-class _ThreadRoom(threading.local):
-    """Each thread's working memory, kept from one kernel call to the next."""
+class _ThreadTrail(threading.local):
+    """Each thread's trail, kept from one kernel call to the next."""
 
-    def __init__(self) -> None:
-        self.collector = RadiusCollector.with_room(_FIRST_ROOM, EVERY_ROW)
-        self._depth = 0
+    depth = 0
 
-    def trail(self, depth: int) -> Trail:
-        if self._depth < depth:
-            self._trail = Trail.of_depth(depth)
-            self._depth = depth
-        return self._trail
+    def of(self, depth: int) -> Trail:
+        if self.depth < depth:
+            self.trail = Trail.of_depth(depth)
+            self.depth = depth
+        return self.trail
 
 
-_thread_room = _ThreadRoom()
+_thread_trail = _ThreadTrail()
 
 
 class _LeafPlaces(NamedTuple):
@@ -154,7 +150,7 @@ class Tree:
     ) -> tuple[int, int]:
         """Answer the first queries of a batch, for so many visits. Return how many, and the visits that they made."""
         found = reusable_list(request.k, request.selection.admission)
-        trail = _thread_room.trail(self._depth)
+        trail = _thread_trail.of(self._depth)
         key = kernel_key(request.metric, self._layout.points, self.shape[1])
         return _answer_queries(
             key,
@@ -172,13 +168,13 @@ class Tree:
 
     def around(self, metric: AdditiveMetric, query: Array, radius: float) -> tuple[Array, Array] | None:
         """The distances and rows within a radius of one query, in any order. None if they are very many."""
-        room = _thread_room.collector
-        trail = _thread_room.trail(self._depth)
+        room = reusable_collector()
+        trail = _thread_trail.of(self._depth)
         key = kernel_key(metric, self._layout.points, self.shape[1])
         count = _collect_around(
             key, self._layout, metric, query, radius, trail, room.distances, room.rows, room.filled
         )
-        return (room.distances[:count].copy(), room.rows[:count].copy()) if count < _FIRST_ROOM else None
+        return room.copied(count)
 
     def within(self, request: RadiusRequest, receive: Receiver) -> int:
         """Hand `receive` the rows within each radius, or only their counts. Return the nodes and leaves visited."""
@@ -189,11 +185,16 @@ class Tree:
             places = order[span]
             batch = frozen(request.queries.take(places, axis=0), np.float64)
             radii = frozen(request.radii.take(places))
-            size = 0 if request.counts_only else _FIRST_ROOM
+            size = 0 if request.counts_only else USUAL_ROOM
             while len(places):
-                room = RadiusCollector.with_room(size, request.selection.admission)
+                admission = request.selection.admission
+                room = (
+                    reusable_collector(admission)
+                    if size == USUAL_ROOM
+                    else RadiusCollector.with_room(size, admission)
+                )
                 counts = np.zeros(len(places), np.int64)
-                trail = _thread_room.trail(self._depth)
+                trail = _thread_trail.of(self._depth)
                 done, visited = collect_within(
                     self._layout, request.metric, batch, radii, places, trail, self._budget, room, counts
                 )
