@@ -110,7 +110,7 @@ class PanelScorer(NamedTuple):
             copy_codes(filter.stored, rows, block)
         else:
             encode_points(filter.rule, filter.rows, rows, filter.rule.shift, values, block)
-        _end_block(block, len(rows))
+        end_block(block, len(rows))
 
     def next_hit(
         self, rule: FilterRule, room: ScoringRoom, panel: int, first: int, stop: int
@@ -155,7 +155,7 @@ class SingleScorer(NamedTuple):
         for i in range(len(rows)):
             block.steps[i] = filter.stored.steps[np.uint32(rows[i])]
             block.offsets[i] = filter.stored.offsets[np.uint32(rows[i])]
-        _end_block(block, len(rows))
+        end_block(block, len(rows))
 
     def next_hit(self, rule: Any, room: ScoringRoom, panel: int, first: int, stop: int) -> tuple[int, int]:
         block = room.block
@@ -208,9 +208,10 @@ _encode_queries = KeyedCalls(_encode_with_limits)
 
 
 @inline
-def _end_block(block: EncodedVectors, rows: int) -> None:
+def end_block(block: EncodedVectors, rows: int) -> None:
+    """Make the rest of the last tile, after this many rows, be within no limit."""
     for i in range(rows, rows + TILE_ROWS):
-        block.offsets[i] = math.nan  # so that the rest of the last tile is within no limit
+        block.offsets[i] = math.nan
 
 
 @inline

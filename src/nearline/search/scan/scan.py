@@ -8,6 +8,7 @@ would, the next one takes over the rows that are left. After the last comes the 
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -23,6 +24,7 @@ from nearline.search.results.requests import NearestRequest, RadiusRequest
 from nearline.search.results.selection import ALL_ROWS
 from nearline.search.scan.copies import earlier_copies, has_large_piles
 from nearline.search.scan.filtered_scan import FilteredScan, shortlist_room
+from nearline.search.scan.mutual_scan import answer_mutually, is_mutual
 from nearline.search.scan.plain_scan import PlainScan
 from nearline.search.scan.radius_scan import QUERIES_PER_BATCH, RadiusBatch, scan_within
 from nearline.search.scan.verify import DirectScan, QueryBatch, answer_directly, around_directly
@@ -57,6 +59,9 @@ class Scan:
     def __init__(self, data: Array) -> None:
         self._data = data
         self._cascades: dict[MetricTraits, FilterCascade] = {}
+        self._is_prepared = (
+            False  # then there is no mutual scan, whose kernels no service would want compiled
+        )
 
     def rows(self) -> Array:
         """The data as it was given."""
@@ -104,6 +109,7 @@ class Scan:
         """Make all that searches under this metric can come to want, and run each kernel that they can call."""
         cascade = self._cascade(metric)
         cascade.complete(threads)
+        self._is_prepared = True
         self._without_surplus(self._order, k=1 + self._has_large_piles)
         numbers = self._order[:TILE_ROWS]
         query = frozen(self._data[:1], np.float64)
@@ -180,6 +186,13 @@ class Scan:
             order = _spread(numbers, columns)
         cycles = uses[0].cycles if uses else unfiltered_cycles(request.metric, columns, size)
         threads = min(request.threads, 1 + int(batches * len(order) * cycles / _CYCLES_PER_THREAD))
+        may_be_mutual = uses and len(order) == count and not self._is_prepared
+        if may_be_mutual and is_mutual(request, self._data, uses[0].stage):
+            affordable = _affordable_shares(request.metric, uses, size, columns)[0]
+            if answer_mutually(
+                request._replace(threads=threads), self._data, uses[0].stage, affordable, distances, rows
+            ):
+                return
 
         has_few_queries = threads > 1 and count <= _SMALLEST_BATCH * threads
         if has_few_queries and k * _SHARD_ROWS_PER_NEIGHBOUR * threads < len(order):
@@ -207,13 +220,10 @@ class Scan:
         count, columns = request.queries.shape
         found = empty_lists(count, request.k, request.max_distance, request.selection.admission)
         batch = QueryBatch.of(metric, self._data, frozen(request.queries, np.float64), found)
-        successors = [*(use.cycles for use in uses[1:]), unfiltered_cycles(metric, columns, count)]
-        for use, successor in zip(uses, successors, strict=False):
+        for use, affordable in zip(uses, _affordable_shares(metric, uses, count, columns), strict=True):
             if not len(unseen):
                 break
             filtered = FilteredScan(batch, use)
-            # Measuring may cost what the stage saves over its successor, or what it costs itself if that is more.
-            affordable = max(successor - use.cycles, use.cycles) / count / (_MEASURING_CYCLES + columns)
             for part in _parts(unseen, use.cycles, len(unseen) if use.singly else _FIRST_ROWS):
                 filtered.show(part)
                 unseen = unseen[len(part) :]
@@ -227,6 +237,19 @@ class Scan:
                 unseen = self._without_surplus(unseen, request.k)
             yield from _scan_unfiltered(metric, batch, unseen)
         write_lists(found, distances, rows)
+
+
+def _affordable_shares(
+    metric: ScannedMetric, uses: list[StageUse], queries: int, columns: int
+) -> list[float]:
+    """For each stage, the share of pairs that may be measured before the next should take over.
+
+    Measuring may cost what the stage saves over its successor, or what it costs itself if that is more.
+    """
+    cycles = [*(use.cycles for use in uses), unfiltered_cycles(metric, columns, queries)]
+    return [
+        max(later - own, own) / queries / (_MEASURING_CYCLES + columns) for own, later in pairwise(cycles)
+    ]
 
 
 def _spread(numbers: Array, columns: int) -> Array:

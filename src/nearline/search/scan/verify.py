@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array, first_numbers, frozen
-from nearline.runtime.kernels.compile import KeyedCalls, kernel, outline
+from nearline.runtime.kernels.compile import KeyedCalls, kernel, methods, outline
 from nearline.runtime.simd import kernel_view
 from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric, kernel_key, summed_over_columns
 from nearline.search.results.nearest import TopK, reusable_list
@@ -21,6 +21,7 @@ _CHUNK_BYTES = 1 << 15
 _FEWEST_CHUNK_ROWS = 4 * GROUP
 
 
+@methods
 class QueryBatch(NamedTuple):
     """Some float64 queries, with the rows that they search and the best of those so far."""
 
@@ -36,9 +37,13 @@ class QueryBatch(NamedTuple):
         scratch = np.empty(2 * GROUP, np.int64), np.empty(3 * GROUP)
         return cls(metric.group_sums, kernel_view(data), queries, found, *scratch)
 
+    def verify_for(self, query: int, rows: Array, found: TopK) -> None:
+        """Measure these rows for the query that has this number."""
+        verify(self, self.queries[query], rows, found)
+
 
 @outline
-def verify(batch: QueryBatch, query: Array, rows: Array, found: TopK) -> None:
+def verify(batch: Any, query: Array, rows: Array, found: TopK) -> None:
     """Measure these rows for one query, and offer them to its list."""
     data = batch.data
     starts = batch.starts
