@@ -20,13 +20,14 @@ from numba.extending import infer_getattr, overload_method
 
 from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.kernels.cache import KernelCache, cache_trouble
+from nearline.runtime.kernels.steps import StepCompiler
 from nearline.runtime.parallel.threads import run_interruptibly
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INNER = {**_OPTIONS, "no_cpython_wrapper": True}
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": StepCompiler}
 _CHECKS_KEYS = bool(numba.config.BOUNDSCHECK)
 _parameters: dict[str, list[str]] = {}  # of each method name
 _classes_with_methods: set[type] = set()

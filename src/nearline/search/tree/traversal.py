@@ -173,8 +173,7 @@ def collect_around(
 def _search(tree: TreeLayout, metric: AdditiveMetric, query: Array, found: _Found, trail: Trail) -> int:
     """Offer every row that could be wanted. Return the number of nodes and leaves visited."""
     limit = metric.reduced_upper_bound(found.worst())
-    level = 0
-    node = 0
+    level = node = int(np.int64(0))  # for a plain 0, the steps that take them would be compiled twice
     visits = 1
     keys = _measure_node(tree, metric, query, node, trail.bounds, level)
     key = lowest(keys)
