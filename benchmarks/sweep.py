@@ -1,6 +1,7 @@
 """Look for cliffs: time fit + query on a random sample of shapes and kinds of data.
 
 `python -m benchmarks.sweep [CASES [SEED]]` compares `algorithm="auto"` with our tree, our scan and the fastest peer.
+Then it times single calls.
 """
 
 import sys
@@ -10,6 +11,7 @@ from functools import partial
 import numpy as np
 
 import nearline
+from benchmarks import single_calls
 from benchmarks.harness.libraries import search_module
 from benchmarks.harness.timing import check_threads
 from benchmarks.rows import peers
@@ -123,3 +125,4 @@ if __name__ == "__main__":
     generator = np.random.default_rng(seed)
     for _ in range(cases):
         run(*draw(generator))
+    single_calls.report()

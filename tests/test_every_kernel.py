@@ -41,6 +41,11 @@ def searches():
         check_search(model, QUERIES, table)
         check_search(model, QUERIES[:1], table[:1])
     assert_array_equal(nl.KDTree(X[:, :2]).data, X[:, :2])
+    pairs = np.argwhere(np.triu(cdist(X[:, :3], X[:, :3]) <= 1, 1))
+    assert_array_equal(nl.KDTree(X[:, :3]).query_pairs(1, output_type="ndarray"), pairs)
+    tree = nl.KDTree(X[:, :3])
+    for _ in range(2):  # the second takes the short cut
+        assert tree.query_ball_point(X[0, :3], 1) == [0, *pairs[pairs[:, 0] == 0, 1]]
     check_search(
         nl.NearestNeighbors(algorithm="brute", p=3).fit(X), QUERIES, cdist(QUERIES, X, "minkowski", p=3)
     )
@@ -56,6 +61,15 @@ def filtered_index():
     index.add(X, groups=LABELS)
     inside = (cdist(QUERIES, X) <= RADIUS) & (LABELS != 1)
     assert [len(ids) for ids in index.within(QUERIES, RADIUS, not_group=1)[1]] == inside.sum(axis=1).tolist()
+
+
+def wide_searches():
+    rows = RANDOM.normal(size=(2101, 67))
+    model = nl.NearestNeighbors(algorithm="brute").fit(rows)
+    assert_array_equal(model.kneighbors(rows, K)[1][-70:], cdist(rows[-70:], rows).argsort(axis=1)[:, :K])
+    model = nl.NearestNeighbors(metric="inner_product").fit(rows)
+    for query in rows[:12, None]:  # enough for codes to be stored
+        assert_array_equal(model.kneighbors(query, K)[1], (-query @ rows.T).argsort(axis=1)[:, :K])
 
 
 def bit_searches():
@@ -134,6 +148,7 @@ def test_every_kernel_gives_the_answer_of_its_definition():
     for check in (
         searches,
         filtered_index,
+        wide_searches,
         bit_searches,
         projected_search,
         votes,

@@ -35,6 +35,7 @@ def _ask_tree(tree, queries, k):
         radii = tree.query(queries, [k], p=p)[0][:, 0]
         tree.query_ball_point(queries, radii, p)
         tree.query_ball_point(queries[0], radii[0], p, return_length=True)
+    tree.query_pairs(0.001)
 
 
 def _ask_table(model, queries, k):

@@ -24,6 +24,8 @@ class PairCounter:
 
     def counts(self, radii: Array, *, cumulative: bool) -> Array:
         """For each of a vector of radii, the pairs within it, or unless `cumulative` those beyond the one before."""
+        if len(radii) == 1:
+            return self._bins(radii)
         edges, firsts, places = np.unique(radii, return_index=True, return_inverse=True)
         bins = self._bins(edges)
         if cumulative:
@@ -43,7 +45,7 @@ class PairCounter:
                 bins[i] = self.index.count_within(
                     self.points, edges[i], threads=threads, metric=self.metric
                 ).sum()
-            return np.diff(bins, prepend=0)
+            return np.diff(bins, prepend=0) if len(bins) > 1 else bins
         parts = self.index.within_parts(
             self.points, edges[-1], threads=threads, by_row=True, metric=self.metric
         )

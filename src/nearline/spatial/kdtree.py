@@ -126,8 +126,7 @@ class KDTree:
         most, ranks = inputs.wanted_ranks(k)
         limit = math.inf if distance_upper_bound == math.inf else inputs.largest_below(distance_upper_bound)
         queries = points.reshape(-1, self.m)
-        is_small = workers == -1 and queries.size * self.n < _SMALL_WORK
-        threads = 1 if is_small else thread_count(workers, "workers")
+        threads = self._threads(queries, workers)
         if self._index is None or limit < 0:
             check_finite(queries, "x")
             distances = np.empty((len(queries), 0))
@@ -182,9 +181,9 @@ class KDTree:
         if is_usual and (found := self._index.around(points, r, metric)):  # type: ignore[union-attr]
             return np.intp(len(found[1])) if return_length else sorted(found[1].tolist())
         points = inputs.query_points(points, self.m)
-        threads = thread_count(workers, "workers")
         queries = points.reshape(-1, self.m)
-        radii = inputs.radius_of_each(r, points.shape[:-1])
+        threads = self._threads(queries, workers)
+        radii = r if isinstance(r, float) else inputs.radius_of_each(r, points.shape[:-1])
         if return_length:
             answers = self._count_within(queries, radii, metric, threads)
         else:
@@ -347,6 +346,10 @@ class KDTree:
             return self._index.metric
         return inputs.metric_of(p, eps, self.m, self.boxsize)
 
+    def _threads(self, queries: Array, workers: int | None) -> int:
+        is_small = workers == -1 and queries.size * self.n < _SMALL_WORK
+        return 1 if is_small else thread_count(workers, "workers")
+
     def _rows(self) -> Array:
         return self._index.rows() if self._index else np.empty((0, self.m))
 
@@ -354,6 +357,8 @@ class KDTree:
         """`other`, which may be SciPy's, as a tree in our space."""
         if not hasattr(other, "query_ball_point") or other.m != self.m:
             raise ArgumentError(f"other must be a KDTree with {self.m} columns")
+        if other is self:
+            return self
         if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
             return other
         return KDTree(other.data, boxsize=self.boxsize)
@@ -363,17 +368,19 @@ class KDTree:
         if self._index is None:
             check_finite(queries, "x")
             return Neighbourhoods.empty(len(queries))
+        if isinstance(radii, float) and radii >= 0:
+            return self._index.within(queries, radii, threads=threads, by_row=True, metric=metric)
         found = self._index.within(queries, np.maximum(radii, 0), threads=threads, by_row=True, metric=metric)
         if np.any(np.less(radii, 0)):  # nothing is that near
             return found.keeping(np.broadcast_to(radii, len(queries))[found.owners()] >= 0)
         return found
 
-    def _count_within(self, queries: Array, radii: Array, metric: Metric, threads: int) -> Array:
+    def _count_within(self, queries: Array, radii: Array | float, metric: Metric, threads: int) -> Array:
         if self._index is None:
             check_finite(queries, "x")
             return np.zeros(len(queries), np.intp)
         counts = self._index.count_within(queries, np.maximum(radii, 0), threads=threads, metric=metric)
-        counts[radii < 0] = 0
+        counts[np.broadcast_to(radii, len(queries)) < 0] = 0
         return counts
 
     def __nearline_warm_up__(self) -> None:

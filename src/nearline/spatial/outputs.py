@@ -21,6 +21,7 @@ OUTPUT_TYPES = (*get_args(SparseFormat), "dict", "ndarray")
 _PAIRS_PER_STEP = 1 << 16  # Ctrl-C is heard between steps
 # Where each row comes up this often on average, it pays to make it a Python int only once.
 _RECURRENCES = 8
+_FEW_ENTRIES = 4096
 
 
 def at_ranks(distances: Array, rows: Array, k: int, ranks: Array | None, points: int) -> tuple[Array, Array]:
@@ -38,6 +39,10 @@ def at_ranks(distances: Array, rows: Array, k: int, ranks: Array | None, points:
 def row_lists(found: Neighbourhoods, points: int) -> Array:
     """An object array with a Python list of rows for each query. Making these costs more than the search."""
     rows = found.rows
+    if len(rows) <= _FEW_ENTRIES:
+        flat = rows.tolist()
+        parts = (flat[start:stop] for start, stop in pairwise(found.starts.tolist()))
+        return np.fromiter(parts, object, len(found.starts) - 1)
     if len(rows) > _RECURRENCES * points:
         rows = np.arange(points).astype(object).take(rows)
     # New lists set off Python's collector, which walks all that they hold. So all are made before any is filled.

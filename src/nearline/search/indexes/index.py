@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearline.runtime.alerts import silenced
 from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.errors import ArgumentError
 from nearline.search.engines.planner import Planner, first_engine
@@ -17,7 +16,14 @@ from nearline.search.engines.storage import DenseOrSparse, as_sparse, for_kernel
 from nearline.search.engines.table import warn_of_undefined
 from nearline.search.indexes import growing
 from nearline.search.indexes.densifying import DensifyingSearcher
-from nearline.search.indexes.searcher import Searcher, check_size_ahead, counted, gathered, gathered_in_parts
+from nearline.search.indexes.searcher import (
+    Searcher,
+    check_size_ahead,
+    counted,
+    gathered,
+    gathered_in_parts,
+    rehearse_gathering,
+)
 from nearline.search.indexes.validation import (
     check_columns,
     check_size_of_rows,
@@ -77,9 +83,7 @@ class Index:
     def prepare(self, *, threads: int = 1, metric: Metric | None = None) -> None:
         """Build and compile all that any search under this metric, or our own, can need."""
         self._searcher.prepare(metric or self.metric, threads)
-        query = self.rows()[:1] if self.is_sparse else np.zeros((1, self.shape[1]))
-        with silenced():
-            self.within(query, 0, metric=metric)
+        rehearse_gathering()
 
     def extended(self, more_rows: DenseOrSparse, *, threads: int = 1) -> "Index":
         """A new index with these rows after ours, at amortised cost. They are converted to the form that ours have."""

@@ -13,6 +13,7 @@ from nearline.search.metrics.protocol import Metric
 from nearline.search.results import neighbourhoods
 from nearline.search.results.neighbourhoods import Neighbourhoods
 from nearline.search.results.radius import Gatherer, NeighbourBatch, Receiver
+from nearline.search.results.row_pairs import PairGatherer
 
 # Neighbours held at a time by work that needs only a summary of them, so that memory stays near 100 MB.
 PART_SIZE = 1 << 21
@@ -48,6 +49,13 @@ def gathered(searcher: Searcher, request: RadiusRequest, *, by_row: bool) -> Nei
     gatherer = Gatherer(len(request.radii), by_row=by_row)
     searcher.within(request, gatherer.add)
     return gatherer.result(request.threads)
+
+
+def rehearse_gathering() -> None:
+    """Compile the kernels that make an answer of batches."""
+    for gatherer in (Gatherer(2, by_row=False), PairGatherer(2)):
+        gatherer.add(NeighbourBatch.of_counts(np.array([1, 0]), np.zeros(2, np.int64)))
+        gatherer.result(threads=1)
 
 
 def counted(searcher: Searcher, request: RadiusRequest) -> Array:

@@ -74,6 +74,8 @@ def checked_rows(
 
 def checked_radii(radii: ArrayLike, queries: int, traits: MetricTraits) -> Array:
     """A float64 radius for each query."""
+    if isinstance(radii, float) and radii > 0:
+        return frozen(np.full(queries, radii))
     given = real_array(radii, "radius").astype(np.float64) + 0.0  # never −0.0
     if given.shape not in ((), (1,), (queries,)):
         raise ArgumentError(f"give one radius, or one for each of the {queries} queries; got {given.shape}")

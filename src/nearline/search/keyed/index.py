@@ -19,7 +19,7 @@ from nearline.search.engines.planner import Planner
 from nearline.search.engines.protocol import Algorithm
 from nearline.search.engines.storage import PackedBits, are_bits, in_stored_form
 from nearline.search.indexes.growing import PART_RATIO
-from nearline.search.indexes.searcher import check_size_ahead, gathered
+from nearline.search.indexes.searcher import check_size_ahead, gathered, rehearse_gathering
 from nearline.search.indexes.validation import (
     check_columns,
     checked_radii,
@@ -283,9 +283,7 @@ class KeyedIndex:
             selection = segment.selection(0, np.zeros(1, np.int64), NO_NARROWING)
             assert selection is not None
             selection.admitted(nothing, nothing)
-            gathered(
-                planner, RadiusRequest(stored[:1], metric, 1, frozen(np.full(1, math.inf))), by_row=False
-            )
+        rehearse_gathering()
         self._rehearsed = (self._rehearsed or frozenset()) | {dtype}
 
     # Searching

@@ -22,6 +22,7 @@ from nearline.search.results.selection import EVERY_ROW, Admission
 # Up to here, counting each row's rank with vectors is quicker than quicksort.
 _LONGEST_RANKED = 128
 _LANES = 16
+_ENTRIES_PER_THREAD = 1 << 17
 USUAL_ROOM = 1 << 15  # for the rows within a radius, of many queries together
 # As `RadiusCollector.certain`: no reduced distance is this small, so every row is offered by itself.
 NEVER_CERTAIN = -1.0
@@ -168,6 +169,10 @@ class Gatherer:
     def result(self, threads: int) -> Neighbourhoods:
         """All batches, in the order of the queries."""
         starts = np.zeros(self._queries + 1, np.int64)
+        if len(self._batches) == 1 and _are_in_order(self._batches[0].places):
+            _, counts, distances, rows = self._batches[0]
+            counts.cumsum(out=starts[1:])
+            return Neighbourhoods(starts, distances, rows)
         for batch in self._batches:
             starts[1:][batch.places] = batch.counts
         np.cumsum(starts, out=starts)
@@ -176,8 +181,17 @@ class Gatherer:
         def place(batch: NeighbourBatch) -> None:
             _place(frozen(batch.places, np.int64), frozen(batch.distances), frozen(batch.rows), result)
 
-        pool.run(place, self._batches, threads)
+        pool.run(place, self._batches, threads_to_place(self._total, threads))
         return result
+
+
+def threads_to_place(entries: int, threads: int) -> int:
+    """How many of these threads are worth waking to copy this many entries."""
+    return min(threads, 1 + entries // _ENTRIES_PER_THREAD)
+
+
+def _are_in_order(places: Array) -> bool:
+    return bool((places[:-1] < places[1:]).all())
 
 
 @kernel

@@ -6,7 +6,7 @@ from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.kernels.compile import kernel
 from nearline.runtime.parallel import threads as pool
 from nearline.search.results.neighbourhoods import Neighbourhoods
-from nearline.search.results.radius import NeighbourBatch, sort_each
+from nearline.search.results.radius import NeighbourBatch, sort_each, threads_to_place
 
 
 class PairGatherer:
@@ -31,7 +31,11 @@ class PairGatherer:
         """The pairs (i, j) with i < j, in order."""
         starts = np.concatenate([[0], self._counts.cumsum()])
         pairs = np.empty((starts[-1], 2), np.int64)
-        pool.run(lambda batch: _place_pairs(*batch, starts, pairs), self._batches, threads)
+        pool.run(
+            lambda batch: _place_pairs(*batch, starts, pairs),
+            self._batches,
+            threads_to_place(len(pairs), threads),
+        )
         return pairs
 
 

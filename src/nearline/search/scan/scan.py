@@ -19,7 +19,7 @@ from nearline.search.filters.cascade import FilterCascade, StageUse, direct_cycl
 from nearline.search.filters.tiles import NARROW_LANES, TILE_ROWS
 from nearline.search.metrics.protocol import AdditiveMetric, MetricTraits, ScannedMetric
 from nearline.search.results.nearest import NO_ROW, empty_lists, merge_tables, write_lists
-from nearline.search.results.radius import Receiver
+from nearline.search.results.radius import USUAL_ROOM, Receiver, reusable_collector
 from nearline.search.results.requests import NearestRequest, RadiusRequest
 from nearline.search.results.selection import ALL_ROWS
 from nearline.search.scan.copies import earlier_copies, has_large_piles
@@ -27,7 +27,7 @@ from nearline.search.scan.filtered_scan import FilteredScan, shortlist_room
 from nearline.search.scan.mutual_scan import answer_mutually, is_mutual
 from nearline.search.scan.plain_scan import PlainScan
 from nearline.search.scan.radius_scan import QUERIES_PER_BATCH, RadiusBatch, scan_within
-from nearline.search.scan.verify import DirectScan, QueryBatch, answer_directly, around_directly
+from nearline.search.scan.verify import DirectScan, QueryBatch, answer_directly, collect_directly
 
 _RUN_VALUES = 4096  # rows are taken in runs whose codes fill a page of memory
 _FIRST_ROWS = 768  # on which a filter is first judged
@@ -71,7 +71,7 @@ class Scan:
         """Fill `distances` and `rows`, both (queries, k)."""
         numbers = request.selection.numbers
         count, columns = self._data.shape
-        if (count if numbers is None else len(numbers)) * direct_cycles(columns, len(rows)) <= SMALL_CYCLES:
+        if _is_small(count if numbers is None else len(numbers), columns, len(rows)):
             answer_directly(request, self._data, self._numbers(request), distances, rows)
             return
         common = request.metric.traits.zero_query_distance
@@ -93,17 +93,32 @@ class Scan:
         """Hand `receive` the rows within each radius, or only their counts."""
         count = len(request.radii)
         numbers = self._numbers(request)
-        spans = pool.spans(count, min(QUERIES_PER_BATCH, max(NARROW_LANES, -(-count // request.threads))))
+        columns = self._data.shape[1]
+        if _is_small(len(numbers), columns, count) and len(numbers) * count < USUAL_ROOM:
+            room = reusable_collector(request.selection.admission)
+            queries = frozen(request.queries, np.float64)
+            counts = collect_directly(request.metric, self._data, numbers, queries, request.radii, room)
+            receive(room.as_batch(first_numbers(count), counts))
+            return
+        cycles = len(numbers) * unfiltered_cycles(request.metric, columns, count)
+        threads = min(request.threads, 1 + int(cycles / _CYCLES_PER_THREAD))
+        spans = pool.spans(count, min(QUERIES_PER_BATCH, max(NARROW_LANES, -(-count // threads))))
         size = -(-count // len(spans))
         cascade = self._cascade(request.metric)
         cascade.expect(len(spans), size, len(numbers), request.threads)
         use = _use_within_radius(cascade, size)
-        pool.run(partial(self._scan_within, request, use, numbers, receive), spans, request.threads)
+        pool.run(partial(self._scan_within, request, use, numbers, receive), spans, threads)
 
     def around(self, metric: ScannedMetric, query: Array, radius: float) -> tuple[Array, Array] | None:
         """The distances and rows within a radius of one query, or None unless the rows are few."""
-        is_small = len(self._data) * direct_cycles(len(query), 1) <= SMALL_CYCLES
-        return around_directly(metric, self._data, query, radius) if is_small else None
+        count = len(self._data)
+        if not _is_small(count, len(query), queries=1):
+            return None
+        room = reusable_collector()
+        counts = collect_directly(
+            metric, self._data, first_numbers(count), query[None], np.array([radius]), room
+        )
+        return room.copied(counts.item())
 
     def prepare(self, metric: ScannedMetric, threads: int) -> None:
         """Make all that searches under this metric can come to want, and run each kernel that they can call."""
@@ -125,7 +140,7 @@ class Scan:
         answer = np.empty((1, 1)), np.empty((1, 1), np.int64)
         write_lists(batch.found, *answer)
         answer_directly(NearestRequest(query, metric, 1, 1, math.inf), self._data, numbers, *answer)
-        around_directly(metric, self._data[:1], query[0], 0.0)
+        collect_directly(metric, self._data, numbers, query, frozen(np.zeros(1)), reusable_collector())
         request = RadiusRequest(query, metric, threads=1, radii=frozen(np.zeros(1)))
         for use in (None, _use_within_radius(cascade, 1), _use_within_radius(cascade, QUERIES_PER_BATCH)):
             pool.run(partial(self._scan_within, request, use, numbers, lambda batch: None), [slice(0, 1)], 1)
@@ -237,6 +252,10 @@ class Scan:
                 unseen = self._without_surplus(unseen, request.k)
             yield from _scan_unfiltered(metric, batch, unseen)
         write_lists(found, distances, rows)
+
+
+def _is_small(rows: int, columns: int, queries: int) -> bool:
+    return rows * direct_cycles(columns, queries) <= SMALL_CYCLES
 
 
 def _affordable_shares(

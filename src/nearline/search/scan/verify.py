@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearline.runtime.arrays import Array, first_numbers, frozen
+from nearline.runtime.arrays import Array, frozen
 from nearline.runtime.kernels.compile import KeyedCalls, kernel, methods, outline
 from nearline.runtime.simd import kernel_view
 from nearline.search.metrics.protocol import GROUP, GroupSums, ScannedMetric, kernel_key, summed_over_columns
 from nearline.search.results.nearest import TopK, reusable_list
-from nearline.search.results.radius import NEVER_CERTAIN, reusable_collector
+from nearline.search.results.radius import NEVER_CERTAIN, RadiusCollector
 from nearline.search.results.requests import NearestRequest
 
 # Several queries take the rows in chunks that stay in the level-1 cache, but of no fewer rows than this.
@@ -79,28 +79,29 @@ def _answer_in_turn(
         found.write(distances[query], rows[query])
 
 
-def around_directly(
-    metric: ScannedMetric, data: Array, query: Array, radius: float
-) -> tuple[Array, Array] | None:
-    """The distances and rows within a radius of one query, by measuring all rows. None if they are very many."""
-    room = reusable_collector()
-    batch = QueryBatch.of(metric, data, query, room)
-    return room.copied(
-        _collect_all(kernel_key(metric, data, len(query)), batch, first_numbers(len(data)), radius)
-    )
+def collect_directly(
+    metric: ScannedMetric, data: Array, numbers: Array, queries: Array, radii: Array, room: RadiusCollector
+) -> Array:
+    """Collect for one float64 query after another, by measuring all the rows with these numbers. Return the counts."""
+    counts = np.empty(len(queries), np.int64)
+    batch = QueryBatch.of(metric, data, queries, room)
+    _collect_each(kernel_key(metric, data, data.shape[1]), batch, numbers, radii, counts)
+    return counts
 
 
 @kernel
-def _collect_around(batch: Any, numbers: Array, radius: float) -> int:
-    """The batch has a single vector for its queries, and a `RadiusCollector`."""
-    found = batch.found.around(0, radius, NEVER_CERTAIN)
-    found.filled[0] = 0
-    verify(batch, batch.queries, numbers, found)
-    return found.filled[0]
+def _collect_in_turn(batch: Any, numbers: Array, radii: Array, counts: Array) -> None:
+    """The batch has a `RadiusCollector` in place of lists."""
+    filled = batch.found.filled
+    filled[0] = 0
+    for query in range(len(counts)):
+        before = filled[0]
+        verify(batch, batch.queries[query], numbers, batch.found.around(query, radii[query], NEVER_CERTAIN))
+        counts[query] = filled[0] - before
 
 
 _answer_each = KeyedCalls(_answer_in_turn)
-_collect_all = KeyedCalls(_collect_around)
+_collect_each = KeyedCalls(_collect_in_turn)
 
 
 class DirectScan(NamedTuple):

@@ -131,16 +131,17 @@ def collect_within(
 ) -> tuple[int, int]:
     """Collect and count the rows of one query after another. Return the queries done and visits made.
 
-    This stops once `budget` visits are spent, or at a query that overflows the room, which is counted but not done.
-    With no room at all, it only counts.
+    Query i has the radius `radii[places[i]]`. This stops once `budget` visits are spent, or at a query that overflows
+    the room, which is counted but not done. With no room at all, it only counts.
     """
     done = visits = 0
     room.filled[0] = 0
     while done < len(queries) and visits < budget:
         before = room.filled[0]
         counts_cells = room.admission.is_open and not len(room.rows)
-        certain = metric.reduced_lower_bound(radii[done]) if counts_cells else NEVER_CERTAIN
-        found = room.around(int(np.int64(places[done])), radii[done], certain)
+        place = int(np.int64(places[done]))
+        certain = metric.reduced_lower_bound(radii[place]) if counts_cells else NEVER_CERTAIN
+        found = room.around(place, radii[place], certain)
         visits += _search(tree, metric, queries[done], found, trail)
         counts[done] = room.filled[0] - before
         if not found.only_counts():  # a pile is one visit, but each of its rows is work

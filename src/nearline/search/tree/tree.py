@@ -46,6 +46,7 @@ _SHORT_SEARCHES_PER_CALL = 128  # so a short search takes some hundreds of micro
 _IN_ORDER = np.arange(_LARGEST_BATCH, dtype=np.int32)
 
 _answer_queries = KeyedCalls(answer_queries)
+_collect_within = KeyedCalls(collect_within)
 _collect_around = KeyedCalls(collect_around)
 
 
@@ -79,6 +80,7 @@ class Tree:
         self._dtype = data.dtype
         self._layout, self._depth = build(data, threads)
         self._budget = max(1, _VALUES_PER_CALL // (LEAF_SIZE * data.shape[1]))
+        self._first_budget = 1 + self._budget // _SHORT_SEARCHES_PER_CALL
 
     @property
     def leaves(self) -> int:
@@ -117,11 +119,11 @@ class Tree:
         """Fill `distances` and `rows`, both (queries, k). Return the number of nodes and leaves visited."""
         queries = request.queries
         count = len(queries)
-        if count <= _LARGEST_BATCH and not self._is_worth_ordering(count):
-            # Begin alone, since a short search is over before another thread has woken.
+        if self._begins_alone(count):
             batch = queries if queries.dtype == np.float64 else frozen(queries, np.float64)
-            budget = self._budget // _SHORT_SEARCHES_PER_CALL + 1
-            done, visited = self._answer_some(request, batch, _IN_ORDER[:count], budget, distances, rows)
+            done, visited = self._answer_some(
+                request, batch, _IN_ORDER[:count], self._first_budget, distances, rows
+            )
             if done == count:
                 return visited
             order = _IN_ORDER[done:count]
@@ -178,37 +180,64 @@ class Tree:
 
     def within(self, request: RadiusRequest, receive: Receiver) -> int:
         """Hand `receive` the rows within each radius, or only their counts. Return the nodes and leaves visited."""
-        order = self._by_locality(request.queries, request.threads)
-        visits = []
+        queries = request.queries
+        count = len(queries)
+        size = 0 if request.counts_only else USUAL_ROOM
+        if self._begins_alone(count):
+            batch = frozen(queries, np.float64)
+            _, done, visited = self._collect_some(
+                request, batch, _IN_ORDER[:count], size, self._first_budget, receive
+            )
+            if done == count:
+                return visited
+            order = _IN_ORDER[done:count]
+            threads = min(request.threads, 1 + len(order) // max(done, 1))
+        else:
+            visited = 0
+            order = self._by_locality(queries, request.threads)
+            threads = request.threads
+        visits = [visited]
 
         def collect(span: slice) -> Iterator[None]:
             places = order[span]
-            batch = frozen(request.queries.take(places, axis=0), np.float64)
-            radii = frozen(request.radii.take(places))
-            size = 0 if request.counts_only else USUAL_ROOM
+            batch = frozen(queries.take(places, axis=0), np.float64)
+            room = size
             while len(places):
-                admission = request.selection.admission
-                room = (
-                    reusable_collector(admission)
-                    if size == USUAL_ROOM
-                    else RadiusCollector.with_room(size, admission)
+                counts, done, visited = self._collect_some(
+                    request, batch, places, room, self._budget, receive
                 )
-                counts = np.zeros(len(places), np.int64)
-                trail = _thread_trail.of(self._depth)
-                done, visited = collect_within(
-                    self._layout, request.metric, batch, radii, places, trail, self._budget, room, counts
-                )
-                receive(room.as_batch(places[:done], counts[:done]))
-                if size:
-                    size = max(size, 2 * int(counts.max()))  # so that a query that overflowed now fits
+                if room:
+                    room = max(room, 2 * int(counts.max()))  # so that a query that overflowed now fits
                 batch = batch[done:]
-                radii = radii[done:]
                 places = places[done:]
                 visits.append(visited)
                 yield
 
-        pool.run(collect, _batches(len(order), request.threads), request.threads)
+        pool.run(collect, _batches(len(order), threads), threads)
         return sum(visits)
+
+    def _collect_some(
+        self, request: RadiusRequest, batch: Array, places: Array, size: int, budget: int, receive: Receiver
+    ) -> tuple[Array, int, int]:
+        """Hand on the rows of the first queries of a batch. Return the counts, the queries done and the visits made."""
+        admission = request.selection.admission
+        room = (
+            reusable_collector(admission)
+            if size == USUAL_ROOM
+            else RadiusCollector.with_room(size, admission)
+        )
+        counts = np.zeros(len(places), np.int64)
+        trail = _thread_trail.of(self._depth)
+        key = kernel_key(request.metric, self._layout.points, self.shape[1])
+        done, visited = _collect_within(
+            key, self._layout, request.metric, batch, request.radii, places, trail, budget, room, counts
+        )
+        receive(room.as_batch(places[:done], counts[:done].copy()))
+        return counts, done, visited
+
+    def _begins_alone(self, queries: int) -> bool:
+        """Whether the search may be so short that it is over before another thread has woken."""
+        return queries <= _LARGEST_BATCH and not self._is_worth_ordering(queries)
 
     def _is_worth_ordering(self, queries: int) -> bool:
         return queries > _FEWEST_GROUPED and self._layout.points.nbytes > _CACHED_BYTES
