@@ -78,6 +78,12 @@ def test_the_members_that_we_lack_are_those_in_the_docs(name, settings):
     assert members(theirs) - members(ours) == listed_as_absent(name)
 
 
+@pytest.mark.parametrize("name", ["KDTree", "BallTree"])
+def test_the_members_that_scikit_learns_trees_have_beyond_ours_are_in_the_docs(name):
+    ours, theirs = (getattr(module, name)(X.to_numpy()) for module in (nl.neighbors, neighbors))
+    assert members(theirs) - members(ours) == listed_as_absent(f"neighbors.{name}")
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_constructor_or_function_takes_the_same_arguments(name):
     check_arguments(getattr(nl, name), namesake(name), OTHER_DEFAULTS.get(name, ()))

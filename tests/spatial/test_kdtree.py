@@ -1,5 +1,6 @@
 """`KDTree` answers in the shapes and containers of SciPy's, and exactly."""
 
+import math
 import pickle
 
 import numpy as np
@@ -134,3 +135,40 @@ def test_importing_the_tree_loads_neither_scipys_modules_nor_scikit_learn():
         print([name for name in ("scipy.sparse", "scipy.spatial", "sklearn") if name in sys.modules])
     """
     assert python(program) == "[]"
+
+
+@pytest.mark.parametrize(("columns", "boxsize"), [(3, None), (3, 16), (12, None)])
+def test_single_and_small_radius_calls_answer_as_a_large_one_does(columns, boxsize):
+    """After its first call, a tree takes a short cut for one point."""
+    points = np.random.default_rng(0).integers(0, 16, (700, columns)).astype(float)
+    tree = KDTree(points, boxsize=boxsize)
+    for r, p in ((columns + 1, 2), (3.0 * columns, 1), (0.0, 2), (math.inf, 2)):
+        lists = tree.query_ball_point(points, np.full(700, r), p)
+        for i in range(20):
+            assert tree.query_ball_point(points[i], r, p) == lists[i]
+            assert tree.query_ball_point(points[i].astype(np.float32), r, p, return_length=True) == len(
+                lists[i]
+            )
+        assert tree.query_ball_point(points[:5], r, p).tolist() == lists[:5].tolist()
+    assert tree.query_ball_point(points[0], -1.0) == []
+    with np.errstate(over="ignore"):
+        huge = np.resize([1, -1], columns) * np.longdouble(1e200) ** 2
+    for bad in (huge, np.full(columns, math.nan), np.zeros(columns + 1)):
+        with pytest.raises(ValueError, match="infinity|NaN|length"):
+            tree.query_ball_point(bad, 1.0)
+
+
+def test_one_point_may_have_more_neighbours_than_the_short_cut_has_room_for():
+    tree = KDTree(np.random.default_rng(0).random((40_000, 2)))
+    for _ in range(2):
+        assert tree.query_ball_point(np.zeros(2), 2.0) == list(range(40_000))
+
+
+def test_a_query_far_outside_a_periodic_box_is_as_its_image_inside():
+    rng = np.random.default_rng(0)
+    tree = KDTree(rng.integers(0, 64, (3000, 2)) / 8, boxsize=8)
+    inside = rng.integers(0, 128, (200, 2)) / 16
+    outside = inside + 8 * rng.integers(-(10**6), 10**6, (200, 2)) // rng.choice([1, 10**6], (200, 1)) * 8
+    np.testing.assert_array_equal(tree.query(outside, 9), tree.query(inside, 9))
+    counts = [tree.query_ball_point(each, 3, return_length=True) for each in (outside, inside)]
+    np.testing.assert_array_equal(*counts)

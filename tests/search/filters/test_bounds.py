@@ -184,3 +184,13 @@ def test_a_sample_without_spread_gives_no_projection():
     data = np.zeros((20_000, 128), np.float32)
     data[np.setdiff1d(frames.spread_rows(20_000, 48), frames.spread_rows(20_000, 2048))[:14]] = 1
     assert projection.find_projection(frames.centered_frame(data, to_unit_length=False), data, 48) is None
+
+
+def test_a_thread_that_comes_late_does_not_project_again():
+    data = frozen(flat_data(np.random.default_rng(0), "uniform", 3000, 200))
+    filters = cascade.FilterCascade(metric_of(2, 200), data)
+    filters._project(threads=1)
+    stages = filters.stages
+    filters._project(threads=1)
+    assert stages[0].columns < 200
+    assert filters.stages is stages

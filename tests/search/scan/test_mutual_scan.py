@@ -33,7 +33,7 @@ def outcomes(monkeypatch):
 def test_float64_rows_of_every_kind_find_their_own_neighbours(kind, p, outcomes, monkeypatch):
     monkeypatch.setattr(scan.Scan, "_has_large_piles", False)
     monkeypatch.setattr(mutual_scan, "excess_share", lambda *_: 0)
-    for seed, (rows, k) in enumerate([(397, 1), (641, 10), (530, 100)]):
+    for seed, (rows, k) in enumerate([(397, 1), (639, 10), (530, 100)]):
         data, _ = draw(np.random.default_rng(seed), kind, np.float64, rows, 1, 37)
         expected = reference.nearest(data, data, k, p)
         index = Index(data, metric_of(p, 37), "scan")

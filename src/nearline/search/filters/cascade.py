@@ -255,6 +255,8 @@ class FilterCascade:
         self._may_project = False
         count, columns = self._data.shape
         quickest, *others = self.stages
+        if quickest.columns != columns:  # another thread has projected already
+            return
         rule = quickest.filter.rule
         rank = _rank(rule, columns)
         projection = find_projection(self._frame, self._data, rank)

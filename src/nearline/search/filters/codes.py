@@ -18,7 +18,7 @@ the query and R, and is the limit. A scan then needs one comparison for each pai
 
 A limit is worked out in float64 with room to spare, and then rounded to float32. That is safe because rounding keeps
 order, and the score is a float32 too. A vector with an infinite error bound has an infinite e: as a row it scores −inf,
-and as a query its limit is +inf, so it is never excluded.
+and as a query its limit is +inf or all its scores are −inf, so it is never excluded.
 
 In the proofs, n is the number of columns, at most MOST_COLUMNS, and u is ROUNDOFF.
 """

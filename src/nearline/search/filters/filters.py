@@ -48,7 +48,8 @@ class Filter(NamedTuple):
     @property
     def key(self) -> Hashable:
         """What settles its types, for `KeyedCalls`."""
-        return type(self.metric), type(self.rule), self.rule.code_format, self.rows.points.dtype
+        products = getattr(self.rule, "products", None)
+        return type(self.metric), type(self.rule), type(products), self.rows.points.dtype
 
 
 class QueryPoints(NamedTuple):

@@ -15,9 +15,11 @@ The first term holds because each value has a relative error of 2^-24 + 2^-52, f
 before it. The frame's `floor` covers underflow. For unit vectors in n columns, it also covers the (n + 8) 2^-52 of
 making them, both here and in the reference distance.
 
-Correlation takes the mean m of z = x − x₀, and y = z − m. The frame has the same z, but adds it up in another order.
-Each mean is wrong by under n 2^-52 max |z_j|, and max |z_j| ≤ 2‖y‖. So the two y differ by under (n^1.5 + 1) 2^-50 ‖y‖,
-and their unit vectors by twice that share, which the floor of such a frame covers too.
+For correlation, x above stands for the y of the reference distance, as that rounds it: y = z − m, where z = x − x₀ and
+m is the mean of z. The frame has the same z, but adds it up in another order. Each mean is wrong by under
+n 2^-52 max |z_j|, and max |z_j| ≤ 2‖y‖ since z₀ = 0. So the two y differ by under (n^1.5 + 1) 2^-50 ‖y‖, and their unit
+vectors by twice that share, which the floor of such a frame covers too. Only an ordinary square of ‖y‖ is accepted, so
+neither mean has overflowed, or lost anything that matters to underflow.
 
 A vector that is too long for float32, or has no direction where one is needed, gets an infinite error bound. No filter
 can then exclude it.

@@ -13,7 +13,8 @@ s‖x‖ ≤ s‖c‖ + ‖a‖, all these come to less than
 
     (n + 4) 2^-50 (s‖c‖ + ‖a‖) ‖b‖  +  2^-1000 (sg + s + 1).
 
-The part in ‖a‖ is under 2^-33 ‖a‖‖b‖, and is left to the score. The rest is added to R.
+The part in ‖a‖ is under 2^-33 ‖a‖‖b‖, and is left to the score. The rest is added to R. An entry of b that
+underflows loses under 2^-1074, for which that sum has room to spare in c·b, and the frame's floor in a·b.
 
 **From the radius to a limit.** Let â and b̂ be what the codes stand for, within the errors e that `products` measures.
 Then a·b − â·b̂ = (a − â)·b + â·(b − b̂), which is at most e(a) N(b) + N(a) e(b), where N is the length of the code plus
@@ -30,7 +31,8 @@ The left side is the score, and the limit is R itself. A vector's `offset` is mi
 **The rounding of the score.** The dot product of the codes is exact. Scaling it by the two steps takes three roundings,
 which add under 3.1u N(a) N(b), where u is ROUNDOFF. Adding 4u N to each e covers that, and the part of R that was left
 over. Each margin is raised by 4u, which covers its own rounding and that of their product. The rounding of the final
-sum keeps order. A step and an error are each at least 2^-60, so nothing underflows.
+sum keeps order. A step and an error are each at least 2^-60, so nothing underflows, and an infinite margin never
+meets one of 0.
 """
 
 import math
@@ -47,7 +49,7 @@ from nearline.search.filters.frames import Frame, FramedPoints, NormAndError, id
 from nearline.search.filters.products import Products, round_to_code
 
 _LARGEST_EXPONENT = 900  # of g
-# Where sg is not within this factor of 1, a query gets an infinite error bound, and so excludes no row.
+# Where sg is not within this factor of 1, or the radius is shifted by more, a query gets an infinite error bound.
 _LARGEST = 2.0**_LARGEST_EXPONENT
 
 

@@ -7,7 +7,8 @@ is the length of one unit of code. Each kind of product chooses the finest step 
 
 - the length of the remainders that rounding to whole numbers left. They are exact, and their float32 sum is short by
   under 2^-11, which SUM_ALLOWANCE makes up;
-- 3u‖a‖, for dividing by the step in float32, where u is ROUNDOFF, 2^-24;
+- 3u‖a‖, for dividing by the step in float32, where u is ROUNDOFF, 2^-24. That takes 2u, and the third covers any
+  squared remainders that underflow, as ‖a‖ is taken to be at least 2^-54;
 - the error bound that the vector came with, from its frame and any projection.
 
 **The shift.** x86 multiplies unsigned bytes by signed ones, so `shift` is added to a row's codes. That adds
@@ -94,9 +95,10 @@ class PairProducts(NamedTuple):
     """Codes of up to ±90, for an x86 processor without VNNI, which adds only pairs of their products, in int16.
 
     A shifted code is at most 180, so such a pair is at most 2 · 180 · 90 = 32,400, and fits. Each int16 half of a lane
-    goes on adding its two columns of every four, for a *chunk* of 64 columns, before it is widened. That sum fits if
-    the 32 codes of each vector are at most 181 long, by the Cauchy–Schwarz inequality, as 181² < 2^15. The step makes
-    them at most 178.001 long before they are rounded, and rounding adds at most √32 / 2 < 2.83.
+    goes on adding its two columns of every four, for a *chunk* of 64 columns, before it is widened. It starts from
+    −shift · Σ c and wraps round, so it ends as the dot product of the unshifted codes, modulo 2^16. That fits if the 32
+    codes of each vector are at most 181 long, by the Cauchy–Schwarz inequality, as 181² < 2^15. The step makes them at
+    most 178.001 long before they are rounded, and rounding adds at most √32 / 2 < 2.83.
     """
 
     shift: int = 90

@@ -168,13 +168,13 @@ class Index:
         It gives None wherever `within` is needed, if only to refuse the input or to warn of it.
         """
         is_ordinary = (
-            query.shape == self.shape[1:] and query.dtype.kind == "f" and 0 <= radius < _LARGEST_RADIUS
+            query.shape == self.shape[1:] and query.dtype.char in "efd" and 0 <= radius < _LARGEST_RADIUS
         )
         traits = metric.traits
         needs_checks = traits.check_domain or traits.find_undefined or not is_ordinary
         if needs_checks or type(self._searcher) is not Planner or not math.isfinite(sum(query.tolist())):
             return None
-        return self._searcher.around(metric, query.astype(np.float64), radius + 0.0)
+        return self._searcher.around(metric, query.astype(np.float64), float(radius) + 0.0)
 
     def pairs_within(self, radius: ArrayLike, *, threads: int = 1, metric: Metric | None = None) -> Array:
         """The numbers (i, j) of every two of our own rows that are within a radius, with i < j, in order."""

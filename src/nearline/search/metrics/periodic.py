@@ -7,6 +7,7 @@ import numpy as np
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, frozen
+from nearline.runtime.errors import ArgumentError
 from nearline.runtime.kernels.compile import methods
 from nearline.runtime.simd import Vector, maximum, minimum
 from nearline.search.metrics.embedded.embedding import checked_parameter
@@ -14,6 +15,7 @@ from nearline.search.metrics.lp import Lp, minkowski
 from nearline.search.metrics.protocol import MetricTraits, Point
 
 _TRAITS = MetricTraits(is_measured=True, is_additive=True, prunes_boxes=True)
+_LARGEST_SIZE = 2.0**1023  # so that 1.5 periods do not overflow
 
 
 @methods
@@ -21,7 +23,8 @@ class PeriodicSpace(NamedTuple):
     """The `Space` in which a gap is taken the shorter way round. Rows must lie inside the box, but queries need not.
 
     A query is moved by whole periods to within [−size/2, size), which rounds nothing. It is then under 1.5 periods from
-    any row, so if they differ by d, their gap is d or |size − d|.
+    any row, so if they differ by d, their gap is d or |size − d|. The second has the rounding of d, which is up to an
+    ulp of the size. Where an infinite size makes it NaN, `minimum` and `maximum` give their second argument.
     """
 
     sizes: Array  # infinite in a column that does not wrap
@@ -95,5 +98,9 @@ def periodic(p: float, boxsize: Any, columns: int) -> Periodic:
     power = arguments.number("p", p, 1, ends="[]")
     given = np.full(columns, boxsize) if np.shape(boxsize) in ((), (1,)) else boxsize
     sizes = checked_parameter("boxsize", given, (columns,))
+    if sizes.max() > _LARGEST_SIZE:
+        raise ArgumentError(
+            f"boxsize must be at most {_LARGEST_SIZE:.3g}; a size of 0 means that a column does not wrap"
+        )
     box = PeriodicSpace(frozen(np.where(sizes > 0, sizes, math.inf)))
     return Periodic(power, minkowski(power, columns), box, frozen(np.zeros(columns)))

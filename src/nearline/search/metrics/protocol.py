@@ -69,9 +69,10 @@ class Metric(Protocol):
         """What the metric allows."""
 
 
-def kernel_key(metric: Metric, rows: Array, columns: int) -> Hashable:
+def kernel_key(metric: Metric, rows: Array) -> Hashable:
     """What settles the types of a metric and of the rows that it measures, as a key for `KeyedCalls`."""
-    return type(metric), getattr(metric, "p", None), columns, rows.dtype
+    plain = getattr(metric, "plain", metric)  # these two fields are the only ones whose class varies
+    return type(metric), type(plain), type(getattr(plain, "gauge", None)), rows.dtype
 
 
 @methods

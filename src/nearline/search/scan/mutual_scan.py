@@ -175,7 +175,7 @@ def _meet(filter: Filter, ours: _Team, theirs: _Team, serves_both: bool) -> int:
         _copy_as_rows(filter.rule, theirs.room.queries, first, len(rows), room.block)
         for panel in range(len(ours.scorer.panels)):
             queries = ours.batch.numbers[panel * lanes : (panel + 1) * lanes]
-            in_use = (-1 if len(queries) == 64 else (1 << len(queries)) - 1) * serves_both
+            in_use = ~(-2 << (len(queries) - 1)) if serves_both else 0  # a bit for each, of up to 64
             for top in range(0, len(rows), TILE_ROWS):
                 hits, mirrored_hits = _score_both_ways(
                     filter.rule, ours, theirs.room.limits[first:], panel, top
@@ -217,7 +217,8 @@ def _score_both_ways(
     if hits:
         store(ours.room.tile, 0, scores)
     mirrored = rule.scores_of(totals, of_queries, of_rows)
-    # A difference is at most 0 just where the score is within the limit, since no score is +inf and no limit −inf.
+    # A difference is at most 0 just where the score is within the limit, since no score is +inf, and a limit is −inf
+    # only where no row is wanted. Past the last of their rows the limits are NaN.
     mirrored_hits = bits(lowest_of_rows(mirrored - load_column(their_limits, top, 1, TILE_ROWS)) <= 0.0)
     if mirrored_hits:
         store(ours.mirrored, 0, mirrored)

@@ -63,7 +63,7 @@ def answer_directly(
     batch = QueryBatch.of(
         request.metric, data, queries, reusable_list(request.k, request.selection.admission)
     )
-    key = kernel_key(request.metric, data, data.shape[1])
+    key = kernel_key(request.metric, data)
     _answer_each(key, batch, numbers, request.max_distance, distances, rows)
 
 
@@ -85,7 +85,7 @@ def collect_directly(
     """Collect for one float64 query after another, by measuring all the rows with these numbers. Return the counts."""
     counts = np.empty(len(queries), np.int64)
     batch = QueryBatch.of(metric, data, queries, room)
-    _collect_each(kernel_key(metric, data, data.shape[1]), batch, numbers, radii, counts)
+    _collect_each(kernel_key(metric, data), batch, numbers, radii, counts)
     return counts
 
 

@@ -153,7 +153,7 @@ class Tree:
         """Answer the first queries of a batch, for so many visits. Return how many, and the visits that they made."""
         found = reusable_list(request.k, request.selection.admission)
         trail = _thread_trail.of(self._depth)
-        key = kernel_key(request.metric, self._layout.points, self.shape[1])
+        key = kernel_key(request.metric, self._layout.points)
         return _answer_queries(
             key,
             self._layout,
@@ -172,7 +172,7 @@ class Tree:
         """The distances and rows within a radius of one query, in any order. None if they are very many."""
         room = reusable_collector()
         trail = _thread_trail.of(self._depth)
-        key = kernel_key(metric, self._layout.points, self.shape[1])
+        key = kernel_key(metric, self._layout.points)
         count = _collect_around(
             key, self._layout, metric, query, radius, trail, room.distances, room.rows, room.filled
         )
@@ -228,7 +228,7 @@ class Tree:
         )
         counts = np.zeros(len(places), np.int64)
         trail = _thread_trail.of(self._depth)
-        key = kernel_key(request.metric, self._layout.points, self.shape[1])
+        key = kernel_key(request.metric, self._layout.points)
         done, visited = _collect_within(
             key, self._layout, request.metric, batch, request.radii, places, trail, budget, room, counts
         )
