@@ -154,7 +154,7 @@ def test_single_and_small_radius_calls_answer_as_a_large_one_does(columns, boxsi
     with np.errstate(over="ignore"):
         huge = np.resize([1, -1], columns) * np.longdouble(1e200) ** 2
     for bad in (huge, np.full(columns, math.nan), np.zeros(columns + 1)):
-        with pytest.raises(ValueError, match="infinity|NaN|length"):
+        with pytest.raises(ValueError, match=r"infinity|NaN|length"):
             tree.query_ball_point(bad, 1.0)
 
 

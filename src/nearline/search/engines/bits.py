@@ -6,9 +6,9 @@ distance is 0 if there are none.
 
 Many queries are counted in tiles, as the scan scores them. A row can only enter a list whose worst distance is w if
 d ≤ w n (1 + 2^-52). For Jaccard that is d ≤ (a + b) w/(2 − w), to within the same rounding. So either test has the form
-d − slope · a ≤ limit, and it is made in float32, with the slope and the limit each raised by 2^-20
-of itself. That is over twice what the roundings of d, a, the slope, their product and the limit can come to. If the slope or
-the limit underflows, only d = 0 could enter, and that passes.
+d − slope · a ≤ limit, and it is made in float32, with the slope and the limit each raised by 2^-20 of itself. That is
+over twice what the roundings of d, a, the slope, their product and the limit can come to. If the slope or the limit
+underflows, only d = 0 could enter, and that passes.
 """
 
 import math

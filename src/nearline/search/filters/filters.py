@@ -18,7 +18,6 @@ another, and its `next_hit` to find the pairs whose scores are within their limi
 """
 
 import math
-from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,7 +45,7 @@ class Filter(NamedTuple):
     stored: StoredCodes
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Any, ...]:
         """What settles its types, for `KeyedCalls`."""
         products = getattr(self.rule, "products", None)
         return type(self.metric), type(self.rule), type(products), self.rows.points.dtype

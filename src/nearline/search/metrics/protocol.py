@@ -7,7 +7,7 @@ a search to pass over rows that are provably too far.
 Metrics are named tuples, so that kernels can take them and call their methods at no cost.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -69,7 +69,7 @@ class Metric(Protocol):
         """What the metric allows."""
 
 
-def kernel_key(metric: Metric, rows: Array) -> Hashable:
+def kernel_key(metric: Metric, rows: Array) -> tuple[Any, ...]:
     """What settles the types of a metric and of the rows that it measures, as a key for `KeyedCalls`."""
     plain = getattr(metric, "plain", metric)  # these two fields are the only ones whose class varies
     return type(metric), type(plain), type(getattr(plain, "gauge", None)), rows.dtype
