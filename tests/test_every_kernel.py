@@ -68,6 +68,9 @@ def wide_searches():
     model = nl.NearestNeighbors(algorithm="brute").fit(rows)
     assert_array_equal(model.kneighbors(rows, K)[1][-70:], cdist(rows[-70:], rows).argsort(axis=1)[:, :K])
     model = nl.NearestNeighbors(metric="inner_product").fit(rows)
+    assert_array_equal(model.kneighbors(rows[:131], K)[1], (-rows[:131] @ rows.T).argsort(axis=1)[:, :K])
+    fresh = nl.NearestNeighbors(algorithm="brute").fit(np.tile(rows, (3, 1)))  # too large for the short cut
+    assert_array_equal(fresh.kneighbors(rows[:2], 1)[1], [[0], [1]])
     for query in rows[:12, None]:  # enough for codes to be stored
         assert_array_equal(model.kneighbors(query, K)[1], (-query @ rows.T).argsort(axis=1)[:, :K])
 

@@ -26,7 +26,7 @@ def test_a_model_and_a_setting_that_are_registered_become_options():
     assert "For a stump. [x>=2]" in text
 
 
-@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"inspect"}))
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"inspect", "warm-up"}))
 def test_a_command_that_reads_a_table_has_every_reading_option(run, command):
     assert set(Reading._fields) <= {option.name for option in COMMANDS[command].params}
     out, _ = run(command, "--help")

@@ -1,3 +1,5 @@
+import warnings
+
 import dask
 import distributed
 import pytest
@@ -8,7 +10,10 @@ from nearline.cluster.connection import local_cluster
 @pytest.fixture(scope="package")
 def cluster():
     """Two worker processes on loopback."""
-    with local_cluster(2) as cluster:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Creating scratch directories")  # Dask warns of a busy disk
+        cluster = local_cluster(2)
+    with cluster:
         yield cluster
 
 

@@ -55,11 +55,11 @@ _ENTRIES = {
     """,
     "dualtree": """
         dualtree : bool, default False
-            scikit-learn's choice of a traversal. It changes nothing.
+            The choice of a traversal in scikit-learn. It changes nothing.
     """,
     "breadth_first": """
         breadth_first : bool
-            scikit-learn's choice of an order of visits. It changes nothing.
+            The choice of an order of visits in scikit-learn. It changes nothing.
     """,
 }
 
@@ -197,7 +197,7 @@ class BinaryTree:
         kernel : {"gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine"}, default "gaussian"
             The shape of the kernel. Its integral is right for the Euclidean metric.
         atol : float, default 0
-            scikit-learn's allowance for an absolute error. It changes nothing, as the sum is always taken in full.
+            An absolute error that scikit-learn allows. It changes nothing, as the sum is always taken in full.
         rtol : float, default 1e-8
             The same, for a relative error.
         $breadth_first

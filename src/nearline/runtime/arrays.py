@@ -110,7 +110,8 @@ def check_finite(array: Any, name: str, first_row: int = 0) -> None:
     elif array.size == 0:
         return
     elif array.dtype.kind == "f" and not is_finite(array):
-        cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
+        with np.errstate(over="ignore"):
+            cell = _first(~np.isfinite(array.astype(np.float64, copy=False)))
         _refuse(array[cell], (first_row + cell[0], *cell[1:]) if cell else cell, name)
     elif array.dtype.kind in "iu" and array.dtype.itemsize == 8:
         _warn_of_rounding(array, name)

@@ -47,6 +47,7 @@ def test_rows_and_queries_may_each_have_either_form(row_form, query_form):
 def test_queries_are_checked_once_however_deep_the_search_goes(form, monkeypatch):
     index = grown_index("sqeuclidean", np.array)
     checked = []
+    monkeypatch.setattr(validation, "_FEW_VALUES", 0)  # so few would be checked without a call
     monkeypatch.setattr(validation, "check_finite", lambda values, name: checked.append(name))
     index.nearest(form(QUERIES), 5)
     index.within(form(QUERIES), 1)

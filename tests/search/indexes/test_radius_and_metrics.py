@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -37,7 +38,8 @@ def check_radii(index, queries, table, rng):
 @pytest.mark.parametrize("p", [1, 2, math.inf, 3, "cosine"])
 @pytest.mark.parametrize("kind", FLOATS)
 def test_rows_within_a_radius(kind, p, monkeypatch):
-    monkeypatch.setattr(tree, "_FIRST_ROOM", 50)
+    monkeypatch.setattr(tree, "USUAL_ROOM", 50)
+    monkeypatch.setattr(tree, "reusable_collector", partial(tree.RadiusCollector.with_room, 50))
     for seed, (rows, columns) in enumerate([(1, 2), (40, 1), (700, 3), (300, 19)]):
         rng = np.random.default_rng(seed)
         data, queries = draw(rng, kind, np.float64, rows, 21, columns)

@@ -80,7 +80,7 @@ class KeyedCalls:
         entry = self._entries.get(key)
         if entry is None or _CHECKS_KEYS:
             signature = tuple(map(numba.typeof, arguments))
-            spelling = str(signature).replace("readonly ", "")
+            spelling = " ".join(map(str, signature)).replace("readonly ", "")
             if self._signatures.setdefault(key, spelling) != spelling:
                 raise TypeError(f"the key {key} does not settle the types of {self._dispatcher.__name__}")
             entry = self._entries[key] = self._dispatcher.compile(signature)
