@@ -1,6 +1,7 @@
-"""Redraw the pictures of pictures.md: `python docs/draw_pictures.py`."""
+"""Redraw the pictures of the manual: `python docs/draw_pictures.py`."""
 
 import io
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,13 @@ def pictures() -> dict[str, Callable]:
     perceptron = nl.Perceptron(shuffle=False, trace=True).fit(*three)
     fisher = nl.LinearDiscriminantAnalysis().fit(flowers[later], species[later])
 
+    widths = flowers[later].iloc[:, [1, 3]]
+    in_plane = nl.LinearDiscriminantAnalysis().fit(widths, species[later])
+    six = [(2, 3), (5, 4), (9, 6), (4, 7), (8, 1), (7, 2)]
+    xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, 1, 1, -1]
+    with warnings.catch_warnings(action="ignore"):
+        cycling = nl.Perceptron(shuffle=False, trace=True).fit(*xor)
+
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 6, (80, 1))
     wave = np.sin(x[:, 0]) + rng.normal(0, 0.2, len(x))
@@ -46,7 +54,10 @@ def pictures() -> dict[str, Callable]:
     return {
         "decision_regions": partial(plots.decision_regions, voter, sepals, species),
         "error_against_k": partial(plots.error_against_k, chooser),
-        "kd_tree": partial(plots.kd_tree, [(2, 3), (5, 4), (9, 6), (4, 7), (8, 1), (7, 2)], (3, 4.5)),
+        "kd_tree": partial(plots.kd_tree, six, (3, 4.5)),
+        "kd_tree_diagram": partial(plots.kd_tree_diagram, six, (3, 4.5)),
+        "perceptron_cycle": partial(plots.perceptron_updates, cycling, *xor),
+        "fisher_direction": partial(plots.fisher_direction, in_plane, widths, species[later]),
         "perceptron_updates": partial(plots.perceptron_updates, perceptron, *three),
         "fisher_projection": partial(plots.fisher_projection, fisher, flowers[later], species[later]),
         "fitted_curve": partial(plots.fitted_curve, curve, x, wave),
@@ -78,6 +89,13 @@ def rentals() -> nl.AdditiveRegressor:
     return nl.AdditiveRegressor().fit(X, y + rng.normal(300, 30, rows))
 
 
+def with_one_far_row() -> tuple[np.ndarray, np.ndarray]:
+    """Simulated rows near a line, and a last one that lies far out and off it."""
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 10, 39), 18)
+    return x[:, None], np.append(2 * x[:-1] + rng.normal(0, 2, 39), 24)
+
+
 def save(figure: Figure, name: str) -> None:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=100)
@@ -94,6 +112,10 @@ def main() -> None:
     figure = Figure(figsize=(8, 6), layout="constrained")
     plots.effects(rentals(), ax=figure.subplots(2, 2))
     save(figure, "effects")
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    X, y = with_one_far_row()
+    plots.diagnostics(nl.LinearRegression().fit(X, y), X, y, ax=figure.subplots(2, 2))
+    save(figure, "diagnostics")
 
 
 if __name__ == "__main__":

@@ -56,6 +56,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the checks fee
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, nl.BasisRegression | nl.BasisRegressionCV):
+        return {"check_fit1d": "a curve takes a vector of x, as numpy.polyfit does"}
     if isinstance(estimator, nl.Perceptron):
         reason = "it learns row by row, so one step of weight 2 is not two steps"
         return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}

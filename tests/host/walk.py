@@ -77,15 +77,15 @@ def _estimator(make, folder):
 
 def _use_estimator(model, rows, y, folder):
     def arguments(name):
-        if name in ("fit", "partial_fit", "score"):
+        if name in ("fit", "partial_fit", "score", "diagnostics"):
             return [rows, y]
-        if name in ("summary", "effects", "get_feature_names_out", "sparsify", "densify"):
+        if name in ("summary", "effects", "get_feature_names_out", "sparsify", "densify", "trace_table"):
             return []
         if name == "effect":
             return [0]
         return [rows, 0.5] if name == "predict_or_reject" else [rows]
 
-    _use_members(model.fit(rows, y), arguments, folder)
+    _use_members(model.fit(rows, y), arguments, folder, skipped=("robust_summary", "predict_inverse"))
 
 
 def _use_members(model, arguments, folder, skipped=()):
@@ -131,6 +131,8 @@ def _other_routes(folder):
     nl.Ridge().fit(wide, np.arange(60))
     nl.Ridge(positive=True).fit(wide, np.arange(60))
     nl.LinearRegression(positive=True).fit(X, Y)
+    nl.LinearRegression().fit(FRAME, SERIES[False]).robust_summary(FRAME, SERIES[False], LABELS)
+    nl.BasisRegression(nl.PolynomialBasis(1)).fit(X[:, 0], Y).predict_inverse(Y)
     nl.RidgeCV(cv=3, scoring="neg_max_error").fit(X, Y)
     nl.RidgeCV(scoring="r2").fit(X, Y)
     nl.BasisRegressionCV(degrees=[1, 2], cv=3).fit(X, Y)
@@ -152,11 +154,14 @@ COMMANDS = [
 ]
 PICTURES = {
     "decision_regions": lambda: (nl.KNeighborsClassifier().fit(FRAME, LABELS), X, LABELS),
+    "diagnostics": lambda: (nl.LinearRegression().fit(X, Y), X, Y),
     "effects": lambda: (nl.AdditiveRegressor().fit(X, Y),),
     "error_against_k": lambda: (nl.KNeighborsClassifierCV([1, 3, 5]).fit(X, LABELS),),
+    "fisher_direction": lambda: (nl.LinearDiscriminantAnalysis().fit(X, IS_HIGH), X, IS_HIGH),
     "fisher_projection": lambda: (nl.LinearDiscriminantAnalysis().fit(X, LABELS), X, LABELS),
     "fitted_curve": lambda: (nl.BasisRegression().fit(X[:, :1], Y), X[:, :1], Y),
     "kd_tree": lambda: (X,),
+    "kd_tree_diagram": lambda: (X, QUERIES[0]),
     "loss_curve": lambda: (nl.GradientDescentRegressor().fit(X, Y),),
     "perceptron_updates": lambda: (nl.Perceptron(trace=True, max_iter=3).fit(X, IS_HIGH), X, IS_HIGH),
     "residuals": lambda: (Y, Y[::-1]),

@@ -32,7 +32,7 @@ from nearline.cli.output import check_outputs, keeping_clear_of, progress_line, 
 from nearline.cli.verdicts import describe_verdicts
 from nearline.runtime.atomic import replacing
 from nearline.runtime.errors import ArgumentError, ModelFileError, NearlineError
-from nearline.tables.models.catalogue import AUTO, BasisName, Task
+from nearline.tables.models.catalogue import AUTO, BasisName, ErrorKind, Task
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -96,6 +96,17 @@ def fit(
         str | None,
         typer.Option(metavar="COL", help="Predict each fold only from rows that are earlier here."),
     ] = None,
+    row_weights: Annotated[
+        str | None, typer.Option(metavar="COL", help="How much each row counts, in the fit and the scores.")
+    ] = None,
+    terms: Annotated[
+        str | None,
+        typer.Option(help='The terms of a linear model, such as "dose * supp + log(age) + poly(x, 2)".'),
+    ] = None,
+    errors: Annotated[
+        ErrorKind | None,
+        typer.Option(help="The standard errors. With --group they are clustered, unless plain."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Shuffles the folds.")] = 0,
     features: Features = None,
     drop: Drop = None,
@@ -120,6 +131,8 @@ def fit(
     fitted = TableModel(
         target,
         model=model,
+        terms=terms,
+        errors=errors,
         basis=basis,
         settings=settings,
         task=task,
@@ -128,6 +141,7 @@ def fit(
         threshold=threshold,
         group=group,
         time=time,
+        row_weights=row_weights,
         features=features,
         drop=drop or (),
         categorical=categorical or (),

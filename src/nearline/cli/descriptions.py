@@ -25,6 +25,7 @@ def describe_fit(summary: dict[str, Any]) -> None:
     _say_comparison(summary)
     _say_important_columns(summary["importances"], _MOST_IMPORTANT)
     _say_decision(summary["decision"], summary["scores"])
+    _say_inference(summary, _MOST_SHOWN)
 
 
 def describe_model(summary: dict[str, Any]) -> None:
@@ -40,6 +41,7 @@ def describe_model(summary: dict[str, Any]) -> None:
     _say_decision(summary["decision"], summary["scores"])
     _say_terms(summary)
     _say_equations(summary)
+    _say_inference(summary, most=None)
 
 
 def describe_evaluation(evaluation: dict[str, Any]) -> None:
@@ -95,6 +97,7 @@ def _say_comparison(summary: dict[str, Any]) -> None:
     ranking = ", ranked by the error of the probabilities (Brier)" if summary["ranked_by"] == BRIER else ""
     design = "" if summary["time"] is None else f" forward in {quoted(summary['time'])}"
     design += "" if summary["group"] is None else f" by {quoted(summary['group'])}"
+    design += "" if summary["row_weights"] is None else f", weighted by {quoted(summary['row_weights'])}"
     say(f"{summary['n_folds']}-fold cross-validation{design}: {TITLES[scoring]}{ranking}")
     has_brier = summary["models"][0]["brier"] is not None
     lines = [["model", "score", "± s.e.", "Brier", "seconds", ""]]
@@ -179,6 +182,22 @@ def _say_terms(summary: dict[str, Any]) -> None:
         say_table([("term", "importance"), *terms[:_MOST_SHOWN]], align="<>")
     if len(terms) > _MOST_SHOWN:
         say(f"  and {len(terms) - _MOST_SHOWN:,} more")
+
+
+def _say_inference(summary: dict[str, Any], most: int | None) -> None:
+    """Print the coefficients with their errors, and the tests of the terms: all, or the first few of each."""
+    from nearline.tables.prediction.inference_text import anova_cells, coefficient_cells, fit_in_words
+
+    if summary["inference"] is None:
+        return
+    for head, *body in (coefficient_cells(summary), anova_cells(summary)):
+        say()
+        say_table([head, *body[:most]])
+        if most and len(body) > most:
+            say(f"  and {len(body) - most:,} more, which inspect and --json show")
+    say()
+    for line in (fit_in_words(summary), *summary["inference"]["notes"]):
+        say(line)
 
 
 def _say_equations(summary: dict[str, Any]) -> None:

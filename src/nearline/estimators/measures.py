@@ -145,9 +145,11 @@ class MeanSums(NamedTuple):
     totals: Array
 
     @classmethod
-    def of(cls, values: Array, groups: Array) -> "MeanSums":
+    def of(cls, values: Array, groups: Array, weights: Array | None = None) -> "MeanSums":
         parts = parts_of(groups)
-        return cls(np.bincount(parts, None, JACKKNIFE_PARTS), np.bincount(parts, values, JACKKNIFE_PARTS))
+        return cls(
+            *(np.bincount(parts, _weighted(term, weights), JACKKNIFE_PARTS) for term in (None, values))
+        )
 
     def merge(self, other: "MeanSums") -> "MeanSums":
         """The sums of both sets of rows together."""
@@ -168,6 +170,13 @@ def parts_of(groups: Array) -> Array:
     )  # NumPy's % is far slower
 
 
+def _weighted(values: Array | None, weights: Array | None) -> Array | None:
+    """The product of two arrays, either of which may be None for all ones."""
+    if values is None or weights is None:
+        return weights if values is None else values
+    return values * weights
+
+
 def _largest(values: Array) -> float:
     return float(np.maximum(values.max(), -values.min()))
 
@@ -184,14 +193,18 @@ class ScoreSums(NamedTuple):
     unit: float = 1.0
 
     @classmethod
-    def of(cls, scoring: str, y: Array, predictions: Array, groups: Array) -> "ScoreSums":
-        """The sums for class numbers or for numbers, as `scoring` says."""
+    def of(
+        cls, scoring: str, y: Array, predictions: Array, groups: Array, weights: Array | None = None
+    ) -> "ScoreSums":
+        """The sums for class numbers or for numbers, as `scoring` says. A row counts as often as its weight says."""
         parts = parts_of(groups)
         if scoring in _OF_CLASSES:
             classes = int(max(y.max(), predictions.max())) + 1
 
             def counted(labels: Array, is_counted: Array | None = None) -> Array:
-                cells = np.bincount(parts * classes + labels, is_counted, JACKKNIFE_PARTS * classes)
+                cells = np.bincount(
+                    parts * classes + labels, _weighted(is_counted, weights), JACKKNIFE_PARTS * classes
+                )
                 return cells.reshape(JACKKNIFE_PARTS, classes)
 
             return cls(np.stack([counted(y), counted(predictions), counted(y, y == predictions)]))
@@ -201,7 +214,7 @@ class ScoreSums(NamedTuple):
         deviations = scaled - center
         errors = scaled - predictions / unit
         terms = (None, deviations, deviations**2, np.abs(errors), errors**2)
-        sums = np.stack([np.bincount(parts, term, JACKKNIFE_PARTS) for term in terms])
+        sums = np.stack([np.bincount(parts, _weighted(term, weights), JACKKNIFE_PARTS) for term in terms])
         return cls(sums, center * unit, unit)
 
     def merge(self, other: "ScoreSums") -> "ScoreSums":
@@ -223,10 +236,10 @@ class ScoreSums(NamedTuple):
         true = self.sums[0]
         return true[true.any(axis=1)]
 
-    def counts_of(self, label: int) -> tuple[int, int, int]:
+    def counts_of(self, label: int) -> tuple[float, float, float]:
         """How often the class of this number is true, predicted, and both."""
         true, predicted, both = self.sums[:, :, label : label + 1].sum(axis=(1, 2))
-        return int(true), int(predicted), int(both)
+        return float(true), float(predicted), float(both)
 
     def score(self, scoring: str) -> Score:
         """The score of all rows, and its standard error."""

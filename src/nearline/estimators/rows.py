@@ -104,7 +104,7 @@ class Survey:
     @cached_property
     def extent(self) -> Array:
         """The least and the most of each column, (2, columns)."""
-        return self._rows.map_reduce(_extent, _joined_extent)
+        return self._rows.map_reduce(extent_of, joined_extent)
 
     def sample(self, numbers: Array) -> Block:
         """The rows with these rising numbers, as float64."""
@@ -121,7 +121,7 @@ def _checked_count(block: Block) -> int:
     return len(block.X) if block.weights is None else int(np.count_nonzero(block.weights))
 
 
-def _extent(block: Block) -> Array:
+def extent_of(block: Block) -> Array:
     """The least and the most of each column, among the rows of positive weight. NaN if there are none."""
     weights = block.weights
     if weights is not None and not weights.any():
@@ -135,7 +135,8 @@ def _extent(block: Block) -> Array:
     return np.array(pairs, np.float64).T
 
 
-def _joined_extent(one: Array, other: Array) -> Array:
+def joined_extent(one: Array, other: Array) -> Array:
+    """The extent of two sets of rows together."""
     least, most = one
     other_least, other_most = other
     return np.array([np.fmin(least, other_least), np.fmax(most, other_most)])

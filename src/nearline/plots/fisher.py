@@ -1,20 +1,24 @@
-"""`fisher_projection`: the rows along the directions that best separate their classes."""
+"""`fisher_projection` and `fisher_direction`: the rows along the directions that best separate their classes."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from nearline.estimators.linear.classification.fisher import LinearDiscriminantAnalysis
 from nearline.plots.drawing import inputs, marks, probing
-from nearline.plots.drawing.canvas import axes_or_new, padded, whole_ticks
+from nearline.plots.drawing.canvas import View, axes_or_new, padded, whole_ticks
 from nearline.plots.drawing.lettering import LegendEntry, caption, legend, short, three_digits
 from nearline.plots.entries import ENTRIES
 from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
-from nearline.runtime.errors import DataError
+from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.hints import Matrix
 
 # A histogram of n rows has a multiple of √n bins: enough to show a shape, and none too thin to see.
@@ -30,6 +34,9 @@ _RUG_SPACING = 0.05  # beneath the bars, each class has a line of marks
 _ROOM_FOR_RUGS = 0.15
 _ROOM_FOR_RUGS_AND_NOTE = 0.22
 _TOP = 1.08
+_GAP_TO_LINE = 0.12  # from the nearest row, as a share of the rows' extent
+_MOST_RAYS = 150  # from rows to their projections; more would be a wash
+_FOOT_AREA = 12
 
 
 @documented(ENTRIES)
@@ -61,13 +68,7 @@ def fisher_projection(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['a', 'b', 'threshold, 4']
     """
-    is_fisher = isinstance(model, LinearDiscriminantAnalysis)
-    inputs.check_model(model, "nearline's LinearDiscriminantAnalysis", is_right_kind=is_fisher)
-    rows = inputs.read_rows(X, model=model)
-    codes = inputs.read_codes(y, model.classes_, len(rows.values))
-    if not model.coef_.any():
-        raise DataError("the model found no direction to project on, because its classes have the same mean")
-
+    rows, codes = _checked_rows(model, X, y)
     if len(model.classes_) == 2:
         if model.threshold == "priors" and not model.priors_.all():
             raise DataError(
@@ -80,6 +81,94 @@ def fisher_projection(
         ax = axes_or_new(ax)
         _draw_first_directions(ax, model, rows, codes)
     return ax
+
+
+@documented(ENTRIES)
+def fisher_direction(
+    model: LinearDiscriminantAnalysis, X: Matrix, y: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
+    """Draw Fisher's best direction in the plane, with each row projected on it.
+
+    The line passes beside the rows, so that it hides none. For two classes the boundary is drawn too, which crosses it
+    at a right angle. Both axes have one scale, so columns in very different units should be scaled first.
+
+    Parameters
+    ----------
+    model : LinearDiscriminantAnalysis
+        A model without a basis, fitted on two columns.
+    $X_plane
+    $y_classes
+    $ax
+
+    $returns_ax
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from nearline import LinearDiscriminantAnalysis, plots
+    >>> X, y = [[0, 0], [2, 1], [1, 2], [5, 3], [7, 4], [6, 5]], [0, 0, 0, 1, 1, 1]
+    >>> plots.fisher_direction(LinearDiscriminantAnalysis().fit(X, y), X, y, ax=Figure().subplots()).get_title()
+    "Fisher's direction is (0.99, 0.141)"
+    """
+    rows, codes = _checked_rows(model, X, y, columns=2)
+    if model.basis_ is not None:
+        raise ArgumentError("with a basis, Fisher's direction is not in the plane; use fisher_projection")
+    direction = model.directions_[0]
+    normal = np.array([direction[1], -direction[0]]) * (1 if direction[0] >= 0 else -1)  # it points down
+    along = rows.values @ direction
+    across = rows.values @ normal
+    offset = across.max() + _GAP_TO_LINE * max(np.ptp(along), np.ptp(across))
+    feet = np.outer(along, direction) + offset * normal
+    ends = np.outer(padded(along), direction) + offset * normal
+    view = View.around(np.vstack([rows.values, ends])).to_scale()
+
+    ax = axes_or_new(ax)
+    shown = marks.rows_to_show(ax, len(codes), codes)
+    entries = marks.class_dots(ax, rows.values[shown], codes[shown], model.classes_)
+    few = shown[:: math.ceil(len(shown) / _MOST_RAYS)]
+    rays = np.stack([rows.values[few], feet[few]], axis=1)
+    colors = [marks.color(code) for code in codes[few]]
+    ax.add_collection(LineCollection(list(rays), colors=colors, linewidths=0.5, alpha=0.3, gid="rays"))
+    ax.scatter(
+        feet[shown, 0],
+        feet[shown, 1],
+        s=_FOOT_AREA,
+        color=[marks.color(code) for code in codes[shown]],
+        zorder=3,
+        gid="feet",
+    )
+    ax.annotate(
+        "", ends[1], ends[0], arrowprops={"arrowstyle": "-|>", "color": "black"}, zorder=2, gid="direction"
+    )
+    entries.append(
+        LegendEntry(Line2D([], [], color="black", linewidth=1), "direction, with\nthe projected rows")
+    )
+    if len(model.classes_) == 2 and (boundary := view.crossing(direction, -model.threshold_)) is not None:
+        (line,) = ax.plot(*boundary.T, color="black", linestyle="--", linewidth=1, gid="boundary")
+        entries.append(LegendEntry(line, "boundary"))
+    legend(ax, entries)
+    caption(
+        ax,
+        rows.names[0],
+        rows.names[1],
+        title=f"Fisher's direction is ({', '.join(map(three_digits, direction))})",
+    )
+    view.show(ax)
+    ax.set_aspect("equal")
+    return ax
+
+
+def _checked_rows(
+    model: LinearDiscriminantAnalysis, X: Matrix, y: ArrayLike, columns: int | None = None
+) -> tuple[inputs.PlottedRows, Array]:
+    """The rows and the codes of their classes, for a model that has a direction."""
+    is_fisher = isinstance(model, LinearDiscriminantAnalysis)
+    inputs.check_model(model, "nearline's LinearDiscriminantAnalysis", is_right_kind=is_fisher)
+    rows = inputs.read_rows(X, columns=columns, model=model)
+    codes = inputs.read_codes(y, model.classes_, len(rows.values))
+    if not model.coef_.any():
+        raise DataError("the model found no direction to project on, because its classes have the same mean")
+    return rows, codes
 
 
 def _draw_first_directions(

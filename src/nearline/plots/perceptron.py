@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from nearline.estimators.linear.classification.perceptron import Perceptron
 from nearline.plots.drawing import inputs, marks, probing
 from nearline.plots.drawing.canvas import View, axes_or_new
-from nearline.plots.drawing.lettering import LegendEntry, caption, legend, legend_remark, tag
+from nearline.plots.drawing.lettering import LegendEntry, caption, legend, legend_remark, tag, three_digits
 from nearline.plots.entries import ENTRIES
 from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
@@ -32,6 +32,7 @@ _GRID_SIDE = 150  # for a curved boundary, which is interpolated
 # The grey of the updates, where 1 is white: the first is still visible, and the last still paler than the fitted line.
 _PALEST_GREY = 0.78
 _DARKENING = 0.5
+_CYCLE_COLOR = marks.color(2)  # the first that neither class has
 # A number may go at evenly spaced spots along a straight line, except at those next to the frame.
 _SPOTS = 21
 _SPOTS_BY_THE_FRAME = 2
@@ -52,7 +53,8 @@ class _Boundary(NamedTuple):
 def perceptron_updates(model: Perceptron, X: Matrix, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Draw the perceptron's boundary after each update, numbered, and darker as it learns.
 
-    Of more than 10 updates, 10 evenly spaced ones are drawn. The legend lists any that have no boundary in view.
+    Of more than 10 updates, 10 evenly spaced ones are drawn. The legend lists any that have no boundary in view. If
+    the model has entered a cycle, the updates of one round of that are drawn, and the legend gives their planes.
 
     Parameters
     ----------
@@ -83,7 +85,9 @@ def perceptron_updates(model: Perceptron, X: Matrix, y: ArrayLike, *, ax: Axes |
     codes = inputs.read_codes(y, model.classes_, len(rows.values))
 
     traced = len(model.trace_["intercept"])
-    chosen = np.linspace(0, traced - 1, min(traced, _MOST_UPDATES)).round().astype(np.intp)
+    cycle = _first_round(model)
+    first, count = (cycle.start, len(cycle)) if cycle else (0, traced)
+    chosen = first + np.linspace(0, count - 1, min(count, _MOST_UPDATES)).round().astype(np.intp)
     untraced = model.n_updates_ - traced  # after `partial_fit`, the trace is that of the last call
     numbers = untraced + chosen + 1
     update_planes = np.column_stack([model.trace_["coef"][chosen], model.trace_["intercept"][chosen]])
@@ -100,17 +104,42 @@ def perceptron_updates(model: Perceptron, X: Matrix, y: ArrayLike, *, ax: Axes |
     *updates, fitted = boundaries
     shown = marks.rows_to_show(ax, len(codes), codes)
     entries = marks.class_dots(ax, rows.values[shown], codes[shown], model.classes_)
-    entries.append(LegendEntry(Line2D([], [], color="0.55", linewidth=1), "after the update\nof that number"))
+    example = Line2D([], [], color=_CYCLE_COLOR if cycle else "0.55", linewidth=1)
+    entries.append(LegendEntry(example, "after the update\nof that number"))
     entries.append(_draw_fitted(ax, fitted))
-    entries += _draw_updates(ax, view, numbers, updates, rows.values[shown])
-    legend(ax, entries)
+    remarks = _draw_updates(ax, view, numbers, updates, rows.values[shown], is_cycle=bool(cycle))
     outcome = "Converged" if model.converged_ else "Not converged"
     title = f"{outcome} after {counted(model.n_updates_, 'update')}"
-    if len(chosen) < model.n_updates_:
+    if cycle:
+        title = f"A cycle: updates {numbers[0]:,} to {numbers[-1]:,} repeat for ever"
+        if model.basis_ is None:
+            remarks = [
+                *map(_plane_in_words, numbers, updates),
+                legend_remark(f"then as {numbers[0]:,} again"),
+            ]
+    legend(ax, entries + remarks)
+    if len(chosen) < (count if cycle else model.n_updates_):
         title += f"; {len(chosen)} are shown"
     caption(ax, rows.names[0], rows.names[1], title)
     view.show(ax)
     return ax
+
+
+def _first_round(model: Perceptron) -> range:
+    """The places in the trace of the first round of the model's cycle. It is empty if the trace has none."""
+    length = model.cycle_length_
+    trace = model.trace_
+    states = np.column_stack([trace["row"], trace["coef"], trace["intercept"]])
+    if not 0 < length < len(states):
+        return range(0)
+    repeats = np.flatnonzero((states[:-length] == states[length:]).all(axis=1))
+    return range(repeats[0], repeats[0] + length) if len(repeats) else range(0)
+
+
+def _plane_in_words(number: int, update: _Boundary) -> LegendEntry:
+    *weights, bias = map(three_digits, update.plane + 0.0)
+    unseen = "" if update.points is not None else ", out of view" if update.plane[:-1].any() else ", no line"
+    return legend_remark(f"{number:,}: w = ({', '.join(weights)}), b = {bias}{unseen}")
 
 
 def _view_with_lines(points: Array, planes: Array) -> View:
@@ -156,7 +185,7 @@ def _draw_fitted(ax: Axes, fitted: _Boundary) -> LegendEntry:
 
 
 def _draw_updates(
-    ax: Axes, view: View, numbers: Array, updates: list[_Boundary], marked: Array
+    ax: Axes, view: View, numbers: Array, updates: list[_Boundary], marked: Array, *, is_cycle: bool
 ) -> list[LegendEntry]:
     """Draw and number the updates, clear of the `marked` rows. Return a remark for each that is not in view."""
     remarks = []
@@ -166,8 +195,8 @@ def _draw_updates(
             remarks.append(legend_remark(f"{number:,}: {update.why_unseen}"))
             continue
         progress = (place + 0.5) / len(updates)
-        grey = str(_PALEST_GREY - _DARKENING * progress)
-        ax.plot(*update.points.T, color=grey, linewidth=1, zorder=2, gid=f"update-{number}")
+        color = _CYCLE_COLOR if is_cycle else str(_PALEST_GREY - _DARKENING * progress)
+        ax.plot(*update.points.T, color=color, linewidth=1, zorder=2, gid=f"update-{number}")
         spot = _free_spot(update.points, view, obstacles)
         tag(ax, spot, f"{number:,}")
         obstacles.append(spot)

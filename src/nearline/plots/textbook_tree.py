@@ -13,9 +13,33 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nearline.plots.drawing import inputs
 from nearline.plots.drawing.canvas import View
-from nearline.runtime.arrays import Array
+from nearline.plots.drawing.lettering import three_digits
+from nearline.runtime.arrays import Array, real_array
+from nearline.runtime.errors import DataError, LimitError
+from nearline.runtime.hints import Matrix
+from nearline.runtime.text import counted
+
+VISITED_COLOR = "#FBE8C0"
+
+
+def read_points(
+    points: Matrix, query: ArrayLike | None, most: int
+) -> tuple[inputs.PlottedRows, Array | None]:
+    """The checked points of a picture that has room for so many, and any query as two finite coordinates."""
+    rows = inputs.read_rows(points, columns=2, name="points")
+    if len(rows.values) > most:
+        raise LimitError(
+            f"this picture takes at most {most} points; got {len(rows.values):,}, so pass a sample"
+        )
+    if query is None:
+        return rows, None
+    if np.shape(query) not in ((2,), (1, 2)):
+        raise DataError(f"query must be one point of 2 coordinates; its shape is {np.shape(query)}")
+    return rows, inputs.read_rows(real_array(query, "query").reshape(1, 2), name="query").values[0]
 
 
 class TextbookNode(NamedTuple):
@@ -69,6 +93,14 @@ class TextbookSearch:
         self.nearest = len(points)  # no row yet
         self.distance = math.inf
         self._visit(root)
+
+    def in_words(self) -> str:
+        """What it found, as a title."""
+        x, y = map(three_digits, self._points[self.nearest])
+        return (
+            f"The nearest is ({x}, {y}), at {three_digits(self.distance)}; "
+            f"{len(self.measured)} of {counted(len(self._points), 'point')} measured"
+        )
 
     def _visit(self, node: TextbookNode) -> None:
         if not node.children:

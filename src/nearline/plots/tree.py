@@ -9,25 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
 from numpy.typing import ArrayLike
 
-from nearline.plots.drawing import inputs, marks
+from nearline.plots.drawing import marks
 from nearline.plots.drawing.canvas import View, axes_or_new
-from nearline.plots.drawing.lettering import LegendEntry, caption, legend, tag, three_digits
+from nearline.plots.drawing.lettering import LegendEntry, caption, legend, tag
 from nearline.plots.entries import ENTRIES
-from nearline.plots.textbook_tree import TextbookSearch, build_tree
-from nearline.runtime.arrays import Array, real_array
+from nearline.plots.textbook_tree import VISITED_COLOR, TextbookSearch, build_tree, read_points
+from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
-from nearline.runtime.errors import DataError, LimitError
 from nearline.runtime.hints import Matrix
-from nearline.runtime.text import counted
 
 _MOST_POINTS = 100  # beyond this, a cell is too small for its number
 _FEW_POINTS = 30  # up to here, there is room for large marks and numbers
-_VISITED_COLOR = "#FBE8C0"
 # The line of a split thins with its depth, so that the order of the splits shows. Widths are in points.
 _ROOT_WIDTH = 2.2
 _THINNING = 0.7
 _LEAST_WIDTH = 0.6
-_LEAST_ASPECT = 0.6  # the view's shorter side over its longer, lest the picture be a sliver
 _CENTER_PREFERENCE = 0.7  # a number stays in the centre of its cell if that has this share of the most room
 
 
@@ -67,11 +63,8 @@ def kd_tree(points: Matrix, query: ArrayLike | None = None, *, ax: Axes | None =
     >>> plots.kd_tree(points, (3, 4.5), ax=Figure().subplots()).get_title()
     'The nearest is (2, 3), at 1.8; 4 of 6 points measured'
     """
-    rows = inputs.read_rows(points, columns=2, name="points")
+    rows, query_point = read_points(points, query, _MOST_POINTS)
     count = len(rows.values)
-    if count > _MOST_POINTS:
-        raise LimitError(f"this picture takes at most {_MOST_POINTS} points; got {count:,}, so pass a sample")
-    query_point = None if query is None else _read_query(query)
     view = _view_to_scale(rows.values, query_point)
     root = build_tree(rows.values, list(range(count)), view)
     sizes = _LARGE if count <= _FEW_POINTS else _SMALL
@@ -87,22 +80,11 @@ def kd_tree(points: Matrix, query: ArrayLike | None = None, *, ax: Axes | None =
     if query_point is not None:
         search = TextbookSearch(rows.values, root, query_point)
         legend(ax, _draw_search(ax, search, rows.values, query_point, sizes))
-        x, y = rows.values[search.nearest]
-        title = (
-            f"The nearest is ({three_digits(x)}, {three_digits(y)}), at {three_digits(search.distance)}; "
-            f"{len(search.measured)} of {counted(count, 'point')} measured"
-        )
+        title = search.in_words()
     caption(ax, rows.names[0], rows.names[1], title)
     view.show(ax)
     ax.set_aspect("equal")
     return ax
-
-
-def _read_query(query: ArrayLike) -> Array:
-    """The query as two finite coordinates."""
-    if np.shape(query) not in ((2,), (1, 2)):
-        raise DataError(f"query must be one point of 2 coordinates; its shape is {np.shape(query)}")
-    return inputs.read_rows(real_array(query, "query").reshape(1, 2), name="query").values[0]
 
 
 def _view_to_scale(points: Array, query: Array | None) -> View:
@@ -110,9 +92,7 @@ def _view_to_scale(points: Array, query: Array | None) -> View:
     if query is not None:
         radius = np.hypot(*(points - query).T).min()
         points = np.vstack([points, query - radius, query + radius])
-    view = View.around(points)
-    half_sides = np.maximum(view.half_sides, _LEAST_ASPECT * view.half_sides.max())
-    return View(view.center - half_sides, view.center + half_sides)
+    return View.around(points).to_scale()
 
 
 def _draw_search(
@@ -124,7 +104,7 @@ def _draw_search(
         left, bottom = leaf.cell.low
         width, height = 2 * leaf.cell.half_sides
         shade = ax.add_patch(
-            Rectangle((left, bottom), width, height, color=_VISITED_COLOR, linewidth=0, zorder=0)
+            Rectangle((left, bottom), width, height, color=VISITED_COLOR, linewidth=0, zorder=0)
         )
         spot = _free_spot(leaf.cell, obstacles)
         tag(ax, spot, str(number), fontsize=sizes.font, fontweight="bold", bbox=None)

@@ -24,6 +24,7 @@ from nearline.tables.access import evaluation_with_rows, evidence_of
 from nearline.tables.hints import AnyTable
 from nearline.tables.keywords import TableKeywords
 from nearline.tables.model import TableModel
+from nearline.tables.prediction.inference_text import anova_cells, coefficient_cells, fit_in_words
 from nearline.tables.prediction.known_rows import KnownRows
 from nearline.tables.scoring.scores import TITLES, guess_in_words
 from nearline.tables.selection.importance import NEGLIGIBLE
@@ -33,6 +34,7 @@ _WORST_ROWS = 10
 _MOST_CELLS = 5  # of each of those
 _MOST_IMPORTANT = 10
 _MOST_CLASSES = 30
+_MOST_COEFFICIENTS = 200
 _NEAR_END = 0.02
 _FLAG = re.compile("(?<= )--[a-z-]+")
 _LEAST_SHOWN = 0.001
@@ -111,6 +113,7 @@ def _write(findings: Findings, path: str | os.PathLike[str]) -> None:
         guess=guess_in_words(scoring),
         important=important[:_MOST_IMPORTANT],
         pictures=pictures(findings),
+        inference=_inference(findings.summary),
         **_errors(findings),
     )
     with replacing(path) as stream:
@@ -154,6 +157,18 @@ def _percent(share: float) -> str:
     if 0 < share < 1 and not _NEAR_END < share < 1 - _NEAR_END:
         return f"{np.clip(share, _LEAST_SHOWN, 1 - _LEAST_SHOWN):.1%}"
     return f"{share:.0%}"
+
+
+def _inference(summary: Fields) -> Fields | None:
+    """The template's values for the coefficients and their tests, if the model has any."""
+    if summary["inference"] is None:
+        return None
+    tables = [coefficient_cells(summary), anova_cells(summary)]
+    return {
+        "tables": [cells[: _MOST_COEFFICIENTS + 1] for cells in tables],
+        "more": max(0, len(summary["coefficients"]) - _MOST_COEFFICIENTS),
+        "notes": [fit_in_words(summary), *summary["inference"]["notes"]],
+    }
 
 
 def _errors(findings: Findings) -> Fields:

@@ -75,13 +75,33 @@ def _without_bits(record: ModelRecord) -> ModelRecord:
     return record
 
 
-FORMAT_VERSION = 5
+def _without_inference(record: ModelRecord) -> ModelRecord:
+    """A model of version 5 lacks what `_ADDED_IN_6` lists. A table's model has no weights either."""
+    state = _ADDED_IN_6.get(record.class_name, {}) | record.state if record.state else record.state
+    if record.class_name == "TableModel":
+        state["dependence"] = state["dependence"] | {"weight": None, "mean_weight": 1.0}
+    return record._replace(state=state)
+
+
+_UNKNOWN_ROWS = {"seen": np.full(3, np.nan)}
+_ADDED_IN_6: dict[str, Fields] = {
+    "LinearRegression": _UNKNOWN_ROWS,
+    "BasisRegression": _UNKNOWN_ROWS,
+    "BasisRegressionCV": _UNKNOWN_ROWS,
+    "PolynomialBasis": {"indicators": []},
+    "Perceptron": {"cycle": 0},
+    "KernelPerceptron": {"cycle": 0, "trace": None},
+    "TableModel": {"row_weights": None, "coefficients": [], "anova": [], "inference": None},
+}
+
+FORMAT_VERSION = 6
 # The function under version n turns a record of version n into one of version n + 1.
 MIGRATIONS: dict[int, Callable[[ModelRecord], ModelRecord]] = {
     1: _without_calibrated_probabilities,
     2: _without_decision_or_importances,
     3: _without_formats,
     4: _without_bits,
+    5: _without_inference,
 }
 
 

@@ -48,13 +48,14 @@ MODELS = frozenset(
         "VectorIndex",
     }
 )
-# The only others, each with its module and its name there. The blends are the estimators of some of a table's models.
+# The only others, each with its module and its name there. The blends and the terms are a table's estimators.
 PARTS = {
     "BallTree": "nearline.neighbors.BallTree",
     "BlendClassifier": "nearline.estimators.blend.BlendClassifier",
     "BlendRegressor": "nearline.estimators.blend.BlendRegressor",
     "cKDTree": "nearline.spatial.cKDTree",
     "neighbors.KDTree": "nearline.neighbors.KDTree",
+    "TermsRegression": "nearline.estimators.linear.regression.terms.TermsRegression",
 }
 _CLASS_NAMES = MODELS | PARTS.keys()
 # Booleans, numbers, text, bytes, dates and durations.

@@ -8,6 +8,11 @@ ENTRIES = {
             The model to fit: "additive", "knn" or "blend" for either task, "fisher", "perceptron" or "logistic" for
             classification, and "linear", "polynomial", "gaussian" or "descent" for regression. "auto" compares all that
             suit the task, except "descent".
+        terms : str, optional
+            The terms of a linear model, such as "dose * supp + log(age) + poly(x, 2)". They also name its columns.
+        errors : {"plain", "hc3"}, optional
+            The standard errors of a least-squares fit. "hc3" is robust to unequal variances. With a `group` they are
+            clustered by it, unless they are to be "plain", which is the default without one.
         basis : {"polynomial", "gaussian"}, optional
             Gives Fisher's discriminant and the perceptron a curved boundary.
         settings : dict, optional
@@ -29,6 +34,8 @@ ENTRIES = {
             Rows with one value in this column stay in one fold.
         time : str, optional
             A column of dates or numbers. Each fold is then predicted only from earlier rows.
+        row_weights : str, optional
+            A column that says how much each row counts, in the fit and in the scores. Only the ratios matter.
         features : list of str, optional
             Use exactly these columns. By default all are used but IDs, free text and constants.
         drop : list of str, default=()
@@ -58,6 +65,8 @@ ENTRIES = {
             The number of folds: 5, unless there are fewer groups or times.
         group_, time_ : str or None
             The columns by which the folds were made, as the table spells them.
+        row_weights_ : str or None
+            The column of the weights, likewise.
         scoring_ : str
             The measure of all the scores. Higher is better.
         ranked_by_ : str
@@ -86,6 +95,14 @@ ENTRIES = {
         importances_ : dict of str to float
             For each column, the largest first: how much the squared error on held-out rows rises when its values are
             shuffled, as a share of that of guessing.
+        coefficients_ : list of dict
+            For a linear or polynomial model without a penalty, each `term`'s `coef`, `stderr`, `t`, `p`, and the
+            `lower` and `upper` limits of its 95% interval, in the table's own units. For any other it is empty.
+        anova_ : list of dict
+            For the same models, each `term`'s test of type II: its `df`, `f` and `p`.
+        inference_ : dict or None
+            What goes with those: the kind of `errors`, the `level`, `df_resid`, `residual_std`, `r2`, `adjusted_r2`,
+            `f`, `f_p`, `aic` and `bic` of the fit to all rows, and `notes`.
         notes_ : list of str
             How the table was read, where there was a choice.
         warnings_ : list of str

@@ -23,7 +23,7 @@ from nearline.tables.columns.problem import Roles, many
 from nearline.tables.entries import ENTRIES
 from nearline.tables.hints import AnyTable, Cluster, DaskFrame, Dates, Decimal, LocalTable, Memory
 from nearline.tables.keywords import OutputKeywords, TableKeywords, checked_reading, checking_keywords
-from nearline.tables.models.catalogue import AUTO, TASKS, BasisName, Task, sole_task
+from nearline.tables.models.catalogue import AUTO, ERROR_KINDS, TASKS, BasisName, ErrorKind, Task
 from nearline.tables.models.entrants import Entrants
 from nearline.tables.prediction.answer_tables import (
     predicted_array,
@@ -84,6 +84,8 @@ class TableModel(BaseEstimator):
         target: str,
         *,
         model: str = AUTO,
+        terms: str | None = None,
+        errors: ErrorKind | None = None,
         basis: BasisName | None = None,
         settings: Mapping[str, float | str] | None = None,
         task: Task | None = None,
@@ -92,6 +94,7 @@ class TableModel(BaseEstimator):
         threshold: float | None = None,
         group: str | None = None,
         time: str | None = None,
+        row_weights: str | None = None,
         features: Sequence[str] | None = None,
         drop: Sequence[str] = (),
         categorical: Sequence[str] = (),
@@ -100,6 +103,8 @@ class TableModel(BaseEstimator):
     ) -> None:
         self.target = target
         self.model = model
+        self.terms = terms
+        self.errors = errors
         self.basis = basis
         self.settings = settings
         self.task = task
@@ -108,6 +113,7 @@ class TableModel(BaseEstimator):
         self.threshold = threshold
         self.group = group
         self.time = time
+        self.row_weights = row_weights
         self.features = features
         self.drop = drop
         self.categorical = categorical
@@ -145,27 +151,22 @@ class TableModel(BaseEstimator):
         TableModel
             This model, fitted.
         """
-        entrants = Entrants.checked(self.model, self.basis, dict(self.settings or {}))
-        task = arguments.choice("task", self.task, [*TASKS, None]) or sole_task(self.model)
+        entrants = Entrants.checked(self.model, self.basis, dict(self.settings or {}), self.terms)
+        task = arguments.choice("task", self.task, [*TASKS, None])
+        errors = arguments.choice("errors", self.errors, [*ERROR_KINDS, None])
         seed = arguments.integer("seed", self.seed, least=0)
         reading = checked_reading(Reading(sep, decimal, encoding, sheet, header, dates, skip_bad_rows))
         if is_dask(table):
             entrants.check_for_dask()
+        columns = (self.features, self.drop, self.categorical, self.na)
         with reporting_to(progress) as begin_step:
             request = FitRequest(
-                roles=Roles(
-                    self.target,
-                    task,
-                    self.features,
-                    self.drop,
-                    self.categorical,
-                    self.na,
-                    self.group,
-                    self.time,
+                roles=entrants.roles(
+                    Roles(self.target, task, *columns, self.group, self.time, self.row_weights)
                 ),
                 reading=reading,
                 entrants=entrants,
-                criteria=Criteria(self.scoring, self.positive, checked_threshold(self.threshold)),
+                criteria=Criteria(self.scoring, self.positive, checked_threshold(self.threshold), errors),
                 seed=seed,
                 budget=Budget.of(memory, wants_all_rows=bool(entrants.needing_all_rows())),
                 limit=Budget.of(memory, wants_all_rows=True),

@@ -1,11 +1,16 @@
 """What tables and pictures need of the linear estimators, beyond the methods that users have."""
 
+from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
+import numpy as np
+
+from nearline.estimators.linear.regression_summary import Inference
 from nearline.estimators.rows import Block
 from nearline.linear.design.powers import Term
 from nearline.linear.regression.inference import Uncertainty
+from nearline.linear.regression.residual_checks import WhitenedRows
 from nearline.linear.summary.summarise import summarise_all
 from nearline.linear.summary.summary import Summary
 from nearline.runtime.arrays import Array
@@ -39,15 +44,34 @@ def uncertainty_of(regressor: Any) -> Uncertainty | None:
     return getattr(regressor, "_uncertainty", None)
 
 
-def summarise_rows(model: Any, X: Array, y: Array) -> Summary:
+def variances_of_mean(regressor: Any, X: Array) -> Array:
+    """For a regressor that has an uncertainty, the variance of its fitted value at each row, over σ²."""
+    return regressor._uncertainty.variances_of_mean(regressor._design(X), regressor._plane.origin)
+
+
+def inference_of(regressor: Any) -> Inference:
+    """The estimates of a regressor that has an uncertainty and one target."""
+    return regressor._inference()
+
+
+def whitened_rows(regressor: Any, X: Array, y: Array, weights: Array | None) -> Iterator[WhitenedRows]:
+    """Some of the rows of such a regressor's fit, a few at a time."""
+    return regressor._whitened(Block(X, y[:, None], weights))
+
+
+def summarise_rows(model: Any, X: Array, y: Array, weights: Array | None = None) -> Summary:
     """The summary of some rows in a fitted model's features. `y` is class numbers, or (rows, 1) targets."""
-    return summarise_all(model._observations(Parts(Block(X, y))))
+    return summarise_all(model._observations(Parts(Block(X, y, weights))))
 
 
 def fitted_to_summary(model: Any, summary: Summary) -> Any:
     """A copy of a fitted model, with the same columns, classes and basis, that is solved from this summary."""
     solved = copy(model)
     solved._solve(summary)
+    if hasattr(solved, "_rows_seen"):  # it has seen other rows than the summary's
+        solved._rows_seen = type(solved._rows_seen)(
+            log_weight=np.nan if solved._rows_seen.log_weight else 0.0
+        )
     return solved
 
 

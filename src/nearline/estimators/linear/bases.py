@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +40,9 @@ class PolynomialBasis(Basis):
         The highest total degree of a term, up to 50.
     interactions : bool, default True
         Whether to include products of different columns.
+    indicators : list of lists of int, optional
+        For each categorical variable, the numbers of the two-valued columns that encode it. These are not squared, or
+        multiplied by others of their list.
 
     Attributes
     ----------
@@ -56,22 +59,29 @@ class PolynomialBasis(Basis):
     array([[2., 3., 4., 6., 9.]])
     """
 
-    def __init__(self, degree: int = 2, *, interactions: bool = True) -> None:
+    def __init__(
+        self, degree: int = 2, *, interactions: bool = True, indicators: Sequence[Sequence[int]] | None = None
+    ) -> None:
         self.degree = degree
         self.interactions = interactions
+        self.indicators = indicators
 
     def _learn(self, survey: Survey) -> None:
         degree = arguments.integer("degree", self.degree)
         interactions = arguments.boolean("interactions", self.interactions)
-        powers.terms(survey.columns, degree, interactions)  # refuses a basis that is too large
+        indicators = checked_indicators(self.indicators, survey.columns)
+        powers.terms(survey.columns, degree, interactions, indicators)  # refuses a basis that is too large
         sample = survey.sample(powers.sample_rows(survey.count)).X
         with np.errstate(all="ignore"):
-            self._keep(powers.orthogonal_polynomials(sample, degree), interactions=interactions)
+            self._keep(powers.orthogonal_polynomials(sample, degree), indicators, interactions=interactions)
 
-    def _keep(self, recurrence: powers.Recurrence, *, interactions: bool) -> None:
+    def _keep(
+        self, recurrence: powers.Recurrence, indicators: list[list[int]], *, interactions: bool
+    ) -> None:
         variables, degree, _ = recurrence.steps.shape
         self._interactions = interactions
-        self._terms = powers.terms(variables, degree, interactions)
+        self._indicators = indicators
+        self._terms = powers.terms(variables, degree, interactions, indicators)
         self._conditioned = powers.expansion(self._terms, recurrence)
         self.n_output_features_ = len(self._terms)
 
@@ -105,6 +115,7 @@ class PolynomialBasis(Basis):
     def _state(self) -> Fields:
         return {
             "interactions": self._interactions,
+            "indicators": self._indicators,
             "scales": self._conditioned.scales,
             "steps": self._conditioned.steps,
         }
@@ -113,7 +124,20 @@ class PolynomialBasis(Basis):
         steps = saved_array(state, "steps", (self.n_features_in_, None, 3))
         arguments.integer("degree", steps.shape[1])
         scales = saved_array(state, "scales", (self.n_features_in_,))
-        self._keep(powers.Recurrence(scales, steps), interactions=bool(state["interactions"]))
+        indicators = checked_indicators(state["indicators"], self.n_features_in_)
+        self._keep(powers.Recurrence(scales, steps), indicators, interactions=bool(state["interactions"]))
+
+
+def checked_indicators(given: Any, columns: int) -> list[list[int]]:
+    """The argument `indicators` as lists, in which no column comes twice."""
+    given = [] if given is None else given
+    if not (np.iterable(given) and all(map(np.iterable, given))):
+        raise ArgumentError(f"indicators must be a list of lists of column numbers; got {given!r}")
+    indicators = [[arguments.integer("an indicator", column, least=0) for column in own] for own in given]
+    named = [column for own in indicators for column in own]
+    if len(set(named)) < len(named) or max(named, default=0) >= columns:
+        raise ArgumentError(f"indicators must name columns from 0 to {columns - 1}, each once; got {given!r}")
+    return indicators
 
 
 @documented(LINEAR_ENTRIES)

@@ -19,6 +19,28 @@ LINEAR_ENTRIES = ENTRIES | {
         groups : array-like of shape (n_samples,), optional
             A label for each row, which is passed to the splitter in `cv`, such as `GroupKFold`.
     """,
+    "rows_of_the_fit": """
+        X : array-like of shape (n_samples, n_features)
+            The rows that the model was fitted to, in memory. Any others are refused.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+    """,
+    "weights_of_the_fit": """
+        sample_weight : array-like of shape (n_samples,), optional
+            Their weights, if the fit had any.
+    """,
+    "confidence_level": """
+        level : float, default 0.95
+            The confidence level of the intervals, between 0 and 1.
+    """,
+    "target_number": """
+        target : int, optional
+            The number of the target to report on. It is needed if there are several.
+    """,
+    "X_of_curve": """
+        X : array-like of shape (n_samples, n_features) or (n_samples,)
+            The training rows, or the values of a single variable.
+    """,
     "fit_intercept": """
         fit_intercept : bool, default True
             Whether to fit an intercept. Without one, the plane passes through 0.
@@ -103,6 +125,9 @@ LINEAR_ENTRIES = ENTRIES | {
     "perceptron_record": """
         converged_ : bool
             Whether the last plane of every class has no mistake left.
+        cycle_length_ : int
+            If rows in order have led into a cycle, the number of updates that would repeat for ever, and otherwise 0.
+            Of many classes, it is that of the first with a cycle.
         n_updates_ : int
             The number of updates, over all classes.
         n_iter_ : int

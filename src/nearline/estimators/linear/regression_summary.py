@@ -2,14 +2,67 @@
 
 import html
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
+from nearline.linear.regression.anova import Estimates
 from nearline.linear.regression.inference import Uncertainty
+from nearline.linear.regression.residual_checks import Sandwich
+from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
 from nearline.runtime.hints import Floats
+from nearline.runtime.saved import Fields
 from nearline.runtime.text import columns_of
+
+_FEW_CLUSTERS = 20
+_FORMATS = {"coef": ".6g", "stderr": ".4g", "t": ".3g", "p": ".3g", "lower": ".5g", "upper": ".5g"}
+
+
+class Inference(NamedTuple):
+    """A fit's estimates for one target."""
+
+    estimates: Estimates  # of the user's [coefficients, intercept]
+    of_features: Estimates  # of the plane's own weights, which are the better conditioned
+    uncertainty: Uncertainty
+    log_weight: float  # the sum of the logarithms of the weights, or NaN if that is unknown
+
+    def with_sandwich(self, sandwich: Sandwich) -> "Inference":
+        """The same estimates, with robust covariances."""
+        return self._replace(
+            estimates=self.estimates._replace(sandwich=sandwich),
+            of_features=self.of_features._replace(sandwich=sandwich),
+        )
+
+    def deviance(self) -> float:
+        """−2 times the logarithm of the likelihood, for normal errors of the likeliest variance."""
+        rows = self.uncertainty.rows
+        with np.errstate(divide="ignore"):
+            log_variance = 2 * np.log(self.uncertainty.residual_norms[0]) - np.log(rows)
+        return float(rows * (np.log(2 * np.pi) + log_variance + 1) - self.log_weight)
+
+    def notes(self) -> list[str]:
+        """What must be known to read a summary of it."""
+        uncertainty = self.uncertainty
+        sandwich = self.estimates.sandwich
+        notes = []
+        if sandwich is not None and not sandwich.clusters:
+            notes.append("The errors are robust to unequal variances (HC3).")
+        elif sandwich is not None:
+            few = " With so few, they may be too small." if sandwich.clusters < _FEW_CLUSTERS else ""
+            notes.append(f"The errors are clustered in {sandwich.clusters:,} groups.{few}")
+        if not uncertainty.has_intercept:
+            notes.append("Without an intercept, R² and F compare with predicting 0.")
+        if uncertainty.is_penalised:
+            notes.append("Under a penalty the intervals are Bayesian, and the t and F tests do not apply.")
+        if np.isnan(uncertainty.usable_freedom):
+            notes.append("The fit has as many parameters as rows, so its errors cannot be estimated.")
+        elif np.isnan(uncertainty.unit_errors).any():
+            notes.append("A term without an error depends on other terms: the data does not determine it.")
+        if np.isnan(self.log_weight):
+            notes.append("AIC and BIC need the weights of the rows, which this fit has not kept.")
+        return notes
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +103,10 @@ class RegressionSummary:
         The F statistic of the test that all coefficients but the intercept are 0.
     f_p : float
         The p-value of that test.
+    aic : float
+        Akaike's criterion. As in statsmodels, σ does not count as a parameter, so R's figure is 2 higher.
+    bic : float
+        Schwarz's criterion, likewise.
     notes : list of str
         What must be known to read the table.
 
@@ -77,28 +134,85 @@ class RegressionSummary:
     f: float
     f_p: float
     notes: list[str]
+    aic: float = np.nan
+    bic: float = np.nan
+
+    @classmethod
+    def of(cls, inference: Inference, names: list[str], level: float) -> Self:
+        """The summary of coefficients with these `names`, which leave out the intercept."""
+        level = arguments.number("level", level, 0, 1, "()")
+        estimates, of_features, uncertainty, _ = inference
+        intercepts = 1 if uncertainty.has_intercept else 0
+        order = np.arange(-intercepts, len(names))  # the intercept moves from last to first
+        coef = estimates.values[order]
+        stderr = estimates.standard_errors()[order]
+        freedom = uncertainty.usable_freedom
+        model_freedom = uncertainty.parameters - intercepts
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unexplained = (uncertainty.residual_norms[0] / uncertainty.total_norms[0]) ** 2
+            t = coef / stderr
+            f = (1 / unexplained - 1) * freedom / model_freedom
+        if estimates.sandwich is not None:
+            f = of_features.f_test(np.arange(len(of_features.values)), relatives=np.arange(0)).statistic
+        if uncertainty.is_penalised:
+            t = np.full(len(t), np.nan)
+            f = np.nan
+        reach = -special.stdtrit(estimates.freedom, (1 - level) / 2) * stderr
+        return cls(
+            names=["intercept", *names] if uncertainty.has_intercept else list(names),
+            coef=coef,
+            stderr=stderr,
+            covariance=estimates.covariance()[np.ix_(order, order)],
+            t=t,
+            p=2 * special.stdtr(estimates.freedom, -np.abs(t)),
+            conf_int=coef[:, None] + reach[:, None] * [-1, 1],
+            level=level,
+            n_samples=uncertainty.rows,
+            df_resid=uncertainty.freedom,
+            residual_std=float(uncertainty.deviations[0]),
+            r2=float(1 - unexplained),
+            adjusted_r2=float(1 - unexplained * (uncertainty.rows - intercepts) / freedom),
+            f=float(f),
+            f_p=float(special.fdtrc(model_freedom, estimates.freedom, f)),
+            notes=inference.notes(),
+            aic=inference.deviance() + 2 * uncertainty.parameters,
+            bic=inference.deviance() + float(np.log(uncertainty.rows)) * uncertainty.parameters,
+        )
+
+    def to_table(self) -> dict[str, Array]:
+        """Give the figures of each term as a table.
+
+        Returns
+        -------
+        dict of arrays of shape (n_terms,)
+            The columns `term`, `coef`, `stderr`, `t`, `p`, `lower` and `upper`, from which pandas, Polars and Arrow
+            each make a table of their own.
+        """
+        lower, upper = self.conf_int.T
+        figures = {"coef": self.coef, "stderr": self.stderr, "t": self.t, "p": self.p}
+        return {"term": np.array(self.names), **figures, "lower": lower, "upper": upper}
+
+    def to_records(self) -> list[Fields]:
+        """Give the same table row by row.
+
+        Returns
+        -------
+        list of dict
+            For each term, its figures under the names of those columns, as plain numbers.
+        """
+        table = {name: values.tolist() for name, values in self.to_table().items()}
+        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
     def _table(self) -> list[list[str]]:
-        head = [
-            "",
-            "coefficient",
-            "std. error",
-            "t",
-            "p",
-            f"{50 - 50 * self.level:g}%",
-            f"{50 + 50 * self.level:g}%",
-        ]
-        numbers = np.column_stack([self.coef, self.stderr, self.t, self.p, self.conf_int])
-        formats = [".6g", ".4g", ".3g", ".3g", ".5g", ".5g"]
-        body = [[name, *map(_number, row, formats)] for name, row in zip(self.names, numbers, strict=True)]
-        return [head, *body]
+        return coefficient_rows(self.to_records(), self.level)
 
     def _footer(self) -> list[str]:
         return [
-            f"{self.n_samples:,} rows; residual deviation {_number(self.residual_std, '.5g')} "
+            f"{self.n_samples:,} rows; residual deviation {formatted(self.residual_std, '.5g')} "
             f"on {round(self.df_resid, 2):,.12g} degrees of freedom",
-            f"R² {_number(self.r2, '.4f')}, adjusted {_number(self.adjusted_r2, '.4f')}; "
-            f"F {_number(self.f, '.4g')}, p {_number(self.f_p, '.3g')}",
+            f"R² {formatted(self.r2, '.4f')}, adjusted {formatted(self.adjusted_r2, '.4f')}; "
+            f"F {formatted(self.f, '.4g')}, p {formatted(self.f_p, '.3g')}",
+            f"AIC {formatted(self.aic, '.2f')}, BIC {formatted(self.bic, '.2f')}",
             *self.notes,
         ]
 
@@ -115,56 +229,16 @@ class RegressionSummary:
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{"<br>".join(self._footer())}</p></div>'
 
 
-def summary_table(
-    names: list[str],
-    coefficients: Array,
-    covariance: Array,
-    uncertainty: Uncertainty,
-    *,
-    target: int,
-    level: float,
-) -> RegressionSummary:
-    """The summary for one target, from the `names` of its features, and its [coefficients, intercept]."""
-    intercepts = 1 if uncertainty.has_intercept else 0
-    order = np.arange(-intercepts, len(names))  # the intercept moves from last to first
-    coef = coefficients[order]
-    stderr = uncertainty.unit_errors[order] * uncertainty.deviations[target]
-    freedom = uncertainty.usable_freedom
-    model_freedom = uncertainty.parameters - intercepts
-    with np.errstate(divide="ignore", invalid="ignore"):
-        unexplained = (uncertainty.residual_norms[target] / uncertainty.total_norms[target]) ** 2
-        t = coef / stderr
-        f = (1 / unexplained - 1) * freedom / model_freedom
-    notes = []
-    if not uncertainty.has_intercept:
-        notes.append("Without an intercept, R² and F compare with predicting 0.")
-    if uncertainty.is_penalised:
-        t = np.full(len(t), np.nan)
-        f = np.nan
-        notes.append("Under a penalty the intervals are Bayesian, and the t and F tests do not apply.")
-    if np.isnan(freedom):
-        notes.append("The fit has as many parameters as rows, so its errors cannot be estimated.")
-    elif np.isnan(stderr).any():
-        notes.append("A term without an error depends on other terms: the data does not determine it.")
-    return RegressionSummary(
-        names=["intercept", *names] if uncertainty.has_intercept else list(names),
-        coef=coef,
-        stderr=stderr,
-        covariance=covariance[np.ix_(order, order)],
-        t=t,
-        p=2 * special.stdtr(freedom, -np.abs(t)),
-        conf_int=coef[:, None] + uncertainty.quantile(level) * stderr[:, None] * [-1, 1],
-        level=level,
-        n_samples=uncertainty.rows,
-        df_resid=uncertainty.freedom,
-        residual_std=float(uncertainty.deviations[target]),
-        r2=float(1 - unexplained),
-        adjusted_r2=float(1 - unexplained * (uncertainty.rows - intercepts) / freedom),
-        f=float(f),
-        f_p=float(special.fdtrc(model_freedom, freedom, f)),
-        notes=notes,
-    )
+def coefficient_rows(records: list[Fields], level: float) -> list[list[str]]:
+    """The cells of a printed table of coefficients, with its heading."""
+    head = ["", "coefficient", "std. error", "t", "p", f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%"]
+    body = [
+        [str(row["term"]), *(formatted(row[name], form) for name, form in _FORMATS.items())]
+        for row in records
+    ]
+    return [head, *body]
 
 
-def _number(value: float, form: str) -> str:
+def formatted(value: float, form: str) -> str:
+    """A figure for a table, with a dash for NaN."""
     return "–" if np.isnan(value) else format(value, form)

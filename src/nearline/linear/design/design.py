@@ -30,9 +30,11 @@ _IN_PLACE_FACTOR = 4
 class TooFar(DataError):
     """The result for the row `args[0]` overflows. `args[1]`, if given, says where that row is."""
 
+    complaint = "is so far from the training data that the result overflows"
+
     def __str__(self) -> str:
         where = self.args[1] if len(self.args) > 1 else f"row {self.args[0]} of X"
-        return f"{where} is so far from the training data that the result overflows"
+        return f"{where} {self.complaint}"
 
 
 class Design:

@@ -8,6 +8,7 @@ the change of basis has rational entries, so coefficients are converted to the u
 import itertools
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -29,6 +30,7 @@ _VANISHING_SIZE = 2.0**-20
 _WIDEST_EXPONENT = 1000  # of a scale, so that it and its inverse are normal floats
 
 Term: TypeAlias = tuple[tuple[int, int], ...]  # (variable, degree), by variable
+Indicators: TypeAlias = Sequence[Sequence[int]]  # for each category, the variables that mark its values
 _Table: TypeAlias = list[list[Fraction]]  # a lower triangle, for the polynomials of one variable
 
 
@@ -39,24 +41,42 @@ class Recurrence(NamedTuple):
     steps: Array
 
 
-def term_count(variables: int, degree: int, interactions: bool) -> int:
+def term_count(variables: int, degree: int, interactions: bool, indicators: Indicators = ()) -> int:
     """The number of terms in a polynomial basis, not counting the constant."""
-    return math.comb(variables + degree, degree) - 1 if interactions else variables * degree
+    numbers = variables - sum(map(len, indicators))
+    if not interactions:
+        return variables + numbers * (degree - 1)
+    products = [1] + [0] * min(degree, len(indicators))  # how many there are of k indicators, for each k
+    for own in indicators:
+        products = [1, *(count + len(own) * fewer for fewer, count in itertools.pairwise(products))]
+    return sum(count * math.comb(numbers + degree - k, numbers) for k, count in enumerate(products)) - 1
 
 
-def terms(variables: int, degree: int, interactions: bool) -> list[Term]:
-    """The terms of a basis, in the order of scikit-learn's `PolynomialFeatures`, without the constant."""
+def terms(variables: int, degree: int, interactions: bool, indicators: Indicators = ()) -> list[Term]:
+    """The terms of a basis, in the order of scikit-learn's `PolynomialFeatures`, without the constant.
+
+    No term has two factors from one set of `indicators`, since that would be 0 or one of those factors again.
+    """
     if degree > MOST_DEGREE:
         raise LimitError(f"degree must be at most {MOST_DEGREE}; got {degree}")
-    if (count := term_count(variables, degree, interactions)) > MOST_TERMS:
+    if (count := term_count(variables, degree, interactions, indicators)) > MOST_TERMS:
         raise LimitError(
             f"degree {degree} in {variables:,} variables has {count:,} terms, and the limit is {MOST_TERMS:,}; "
             "lower the degree or set interactions=False"
         )
-    if not interactions:
-        return [((j, k),) for k in range(1, degree + 1) for j in range(variables)]
-    choices = (itertools.combinations_with_replacement(range(variables), k) for k in range(1, degree + 1))
-    return [tuple(Counter(choice).items()) for choice in itertools.chain(*choices)]
+    set_of = {variable: number for number, own in enumerate(indicators) for variable in own}
+
+    def further_factors(product: tuple[int, ...]) -> Iterator[int]:
+        taken = {set_of[variable] for variable in product if variable in set_of}
+        candidates = range(product[-1], variables) if interactions else product[-1:]
+        return (variable for variable in candidates if set_of.get(variable) not in taken)
+
+    by_degree: list[list[tuple[int, ...]]] = [[(variable,) for variable in range(variables)]]
+    while len(by_degree) < degree:
+        by_degree.append(
+            [(*product, factor) for product in by_degree[-1] for factor in further_factors(product)]
+        )
+    return [tuple(Counter(product).items()) for product in itertools.chain(*by_degree)]
 
 
 def expansion(all_terms: list[Term], recurrence: Recurrence) -> Polynomials:

@@ -123,6 +123,15 @@ def whiten_shrunk(summary: Summary, ridge: Array) -> Whitening:
     return Whitening(regular[:, :0], regular, np.zeros(summary.width, bool))
 
 
+def separations(summary: Summary, whitening: Whitening) -> Array:
+    """The eigenvalues of S_w⁻¹ S_b, largest first, with classes weighted by their rows. A perfect direction's is ∞."""
+    between = _between_factor(summary) @ whitening.regular / np.sqrt(summary.weights.sum())
+    regular = dense.svd(between, vectors=False) ** 2 if between.size else []
+    return np.append(np.full(whitening.perfect.shape[1], np.inf), regular)[
+        : np.count_nonzero(summary.weights) - 1
+    ]
+
+
 def log_priors(priors: Array) -> Array:
     """The logarithms of the priors, which are finite even for a prior of 0."""
     return np.log(priors, out=np.full(len(priors), _NEVER), where=priors > 0)

@@ -44,6 +44,9 @@ class RowSource(Protocol):
     def converted(self, numbers: Array) -> PerceptronRows:
         """The rows with these numbers, if they are not resident."""
 
+    def deciding(self, planes: Array) -> Array:
+        """The columns of learners' planes on which their further updates depend."""
+
 
 def grace_epochs(count: int, width: int) -> int:
     """How many epochs on this many rows are spent before a learner may stall."""
@@ -83,6 +86,9 @@ class PrimalSource:
     def converted(self, numbers: Array | slice) -> DenseRows:
         return DenseRows(frozen(self._design.features(numbers)))
 
+    def deciding(self, planes: Array) -> Array:
+        return planes
+
 
 class DualSource:
     """Rows seen through a kernel function. The weights are a score for each row, and then a coefficient for each."""
@@ -101,6 +107,10 @@ class DualSource:
 
     def converted(self, numbers: Array) -> DualRows:
         raise NotImplementedError("dual rows are always resident")
+
+    def deciding(self, planes: Array) -> Array:
+        """The scores and the bias. The coefficients only ever grow."""
+        return np.column_stack([planes[:, : self.count], planes[:, -1]])
 
     def coefficients(self, planes: Array) -> Array:
         """The coefficient of each row in the planes of learners, (learners, rows)."""

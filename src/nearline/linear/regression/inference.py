@@ -13,10 +13,12 @@ from nearline.linear.design.design import Design
 from nearline.linear.numerics.extended import norms
 from nearline.linear.regression.least_squares import LeastSquaresFit, Solver
 from nearline.runtime.arrays import Array
+from nearline.runtime.errors import DataError
 from nearline.runtime.saved import Fields, saved_array
 
 # Degrees of freedom up to this, or a sum that has cancelled to this share of its terms, are rounding and count as 0.
 _NEGLIGIBLE = 1e-9
+_EXACT = 1e-11  # residuals that are this share of the target's spread are mostly rounding
 
 
 class Uncertainty(NamedTuple):
@@ -104,14 +106,35 @@ class Uncertainty(NamedTuple):
         """The estimate of σ for each target. It is NaN if the fit has no rows to spare."""
         return self.residual_norms / np.sqrt(self.usable_freedom)
 
-    def covariance(self, origin: Array, to_user: sparse.csr_array | None, target: int) -> Array:
-        """The covariance of the user's [coefficients, intercept], with NaN where the data does not determine one."""
-        root = self.deviations[target] * _root_for_user(
-            self.covariance_root, origin, self.mean_variance, to_user
+    def is_exact(self) -> Array:
+        """For each target, whether the fit leaves nothing but rounding."""
+        return self.residual_norms <= _EXACT * self.total_norms
+
+    def check_rows_to_spare(self) -> None:
+        """Refuse a fit that has no estimate of σ."""
+        if np.isnan(self.usable_freedom):
+            raise DataError(
+                "the fit has as many parameters as rows, so its errors cannot be estimated; add rows"
+            )
+
+    def of_target(self, target: int) -> "Uncertainty":
+        """The uncertainty of one of the targets."""
+        return self._replace(
+            residual_norms=self.residual_norms[[target]], total_norms=self.total_norms[[target]]
         )
+
+    def root_for_user(self, origin: Array, to_user: sparse.csr_array | None) -> Array:
+        """For one target, the R for which R·Rᵀ is the covariance of the user's [coefficients, intercept].
+
+        It has a column for each whitened feature, and one for the constant. An undetermined coefficient's row is NaN.
+        """
+        root = _root_for_user(self.covariance_root, origin, self.mean_variance, to_user)
         root[np.isnan(self.unit_errors)] = np.nan
-        with np.errstate(over="ignore", invalid="ignore"):
-            return root @ root.T
+        return self.deviations[0] * root
+
+    def root_for_plane(self) -> Array:
+        """The same for the plane's own weights."""
+        return self.root_for_user(np.zeros(len(self.covariance_root)), None)[:-1]
 
     def quantile(self, level: float) -> float:
         """The quantile of Student's t for a two-sided interval."""
@@ -122,12 +145,15 @@ class Uncertainty(NamedTuple):
 
         `noise` is each row's own variance over σ², or 0 for an interval of the mean.
         """
+        variances = self.variances_of_mean(design, origin) + noise
+        return self.quantile(level) * np.sqrt(variances)[:, None] * self.deviations
+
+    def variances_of_mean(self, design: Design, origin: Array) -> Array:
+        """The variance of the fitted value at each row, over σ²."""
         variances = np.empty(design.count)
         for span in design.chunks(expanded=True):
             variances[span] = (((design.features(span) - origin) @ self.covariance_root) ** 2).sum(axis=1)
-        return (
-            self.quantile(level) * np.sqrt(variances + self.mean_variance + noise)[:, None] * self.deviations
-        )
+        return variances + self.mean_variance
 
 
 def _intercept_shares(origin: Array, to_user: sparse.csr_array | None) -> Array:

@@ -15,6 +15,7 @@ _FIGURE_INCHES = (7.2, 4.2)  # wide enough for a legend beside the axes
 _PANEL_INCHES = (4.5, 3.5)
 _PANEL_PAD_INCHES = 0.1  # enough to part a panel's title from the label of the one above
 _MOST_PANELS_ACROSS = 3
+_LEAST_ASPECT = 0.6  # a view's shorter side over its longer
 _PADDING = 0.08  # of the data's range, on each side
 _PADDING_OF_ZERO = 0.5  # where all values are 0, and so give no scale
 _LEAST_PADDING = 1e-13  # of the values' size: matplotlib cannot draw an axis only a few ulps long
@@ -80,6 +81,11 @@ class View(NamedTuple):
     @property
     def half_sides(self) -> Array:
         return (self.high - self.low) / 2
+
+    def to_scale(self) -> "View":
+        """The view widened so that it is no sliver on axes that have one scale."""
+        half_sides = np.maximum(self.half_sides, _LEAST_ASPECT * self.half_sides.max())
+        return View(self.center - half_sides, self.center + half_sides)
 
     def show(self, ax: Axes) -> None:
         """Set the limits of the axes to this view."""

@@ -81,8 +81,8 @@ def read_text(cells: ColumnReader, name: str) -> Text:
     texts = encoded.dictionary.to_pylist()
     words = _words_for_missing(cells, name, texts)
     cells.settle(name, missing=words)
-    blank = set(map(_as_category, cells.na_of(name)))
-    categories_of_texts = ("" if text in words else _as_category(text) for text in texts)
+    blank = set(map(as_category, cells.na_of(name)))
+    categories_of_texts = ("" if text in words else as_category(text) for text in texts)
     category_of_text = ["" if category in blank else category for category in categories_of_texts]
     categories = sorted(set(category_of_text))
     codes = {category: code for code, category in enumerate(categories)}
@@ -90,7 +90,8 @@ def read_text(cells: ColumnReader, name: str) -> Text:
     return Text(code_of_text[encoded.indices.to_numpy()], categories)
 
 
-def _as_category(text: str) -> str:
+def as_category(text: str) -> str:
+    """The category that a cell's text stands for."""
     return "" if text == "nan" else without_zero_fraction(canonical(text))  # "nan" is how Arrow writes a NaN
 
 

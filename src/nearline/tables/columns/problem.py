@@ -32,6 +32,7 @@ _MOST_REASONS = 5  # in the message that no column is left
 _AS_ASKED = "as asked"
 _THE_GROUP = "the group"
 _THE_TIME = "the time"
+_THE_WEIGHTS = "the weights"
 
 
 class Roles(NamedTuple):
@@ -45,6 +46,7 @@ class Roles(NamedTuple):
     na: Sequence[str] = ()
     group: str | None = None
     time: str | None = None
+    weight: str | None = None
 
     def needed_as_text(self) -> list[str]:
         """The columns whose cells count as they are spelt, even if they are numbers."""
@@ -62,6 +64,7 @@ class Problem(NamedTuple):
     dependence: Dependence
     groups: Text | None  # the column of groups
     times: Array | None
+    weights: Array | None  # they are positive, and average 1
     bystanders: dict[str, Bystander]  # columns that are no features
     written: dict[str, pa.Array]  # some cells as the user wrote them
     rows: Array  # each row's number in the file
@@ -90,7 +93,14 @@ class Problem(NamedTuple):
         nothing = np.empty(0)
         target = self.target._replace(positions=nothing, values=nothing)
         return self._replace(
-            target=target, columns={}, groups=None, times=None, bystanders={}, written={}, rows=nothing
+            target=target,
+            columns={},
+            groups=None,
+            times=None,
+            weights=None,
+            bystanders={},
+            written={},
+            rows=nothing,
         )
 
     def without_columns(self, reasons: dict[str, str], source: str) -> "Problem":
@@ -119,15 +129,27 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         what = "the same value in every row" if len(target.values) else "no values"
         raise DataError(f"{table.source}: the target {quoted(name)} has {what}, so there is nothing to learn")
     cells = reader.with_target
-    dependence = Dependence.of(cells, roles.group, roles.time)
+    dependence = Dependence.of(cells, roles.group, roles.time, roles.weight)
     choice = _choose(cells, name, roles, dependence, is_sample=is_sample)
     times = dependence.times(cells)
     groups = None if dependence.group is None else read_text(cells, dependence.group)
-    bad = reader.bad_rows()
-    if bad.any():  # read again without them, so that they leave no trace
-        good = table.take(np.flatnonzero(~bad))
+    weights = dependence.weights(cells)
+    is_used = ~reader.bad_rows()
+    weightless = (
+        target.positions[:0]
+        if weights is None
+        else target.positions[(weights == 0) & is_used[target.positions]]
+    )
+    if len(weightless) == len(target.positions):
+        raise DataError(f"{table.source}: every weight in column {quoted(dependence.weight)} is 0")
+    is_used[weightless] = False
+    if not is_used.all():  # read again without the others, so that they leave no trace
+        good = table.take(np.flatnonzero(is_used))
         problem = read_problem(good, roles._replace(task=target.task), reading, is_sample=is_sample)
-        return problem._replace(skipped=reader.skipped(len(problem.rows)))
+        return problem._replace(skipped=reader.skipped(len(problem.rows)).with_weightless(len(weightless)))
+    if weights is not None:
+        dependence = dependence._replace(mean_weight=float(np.sum(weights / len(weights))))
+        weights = weights / dependence.mean_weight
     where = "in the sample, " if is_sample else ""
     remarks = [
         *table.notes,
@@ -145,6 +167,7 @@ def read_problem(table: Table, roles: Roles, reading: Reading, *, is_sample: boo
         dependence=dependence,
         groups=groups,
         times=times,
+        weights=weights,
         bystanders=choice.unused | read_bystanders(cells, unread),
         written=written_cells(cells, choice.kinds, choice.left_out),
         rows=cells.table.rows,
@@ -167,18 +190,18 @@ def _notes_on_na(table: Table, na: Sequence[str]) -> Iterator[str]:
 def _choose(
     cells: ColumnReader, target: str, roles: Roles, dependence: Dependence, *, is_sample: bool
 ) -> FeatureChoice:
-    """The features. The group is none unless it is asked for, but the time may be one."""
+    """The features. The group and the weights are none unless they are asked for, but the time may be one."""
     table = cells.table
     asked = set(table.require_all(many(roles.features)))
     dropped = set(table.require_all(many(roles.drop)))
     categorical = set(table.require_all(many(roles.categorical)))
-    special = {dependence.time: _THE_TIME, dependence.group: _THE_GROUP}
+    special = {dependence.weight: _THE_WEIGHTS, dependence.time: _THE_TIME, dependence.group: _THE_GROUP}
     if target in asked or target in special:
         raise ArgumentError(f"the target {quoted(target)} cannot also be {special.get(target, 'a feature')}")
     if dependence.time is not None and dependence.time == dependence.group:
         raise ArgumentError(f"column {quoted(dependence.time)} cannot be both the group and the time")
     others = [name for name in table.columns if name != target]
-    wanted = asked or set(others) - {dependence.group}
+    wanted = asked or set(others) - {dependence.group, dependence.weight}
     names = [name for name in others if name in wanted and name not in dropped]
     choice = choose_features(
         cells, names, categorical, dependence.time, insist=bool(asked), is_sample=is_sample

@@ -21,6 +21,7 @@ class Skipped(NamedTuple):
     without_target: int = 0
     bad: int = 0
     first_bad: str = ""  # where the first bad row is, in words
+    weightless: int = 0
 
     @classmethod
     def of(cls, cells: ColumnReader, used: int, *, names_file: bool = False) -> "Skipped":
@@ -41,13 +42,20 @@ class Skipped(NamedTuple):
             without_target=self.without_target + later.without_target,
             bad=self.bad + later.bad,
             first_bad=self.first_bad or later.first_bad,
+            weightless=self.weightless + later.weightless,
         )
+
+    def with_weightless(self, count: int) -> "Skipped":
+        """The counts, if so many of the rows that were taken to lack a target have the weight 0 instead."""
+        return self._replace(without_target=self.without_target - count, weightless=count)
 
     def notes(self) -> list[str]:
         """The counts in words, for the user."""
         notes = []
         if self.without_target:
             notes.append(f"skipped {counted(self.without_target, 'row')} without a target")
+        if self.weightless:
+            notes.append(f"skipped {counted(self.weightless, 'row')} of weight 0")
         if self.bad:
             notes.append(f"skipped {counted(self.bad, 'bad row')}, first on {self.first_bad}")
         return notes

@@ -33,12 +33,12 @@ class BasisKind(ABC):
         return {}
 
     @abstractmethod
-    def make(self, settings: Fields) -> Any:
-        """The `basis` argument of an estimator."""
+    def make(self, settings: Fields, encoding: Encoding) -> Any:
+        """The `basis` argument of an estimator for rows in this encoding."""
 
     @abstractmethod
     def terms(self, settings: Fields, width: int) -> int:
-        """How many terms so many encoded columns give."""
+        """The most terms that so many encoded columns give."""
 
     def equations(self, estimator: Any, encoding: Encoding, outputs: list[Any]) -> list[Fields]:
         """The equation of each output of a fitted estimator."""
@@ -49,7 +49,7 @@ class _Straight(BasisKind):
     basis_type = NoneType
     is_straight = True
 
-    def make(self, settings: Fields) -> None:
+    def make(self, settings: Fields, encoding: Encoding) -> None:
         return None
 
     def terms(self, settings: Fields, width: int) -> int:
@@ -63,8 +63,8 @@ class _Powers(BasisKind):
     def usual_settings(self, rows: int) -> Fields:
         return {"degree": _USUAL_DEGREE}
 
-    def make(self, settings: Fields) -> PolynomialBasis:
-        return PolynomialBasis(settings["degree"])
+    def make(self, settings: Fields, encoding: Encoding) -> PolynomialBasis:
+        return PolynomialBasis(settings["degree"], indicators=encoding.indicators() or None)
 
     def terms(self, settings: Fields, width: int) -> int:
         return term_count(width, settings["degree"], True)  # with the products of different columns
@@ -78,7 +78,7 @@ class _Bumps(BasisKind):
     def usual_settings(self, rows: int) -> Fields:
         return {"n_centers": int(np.clip(rows // _ROWS_PER_CENTER, _FEWEST_CENTERS, _MOST_CENTERS))}
 
-    def make(self, settings: Fields) -> GaussianBasis:
+    def make(self, settings: Fields, encoding: Encoding) -> GaussianBasis:
         return GaussianBasis(settings["n_centers"], width=settings.get("width"))
 
     def terms(self, settings: Fields, width: int) -> int:

@@ -11,13 +11,17 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from nearline.tables.models.learner import Learner
 
 Task: TypeAlias = Literal["classification", "regression"]
+ErrorKind: TypeAlias = Literal["plain", "hc3"]
 BasisName: TypeAlias = Literal["polynomial", "gaussian"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
 BASES: tuple[BasisName, ...] = get_args(BasisName)
+ERROR_KINDS: tuple[ErrorKind, ...] = get_args(ErrorKind)
 AUTO = "auto"  # in place of a model's name, it asks for a comparison
 
 
@@ -27,10 +31,17 @@ class Listing(NamedTuple):
     home: str  # its class, as "module:Class"
     tasks: tuple[Task, ...]
     home_in_auto: str | None = None  # a subclass with other defaults, which "auto" enters in its place
+    home_with_terms: str | None = None  # the class that takes its place if the user writes its terms
 
     def load(self) -> "type[Learner]":
         """Import the model's class."""
         return resolve_name(self.home)
+
+    def load_for(self, settings: "Container[str]") -> "type[Learner]":
+        """Import the class for a model that has settings of these names."""
+        return resolve_name(
+            self.home_with_terms if self.home_with_terms and "terms" in settings else self.home
+        )
 
     def load_for_auto(self) -> "type[Learner]":
         """Import the class that "auto" enters."""
@@ -54,7 +65,11 @@ _LEARNERS = "nearline.tables.models.learners"
 MODELS = {
     "fisher": Listing(f"{_LEARNERS}.fisher:FisherLearner", ("classification",)),
     "perceptron": Listing(f"{_LEARNERS}.perceptron:PerceptronLearner", ("classification",)),
-    "linear": Listing(f"{_LEARNERS}.linear:LinearLearner", ("regression",)),
+    "linear": Listing(
+        f"{_LEARNERS}.linear:LinearLearner",
+        ("regression",),
+        home_with_terms=f"{_LEARNERS}.terms:TermsLearner",
+    ),
     "logistic": Listing(f"{_LEARNERS}.logistic:LogisticLearner", ("classification",)),
     "polynomial": Listing(f"{_LEARNERS}.polynomial:PolynomialLearner", ("regression",)),
     "additive": Listing(f"{_LEARNERS}.additive:AdditiveLearner", TASKS),

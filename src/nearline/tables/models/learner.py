@@ -11,6 +11,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.tallies import Tallies
+from nearline.tables.models.equations import LeastSquares
 from nearline.tables.models.footprints import Footprint, TableSize
 from nearline.tables.models.rows import CHOOSING_ROWS, EncodedRows
 from nearline.tables.models.stream_plans import FromSummaries, StreamAccess, StreamPlan
@@ -100,6 +101,7 @@ class Learner(ABC):
     estimator_types: ClassVar[tuple[type, ...]]  # those that `make` returns
     setting_names: ClassVar[tuple[str, ...]] = ()  # the names of those that the user may fix
     takes_basis: ClassVar[bool] = False  # then the settings of the basis may be fixed too
+    takes_weights: ClassVar[bool] = False  # then its rows, runs and summaries may have weights
     is_in_auto: ClassVar[bool] = True
     has_probabilities: ClassVar[bool] = (
         False  # then its classifier has `predict_proba`; else it writes `class_scores`
@@ -139,6 +141,9 @@ class Learner(ABC):
 
     # Fitting
 
+    def check_columns(self, tallies: Tallies) -> None:  # noqa: B027
+        """Refuse a table whose columns, with these tallies of all rows, do not suit the fixed settings."""
+
     def encoding(self, tallies: Tallies, kinds: dict[str, str]) -> Encoding:
         """The encoding of columns with these tallies. A column's kind is "number", "text", "date" or "time"."""
         return Encoding.of(tallies, with_references=False)
@@ -168,7 +173,7 @@ class Learner(ABC):
 
     def fit(self, rows: EncodedRows, settings: Fields) -> Any:
         """An estimator with these settings, fitted to these rows."""
-        return self.make(rows, settings).fit(rows.X, rows.y)
+        return self.make(rows, settings).fit(rows.X, rows.y, **rows.weighting())
 
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> StreamPlan:
         """How to fit the estimators of all folds to a stream. The settings were chosen on the sample."""
@@ -256,6 +261,10 @@ class Learner(ABC):
     def equations(self, estimator: Any, encoding: Encoding, outputs: list[Any]) -> list[Fields]:
         """For each output, what it is `of`, its `intercept` and its `terms`; or nothing, if there is no equation."""
         return []
+
+    def least_squares(self, estimator: Any, encoding: Encoding, written: Encoding) -> LeastSquares | None:
+        """What the errors and tests of its equation come from, if it has any. They take their names from `written`."""
+        return None
 
     def effects(self, estimator: Any, encoding: Encoding, level: float) -> list[Effect]:
         """The effects of its terms with their bands, the most important first; or nothing, if it is not additive."""

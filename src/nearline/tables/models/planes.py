@@ -20,8 +20,9 @@ from nearline.runtime.parallel.threads import spans
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.tallies import Tallies
-from nearline.tables.models.bases import BasisKind, basis_kind
+from nearline.tables.models.bases import BUMPS, BasisKind, basis_kind
 from nearline.tables.models.contributions import contributions_by_slopes, contributions_by_steps, mean_steps
+from nearline.tables.models.equations import LeastSquares, polynomial_least_squares
 from nearline.tables.models.fitted import decided, dropping_warnings
 from nearline.tables.models.footprints import ArrayCounts, Footprint
 from nearline.tables.models.learner import SCORES_AT_ONCE, Background, Learner, Predictions, ReportPicture
@@ -36,6 +37,7 @@ _MOST_PRODUCTS = 5e11
 class PlaneLearner(Learner):
     """A learner of a linear model. By default it has the costs of a direct solver, and streams by summaries."""
 
+    takes_weights = True
     arrays_in_memory: ClassVar[ArrayCounts] = ArrayCounts(factors=10, planes=20, expansions=4)
     arrays_streamed: ClassVar[ArrayCounts] = ArrayCounts(factors=32, planes=70)
 
@@ -77,8 +79,8 @@ class PlaneLearner(Learner):
         """An estimator that knows the columns, classes and basis from the sample, to be solved again from summaries."""
         return self.fit(sample, settings)
 
-    def _summarise(self, template: Any, X: Array, y: Array) -> Mergeable:
-        return summarise_rows(template, X, y if self.is_classifier else y[:, None])
+    def _summarise(self, template: Any, X: Array, y: Array, weights: Array | None = None) -> Mergeable:
+        return summarise_rows(template, X, y if self.is_classifier else y[:, None], weights)
 
     def recognises(self, estimator: Any) -> bool:
         return super().recognises(estimator) and isinstance(basis_of(estimator), self.basis.basis_type)
@@ -114,7 +116,13 @@ class PlaneRegressionLearner(PlaneLearner):
         uncertainty = uncertainty_of(estimator)
         if uncertainty is None or not np.isfinite(uncertainty.deviations).all():
             return None
-        return estimator.predict_interval(X, level)
+        return estimator.predict_interval(X, level, sample_weight=uncertainty.mean_weight)
+
+    def least_squares(self, estimator: Any, encoding: Encoding, written: Encoding) -> LeastSquares | None:
+        uncertainty = uncertainty_of(estimator)
+        if uncertainty is None or uncertainty.is_penalised or self.basis is BUMPS:
+            return None
+        return polynomial_least_squares(estimator, written)
 
     def explain(self, estimator: Any, X: Array, background: Background) -> dict[str, Array]:
         if self.basis.is_straight:

@@ -23,6 +23,11 @@ INNER_FOLDS = 4
 _FEWEST_FORWARD_ROWS = 4  # on either side of a split in time
 
 
+def weights_at(weights: Array | None, positions: Array | slice) -> Array | None:
+    """The weights of some rows, if the rows have any."""
+    return None if weights is None else weights[positions]
+
+
 class Splits:
     """For each fold, the positions of the rows to train on and of those to test on, made only when they are wanted."""
 
@@ -52,6 +57,11 @@ class EncodedRows(NamedTuple):
     limit: int  # the bytes that one model may take
     shared: dict[str, Any]  # where learners that get these same rows leave work for each other
     timeline: Timeline | None = None
+    weights: Array | None = None
+
+    def weighting(self) -> dict[str, Array]:
+        """The keyword of an estimator's `fit` for the weights, if the rows have any."""
+        return {} if self.weights is None else {"sample_weight": self.weights}
 
     def is_balanced(self) -> bool:
         """Whether the scoring gives each class the same say."""
@@ -90,7 +100,12 @@ class EncodedRows(NamedTuple):
         first = slice(CHOOSING_ROWS)
         timeline = self.timeline and self.timeline.take(first)
         return self._replace(
-            X=self.X[first], y=self.y[first], groups=self.groups[first], shared={}, timeline=timeline
+            X=self.X[first],
+            y=self.y[first],
+            groups=self.groups[first],
+            shared={},
+            timeline=timeline,
+            weights=weights_at(self.weights, first),
         )
 
 
@@ -106,6 +121,7 @@ class TrainingRows(NamedTuple):
     limit: int
     shared: dict[str, Any]  # it goes with every encoding of these rows
     timeline: Timeline | None = None
+    weights: Array | None = None
 
     def take(self, positions: Array) -> "TrainingRows":
         """The rows at these positions, which share nothing with these."""
@@ -116,6 +132,7 @@ class TrainingRows(NamedTuple):
             groups=self.groups[positions],
             shared={},
             timeline=self.timeline and self.timeline.take(positions),
+            weights=weights_at(self.weights, positions),
         )
 
     def with_only(self, names: Iterable[str]) -> "TrainingRows":
@@ -153,4 +170,5 @@ class TrainingRows(NamedTuple):
             limit=self.limit,
             shared=self.shared,
             timeline=self.timeline,
+            weights=self.weights,
         )

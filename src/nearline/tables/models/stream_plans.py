@@ -25,8 +25,12 @@ class Mergeable(Protocol):
 class FromSummaries(NamedTuple):
     """The plan of a model that is solved from a summary of its rows. All such models share one pass."""
 
-    summarise: Callable[[Array, Array], Mergeable]  # of encoded rows and their targets
+    summarise: Callable[..., Mergeable]  # of encoded rows, their targets, and their weights if they have any
     solve: Callable[[Any], Any]  # from a merged summary to a fitted estimator
+
+    def summary_of(self, X: Array, y: Array, weights: Array | None) -> Mergeable:
+        """The summary of some rows. A learner that takes no weights is never given any."""
+        return self.summarise(X, y) if weights is None else self.summarise(X, y, weights)
 
     def solved(self, summaries: dict[int, Any], fold: int) -> Any:
         """A fold's estimator, from summaries of the rows that have each byte of `Folds.learners`."""
@@ -51,6 +55,7 @@ class FoldedRun(NamedTuple):
     X: Array
     y: Array
     folds: Folds
+    weights: Array | None = None
 
 
 class Passes(Protocol):

@@ -25,6 +25,7 @@ from nearline.tables.columns.features import Column, Text, read_text, take
 from nearline.tables.columns.rows import read_columns
 from nearline.tables.columns.target import Target, read_target
 from nearline.tables.models.learner import Predictions
+from nearline.tables.models.rows import weights_at
 from nearline.tables.prediction.flags import Flag, FlagCount, FlagKey, column_flags, flag_cells, format_flags
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
 from nearline.tables.prediction.reasons import reasons_in_words
@@ -59,6 +60,7 @@ class RunFacts(NamedTuple):
     keys: Array | None
     group_hashes: Array | None  # 0 for a row that names no group
     cells: Table | None
+    weights: Array | None  # if the table has the model's column of them
 
 
 class RunAnswer(NamedTuple):
@@ -137,6 +139,7 @@ def _facts_of_run(facts: RunFacts, run: slice) -> RunFacts:
         keys=None if facts.keys is None else facts.keys[run],
         group_hashes=None if facts.group_hashes is None else facts.group_hashes[run],
         cells=None if facts.cells is None else facts.cells.take(run),
+        weights=weights_at(facts.weights, run),
     )
 
 
@@ -264,7 +267,12 @@ class _Answerer(NamedTuple):
             keys = np.where(is_named, groups, table.rows.astype(np.uint64))
         elif self.periods is not None and (times := self._times(cells)) is not None:
             keys = self.periods.keys(times)
-        return RunFacts(target, feature_hashes(columns), keys, groups, table if self.wanted.cells else None)
+        weights = None
+        if predictor.dependence.weight and table.find(predictor.dependence.weight):
+            weights = predictor.dependence.weights(cells, np.isin(np.arange(len(table)), target.positions))
+        return RunFacts(
+            target, feature_hashes(columns), keys, groups, table if self.wanted.cells else None, weights
+        )
 
     def _written(
         self, cells: ColumnReader, columns: dict[str, Column], start: int, name: str, rows: Array
@@ -309,4 +317,4 @@ class _Answerer(NamedTuple):
             return self.predictor.outputs(X, self.wanted)
         except TooFar as error:
             position = batch.start + error.args[0]
-            raise TooFar(position, f"{table.source}, row {table.rows[position]}") from None
+            raise type(error)(position, f"{table.source}, row {table.rows[position]}") from None

@@ -10,6 +10,7 @@ USUAL_LEVEL = 0.95  # of an effect's band
 RECORDED = (
     "task", "n_rows", "left_out", "best", "scoring", "ranked_by", "score", "stderr", "baseline", "scores",
     "decision", "n_folds", "group", "time", "models", "skipped", "importances", "notes", "warnings",
+    "row_weights", "coefficients", "anova", "inference",
 )  # fmt: skip
 
 
@@ -42,6 +43,10 @@ def recorded_fields(evidence: FitEvidence) -> Fields:
         "importances": comparison.importances,
         "notes": evidence.notes,
         "warnings": evidence.warnings,
+        "row_weights": problem.dependence.weight,
+        "coefficients": evidence.inference.coefficients,
+        "anova": evidence.inference.anova,
+        "inference": evidence.inference.inference,
     }
 
 

@@ -13,6 +13,7 @@ from nearline.runtime.errors import DataError
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted, listed, quoted
 from nearline.tables.columns.target import check_class_count, loose_label
+from nearline.tables.models.rows import weights_at
 from nearline.tables.prediction.answers import InputOptions, RunAnswer, answers_for
 from nearline.tables.prediction.known_rows import KnownRows, RowSampler
 from nearline.tables.prediction.predictor import OutputOptions, Predictor
@@ -76,6 +77,7 @@ class _Evaluator:
         self._source = ""
         self._without_target = 0
         self._without_keys = 0
+        self._lacks_weights = False
         self._trained_rows = 0  # that match a fingerprint
         self._rows_of_trained_groups = 0
         self._group_numbers: dict[int, int] = {}
@@ -86,9 +88,12 @@ class _Evaluator:
         self._source = answer.source
         self.column_formats |= answer.column_formats
         is_usable = ~answer.is_blank[facts.target.positions]
+        self._without_target += int(np.count_nonzero(~answer.is_blank) - np.count_nonzero(is_usable))
+        if facts.weights is not None:
+            is_usable &= facts.weights[facts.target.positions] > 0
+        self._lacks_weights |= facts.weights is None
         rows = facts.target.positions[is_usable]
         y = facts.target.values[is_usable]
-        self._without_target += int(np.count_nonzero(~answer.is_blank)) - len(y)
         if not len(y):
             return
         predictions = answer.outputs["prediction"][rows]
@@ -104,9 +109,10 @@ class _Evaluator:
             outcomes = Outcomes.of_classes(predictions, probabilities, y, self._predictor.decision)
 
         parts = self._parts(facts.keys, rows)
-        sums = HeldOutSums.of(y, outcomes, parts, self._predictor.decision)
+        weights = weights_at(facts.weights, rows)
+        sums = HeldOutSums.of(y, outcomes, parts, self._predictor.decision, weights)
         self.sums = sums if self.sums is None else self.sums.merge(sums)
-        guessed = ScoreSums.of(of_predictions(self._scoring), y, np.full_like(y, self._guess), parts)
+        guessed = ScoreSums.of(of_predictions(self._scoring), y, np.full_like(y, self._guess), parts, weights)
         self._of_baseline = guessed if self._of_baseline is None else self._of_baseline.merge(guessed)
         marks = self._predictor.marks
         if marks.rows is not None:
@@ -180,6 +186,8 @@ class _Evaluator:
                 f"{about}{count:,} of the {counted(n_rows, 'row')} have a {quoted(dependence.group)} that was in the "
                 "training set, so the score may flatter new ones"
             )
+        if self._lacks_weights and dependence.weight:
+            yield f"the table lacks the column {quoted(dependence.weight)}, so its rows all have the same weight"
         if self._without_keys and (column := dependence.group or dependence.time):
             lack = "lacks the column" if dependence.group else "lacks, or has few values of, the column"
             yield f"the table {lack} {quoted(column)}, so the standard error takes the rows for independent"

@@ -107,7 +107,7 @@ class Predictor(NamedTuple):
         wanted = OutputOptions(probabilities=True, interval=interval, explain=True)
         for count in (1, 3):
             with silenced():
-                self.outputs(np.zeros((count, self.model.encoding.width)), wanted)
+                self.outputs(np.tile(self.background.average, (count, 1)), wanted)
 
     def interval(self, X: Array, predictions: Array, level: float) -> Array:
         """The limits of each prediction, of shape (rows, 2): the model's own, or else from its held-out errors."""
@@ -207,7 +207,7 @@ def _restored_model(name: str, state: Fields) -> FittedModel:
     settings = dict(state["settings"])
     task = "classification" if is_classifier(estimator) else "regression"
     arguments.choice("the best model", name, models_for(task))
-    learner = MODELS[name].load()(name, task, settings)
+    learner = MODELS[name].load_for(settings)(name, task, settings)
     if not learner.recognises(estimator):
         raise ModelFileError(f"the estimator is not that of {name} with these settings")
     if estimator.n_features_in_ != encoding.width:

@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -28,6 +28,15 @@ def canonical(text: str) -> str:
 def bare_name(name: str) -> str:
     """The canonical form of a column's name, without the "#" with which NumPy begins a header."""
     return canonical(name).removeprefix("#").strip() or canonical(name)
+
+
+def matching_names(columns: Collection[str], name: str) -> list[str]:
+    """The columns that a name may stand for: the one spelt just so, or else those that are spelt alike."""
+    if name in columns:
+        return [name]
+    sought = canonical(name)
+    matches = [column for column in columns if canonical(column) == sought]
+    return matches or [column for column in columns if bare_name(column) == bare_name(name)]
 
 
 @dataclass(frozen=True)
@@ -66,11 +75,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column that `name` stands for, or None if there is none."""
-        if name in self.columns:
-            return name
-        sought = canonical(name)
-        matches = [column for column in self.columns if canonical(column) == sought]
-        matches = matches or [column for column in self.columns if bare_name(column) == bare_name(name)]
+        matches = matching_names(self.columns, name)
         if len(matches) > 1:
             raise DataError(f"{self.source}: {quoted(name)} could mean any of the columns {listed(matches)}")
         return matches[0] if matches else None

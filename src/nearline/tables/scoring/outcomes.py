@@ -72,13 +72,14 @@ def brier_losses(probabilities: Array, y: Array) -> Array:
     return losses / 2 if errors.shape[1] == 2 else losses
 
 
-def unit_and_spread(y: Array) -> tuple[float, float]:
+def unit_and_spread(y: Array, weights: Array | None = None) -> tuple[float, float]:
     """A unit in which no square of these targets overflows, and in it the mean squared error of the best constant."""
     if y.dtype.kind == "f":
         unit = float(np.abs(y).max()) or 1.0
-        return unit, float(np.var(y / unit))
-    counts = np.bincount(y)
-    impurity = 1 - float(np.sum((counts / len(y)) ** 2))
+        scaled = y / unit
+        return unit, float(np.average((scaled - np.average(scaled, weights=weights)) ** 2, weights=weights))
+    counts = np.bincount(y, weights)
+    impurity = 1 - float(np.sum((counts / counts.sum()) ** 2))
     return 1.0, impurity / 2 if len(counts) <= 2 else impurity
 
 
@@ -92,17 +93,26 @@ class HeldOutSums(NamedTuple):
     ranks: RankSums | None  # with two classes
 
     @classmethod
-    def of(cls, y: Array, outcomes: Outcomes, groups: Array, decision: Decision | None = None) -> Self:
+    def of(
+        cls,
+        y: Array,
+        outcomes: Outcomes,
+        groups: Array,
+        decision: Decision | None = None,
+        weights: Array | None = None,
+    ) -> Self:
         """The sums of rows whose `y` has floats, or the numbers of classes."""
-        scores = ScoreSums.of("r2" if y.dtype.kind == "f" else "accuracy", y, outcomes.predictions, groups)
+        scores = ScoreSums.of(
+            "r2" if y.dtype.kind == "f" else "accuracy", y, outcomes.predictions, groups, weights
+        )
         if not len(outcomes.losses):
             return cls(len(y), scores, None, None, None)
         return cls(
             n_rows=len(y),
             scores=scores,
-            losses=MeanSums.of(outcomes.losses, groups),
-            log_losses=MeanSums.of(outcomes.log_losses, groups),
-            ranks=decision and RankSums.of(outcomes.probabilities, y == decision.positive, groups),
+            losses=MeanSums.of(outcomes.losses, groups, weights),
+            log_losses=MeanSums.of(outcomes.log_losses, groups, weights),
+            ranks=decision and RankSums.of(outcomes.probabilities, y == decision.positive, groups, weights),
         )
 
     def merge(self, other: "HeldOutSums") -> "HeldOutSums":
@@ -175,16 +185,16 @@ class HeldOutSums(NamedTuple):
         return {
             "positive": classes.tolist()[decision.positive],
             "threshold": decision.threshold,
-            "positives": positives,
+            "positives": round(positives),
             **_cost(found, predicted - found, positives),
             "trade_offs": [] if curve is None else _trade_offs(curve),
         }
 
 
-def _cost(found: int, false_alarms: int, positives: int) -> Fields:
+def _cost(found: float, false_alarms: float, positives: float) -> Fields:
     return {
-        "found": found,
-        "false_alarms": false_alarms,
+        "found": round(found),
+        "false_alarms": round(false_alarms),
         "precision": found / (found + false_alarms) if found + false_alarms else math.nan,
         "recall": found / positives if positives else math.nan,
     }
@@ -192,13 +202,13 @@ def _cost(found: int, false_alarms: int, positives: int) -> Fields:
 
 def _trade_offs(curve: RankCurve) -> list[Fields]:
     """Round thresholds at which some usual shares of the positive rows are found, each with its cost."""
-    positives = int(curve.found[-1])
+    positives = float(curve.found[-1])
     needed = curve.thresholds[np.searchsorted(curve.found, np.array(_RECALLS) * positives)]
     thresholds = dict.fromkeys(_rounded_down(float(each)) for each in needed if positives and each > 0)
     trade_offs = []
     for threshold in thresholds:
         last = np.count_nonzero(curve.thresholds >= threshold) - 1
-        cost = _cost(int(curve.found[last]), int(curve.false_alarms[last]), positives)
+        cost = _cost(float(curve.found[last]), float(curve.false_alarms[last]), positives)
         trade_offs.append({"threshold": threshold} | cost)
     return trade_offs
 

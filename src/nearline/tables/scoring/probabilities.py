@@ -92,10 +92,12 @@ class ScoreTraits(NamedTuple):
     may_be_shifted: bool  # offsets may change the class that is predicted
 
 
-def fitted_map(scores: Array, y: Array, class_counts: Array, traits: ScoreTraits) -> ProbabilityMap:
+def fitted_map(
+    scores: Array, y: Array, class_counts: Array, traits: ScoreTraits, weights: Array | None = None
+) -> ProbabilityMap:
     """The map for rows that were held out, with these scores and classes. The counts are of the training rows."""
     log_shares = _log_shares(class_counts)
-    likelihood = _Likelihood(scores, y)
+    likelihood = _Likelihood(scores, y, weights)
     guess = likelihood.typical_slope()
     slope = 1.0 if traits.are_log_odds else guess
     decides = not traits.are_balanced
@@ -155,10 +157,11 @@ class _Likelihood:
     A row's loss is −log(p + floor). The floor bounds it, so that one wild score cannot flatten all the others.
     """
 
-    def __init__(self, scores: Array, y: Array) -> None:
+    def __init__(self, scores: Array, y: Array, weights: Array | None = None) -> None:
         is_possible = scores[np.arange(len(y)), y] > NEVER  # no map can help a row whose class was unknown
         self._y = y[is_possible]
         self.n_rows = len(self._y)
+        self._weights = 1.0 if weights is None else weights[is_possible]
         # A class to a line, because NumPy is slow along a short last axis.
         self._scores = np.ascontiguousarray(scores[is_possible].T)
         self._scores -= self._scores.max(axis=0)
@@ -208,9 +211,9 @@ class _Likelihood:
         with np.errstate(under="ignore"):
             probabilities = special.softmax(slope * self._scores + offsets[:, None], axis=0)
             own = probabilities[self._y, np.arange(self.n_rows)]
-            weights = own / (own + self._floor)
+            weights = self._weights * own / (own + self._floor)
             expected_scores = np.einsum("ji,ji->i", probabilities, self._scores)
             by_slope = np.sum(weights * (expected_scores - self._own_scores))
             expected_counts = np.einsum("ji,i->j", probabilities, weights)
         by_offsets = expected_counts - np.bincount(self._y, weights, len(offsets))
-        return float(-np.log(own + self._floor).sum()), float(by_slope), by_offsets
+        return float(-np.sum(self._weights * np.log(own + self._floor))), float(by_slope), by_offsets

@@ -34,7 +34,7 @@ class RankCurve(NamedTuple):
 
     def precisions(self) -> Array:
         """At each threshold, the share of the rows that reach it that are positive."""
-        return self.found / np.maximum(self.found + self.false_alarms, 1)
+        return self.found / np.maximum(self.found + self.false_alarms, np.finfo(float).tiny)
 
     def average_precision(self) -> float:
         """The mean precision at the thresholds of the positive rows."""
@@ -49,9 +49,11 @@ class RankSums(NamedTuple):
     counts: Array  # of the rows that each entry stands for
 
     @classmethod
-    def of(cls, probabilities: Array, is_positive: Array, groups: Array) -> "RankSums":
+    def of(
+        cls, probabilities: Array, is_positive: Array, groups: Array, weights: Array | None = None
+    ) -> "RankSums":
         cells = (2 * parts_of(groups) + is_positive).astype(np.uint8)
-        return cls(probabilities, cells, np.ones(len(cells)))._within_limit()
+        return cls(probabilities, cells, np.ones(len(cells)) if weights is None else weights)._within_limit()
 
     def merge(self, other: Self) -> "RankSums":
         """Those of both sets of rows together."""

@@ -57,10 +57,14 @@ def guesses_median(scoring: str) -> bool:
     return scoring == "neg_mean_absolute_error"
 
 
-def trivial_guess(y: Array, scoring: str) -> np.number:
+def trivial_guess(y: Array, scoring: str, weights: Array | None = None) -> np.number:
     """The baseline's prediction: the commonest class, the mean, or for absolute errors the median."""
     if scoring in SCORINGS["classification"]:
-        return np.bincount(y).argmax()
+        return np.bincount(y, weights).argmax()
+    if weights is not None and guesses_median(scoring):
+        return np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+    if weights is not None:
+        return np.sum(y * (weights / weights.sum()))
     return np.median(y) if guesses_median(scoring) else np.sum(y / len(y))
 
 
@@ -73,7 +77,9 @@ def guess_in_words(scoring: str) -> str:
     return "the median" if guesses_median(scoring) else "the mean"
 
 
-def score(scoring: str, y: Array, predictions: Array, groups: Array | None = None) -> Score:
+def score(
+    scoring: str, y: Array, predictions: Array, groups: Array | None = None, weights: Array | None = None
+) -> Score:
     """The score of all rows together, or NaN where undefined. Its error is the jackknife's, over whole groups."""
     groups = np.arange(len(y)) if groups is None else groups
-    return ScoreSums.of(scoring, y, predictions, groups).score(scoring)
+    return ScoreSums.of(scoring, y, predictions, groups, weights).score(scoring)

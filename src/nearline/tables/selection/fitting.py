@@ -25,6 +25,7 @@ from nearline.tables.scoring.error_scale import fitted_scale
 from nearline.tables.scoring.fingerprints import TrainingMarks
 from nearline.tables.selection.diagnostics import notes_on_filling, warnings_about
 from nearline.tables.selection.from_summaries import SummaryValidator
+from nearline.tables.selection.inference import TableInference, inference_about
 from nearline.tables.selection.refitting import RefittingValidator
 from nearline.tables.selection.validation import Comparison, Criteria, Validator
 from nearline.tables.streaming.dataset import Census, Dataset, held_dataset
@@ -71,6 +72,7 @@ class FitEvidence(NamedTuple):
     calibration: Calibration
     background: Background
     marks: TrainingMarks
+    inference: TableInference
     notes: list[str]
     warnings: list[str]
 
@@ -82,6 +84,7 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
     problem = dataset.problem
     comparison = validator.compare(request.entrants.learners(problem.target.task, dataset.census.n_rows))
     rows = validator.rows
+    inference = inference_about(validator, comparison, request.criteria.errors)
     request.progress("checking the columns")
     return FitEvidence(
         problem=problem,
@@ -96,8 +99,9 @@ def fit_best(source: Source, request: FitRequest) -> FitEvidence:
         calibration=_calibration(validator, comparison),
         background=_background(validator, comparison.best),
         marks=TrainingMarks.of(problem, dataset.copies, len(rows.y) / dataset.census.n_rows),
+        inference=inference,
         notes=[*_notes_on_columns(dataset, comparison.best.encoding), *comparison.notes],
-        warnings=list(warnings_about(validator, comparison)),
+        warnings=[*warnings_about(validator, comparison), *inference.warnings],
     )
 
 

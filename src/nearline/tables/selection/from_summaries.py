@@ -28,7 +28,7 @@ from nearline.runtime.saved import Fields
 from nearline.runtime.text import counted
 from nearline.tables.models.fitted import FittedModel, FoldModel, collecting_warnings, dropping_warnings
 from nearline.tables.models.learner import Learner
-from nearline.tables.models.rows import FEWEST_CHOOSING_ROWS
+from nearline.tables.models.rows import FEWEST_CHOOSING_ROWS, weights_at
 from nearline.tables.models.stream_plans import FoldEstimators, FromSummaries, StreamAccess, StreamPlan
 from nearline.tables.reading.budget import Budget, needed_for
 from nearline.tables.scoring.decisions import Decision
@@ -109,12 +109,17 @@ class _LastPass(NamedTuple):
             return found
         y = block.y[scored]
         keys = block.keys[scored]
+        weights = weights_at(block.weights, scored)
         found.add(
-            _BASELINE, ScoreSums.of(self.scoring, y, self.guesses[scored_in[scored]].astype(y.dtype), keys)
+            _BASELINE,
+            ScoreSums.of(self.scoring, y, self.guesses[scored_in[scored]].astype(y.dtype), keys, weights),
         )
         for name, models in self.folds.items():
             with _working_for(name, found):
-                found.add(name, HeldOutSums.of(y, models.outcomes(block, self.decision), keys, self.decision))
+                found.add(
+                    name,
+                    HeldOutSums.of(y, models.outcomes(block, self.decision), keys, self.decision, weights),
+                )
         return found
 
 
@@ -250,7 +255,7 @@ class SummaryValidator(Validator):
     def _summaries(self, planned: list[_Planned]) -> PassResults:
         """The summaries of all rows, for each plan that waits for them."""
         summarisers = {
-            each.learner.name: (each.encoder, each.plan.summarise)
+            each.learner.name: (each.encoder, each.plan.summary_of)
             for each in planned
             if isinstance(each.plan, FromSummaries)
         }
@@ -289,12 +294,12 @@ class SummaryValidator(Validator):
         )
 
     def _guess(self) -> float:
-        """The trivial guess of all rows. Only a median must come from the sample."""
+        """The trivial guess of all rows. Only a median, or a guess under weights, must come from the sample."""
         census = self.dataset.census
+        if guesses_median(self.rows.scoring) or self.rows.weights is not None:
+            return float(trivial_guess(self.rows.y, self.rows.scoring, self.rows.weights))
         if self.rows.are_classes:
             return float(census.class_counts.argmax())
-        if guesses_median(self.rows.scoring):
-            return float(trivial_guess(self.rows.y, self.rows.scoring))
         return float(census.target.mean)
 
     def _note(self, best: FittedModel) -> str:
@@ -309,14 +314,16 @@ class SummaryValidator(Validator):
 
 
 def _fold_summaries(
-    summarisers: dict[str, tuple[BlockEncoder, Callable[[Array, Array], Any]]], block: RowBlock
+    summarisers: dict[str, tuple[BlockEncoder, Callable[..., Any]]], block: RowBlock
 ) -> PassResults:
     """A block's summaries, by model and by the folds that learn from their rows."""
     found = PassResults({}, {})
     for name, (encoder, summarise) in summarisers.items():
         with _working_for(name, found):
             for learners, members, X in encoder.by_learners(block):
-                found.add((name, learners), summarise(X, block.y[members]))
+                found.add(
+                    (name, learners), summarise(X, block.y[members], weights_at(block.weights, members))
+                )
     return found
 
 

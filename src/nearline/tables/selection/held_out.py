@@ -19,7 +19,7 @@ from nearline.runtime.progress import tick
 from nearline.runtime.saved import Fields
 from nearline.tables.models.fitted import FittedModel, decided
 from nearline.tables.models.learner import Predictions
-from nearline.tables.models.rows import TrainingRows
+from nearline.tables.models.rows import TrainingRows, weights_at
 from nearline.tables.scoring.decisions import Decision
 from nearline.tables.scoring.outcomes import Outcomes
 from nearline.tables.scoring.probabilities import ProbabilityMap, ScoreTraits, fitted_map, unfitted_map
@@ -180,13 +180,15 @@ class HeldOutAnswers:
         most_rows = max(2 * _FEWEST_KEPT_ROWS, _KEPT_SCORES // len(class_counts))
         stride = max(1, round(sum(map(np.count_nonzero, is_used)) / most_rows))
         scores = []
-        y = []
+        positions = []
         for run, mask in zip(self._kept(), is_used, strict=True):
             assert run.scores is not None
             members = np.flatnonzero(mask)[::stride]
             scores.append(run.scores[members])
-            y.append(self._rows.y[run.positions[members]])
-        found = fitted_map(np.concatenate(scores), np.concatenate(y), class_counts, self._traits)
+            positions.append(run.positions[members])
+        used = np.concatenate(positions)
+        weights = weights_at(self._rows.weights, used)
+        found = fitted_map(np.concatenate(scores), self._rows.y[used], class_counts, self._traits, weights)
         return found.deciding(self._decision)
 
     def _lack_a_class(self, is_used: list[Array]) -> bool:

@@ -36,7 +36,13 @@ class _Spoiler:
     """One model's encoded rows, and for each another row whose values can replace its own."""
 
     def __init__(
-        self, fold: FoldModel, columns: dict[str, Column], y: Array, donors: Array, unit: float
+        self,
+        fold: FoldModel,
+        columns: dict[str, Column],
+        y: Array,
+        donors: Array,
+        unit: float,
+        weights: Array | None,
     ) -> None:
         self._model = fold.model
         self._own, self._others = (
@@ -45,6 +51,7 @@ class _Spoiler:
         )
         self._spans = list(fold.model.encoding.spans().values())
         self._y = y[fold.held_out]
+        self._weights = 1 if weights is None else weights[fold.held_out]
         self._unit = unit
         self._usual = self._error(self._own)
 
@@ -57,11 +64,15 @@ class _Spoiler:
         return self._error(X) - self._usual
 
     def _error(self, X: Array) -> float:
-        return float(self._model.squared_errors(X, self._y, self._unit).sum())
+        return float(np.sum(self._weights * self._model.squared_errors(X, self._y, self._unit)))
 
 
 def importances_of(
-    columns: dict[str, Column], y: Array, folds: Sequence[FoldModel], values: int
+    columns: dict[str, Column],
+    y: Array,
+    folds: Sequence[FoldModel],
+    values: int,
+    weights: Array | None = None,
 ) -> dict[str, float]:
     """The importance of each column, the largest first. Of very many, only those that stand out get one.
 
@@ -70,14 +81,14 @@ def importances_of(
     names = list(folds[0].model.encoding.features)
     affordable = max(_FEWEST_AFFORDED_ROWS, values // folds[0].model.encoding.width)
     wanted = min(rows_for_importances(len(names)), affordable)
-    unit, spread = unit_and_spread(y)
+    unit, spread = unit_and_spread(y, weights)
     if not spread:
         return {}
     chosen = _with_rows(folds, wanted)
     random = np.random.default_rng(0)
     with dropping_warnings():
         spoilers = [
-            _Spoiler(fold, columns, y, random.integers(len(y), size=len(fold.held_out)), unit)
+            _Spoiler(fold, columns, y, random.integers(len(y), size=len(fold.held_out)), unit, weights)
             for fold in chosen
         ]
         error_of_guessing = spread * sum(len(fold.held_out) for fold in chosen)

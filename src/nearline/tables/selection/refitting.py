@@ -14,7 +14,7 @@ import numpy as np
 from nearline.runtime.progress import tick
 from nearline.tables.models.fitted import FittedModel, FoldModel, dropping_warnings, fit_model
 from nearline.tables.models.learner import Learner
-from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows
+from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows, weights_at
 from nearline.tables.scoring.outcomes import HeldOutSums
 from nearline.tables.scoring.scores import OF_PROBABILITIES, score, trivial_guess
 from nearline.tables.selection.held_out import HeldOutAnswers
@@ -83,7 +83,7 @@ class RefittingValidator(Validator):
         return Comparison(
             results=ranking.results,
             skipped=exclusions.reasons(),
-            guess=float(trivial_guess(self.rows.y, self.rows.scoring)),
+            guess=float(trivial_guess(self.rows.y, self.rows.scoring, self.rows.weights)),
             baseline=self._baseline(ranking.results[0].sums),
             best=best._replace(probability_map=probability_map),
             warnings=warnings,
@@ -168,7 +168,10 @@ class RefittingValidator(Validator):
         for byte in np.flatnonzero(np.bincount(self.folds.learners)).tolist():
             tick()
             positions = np.flatnonzero(self.folds.learners == byte)
-            summaries[byte] = plan.summarise(self.rows.matrix(encoding, positions), self.rows.y[positions])
+            X = self.rows.matrix(encoding, positions)
+            summaries[byte] = plan.summary_of(
+                X, self.rows.y[positions], weights_at(self.rows.weights, positions)
+            )
         with dropping_warnings():
             estimators = [plan.solved(summaries, fold) for fold in range(self.n_folds)]
         return [FittedModel(learner, encoding, estimator, learner.fixed) for estimator in estimators]
@@ -178,7 +181,7 @@ class RefittingValidator(Validator):
         first = slice(n_rows or runner.answers.n_rows)
         positions = self.answering_order[first]
         outcomes = runner.answers.outcomes().take(first)
-        return HeldOutSums.of(self.rows.y[positions], outcomes, self.rows.groups[positions], self.decision)
+        return self.sums_of(positions, outcomes)
 
     def _result(self, runner: _Runner, *, is_dropped: bool = False) -> HeldOutResult:
         sums = self._sums(runner)
@@ -190,7 +193,9 @@ class RefittingValidator(Validator):
         if scoring in OF_PROBABILITIES:
             return sums.merit_of_shares(scoring, self.decision).value
         guesses = self.fold_guesses()[self.folds.scored_in[self.scored]]
-        return score(scoring, self.rows.y[self.scored], guesses).value
+        return score(
+            scoring, self.rows.y[self.scored], guesses, weights=weights_at(self.rows.weights, self.scored)
+        ).value
 
     def _under_final_settings(self, answers: HeldOutAnswers, best: FittedModel) -> HeldOutAnswers:
         """Answers on the scale of the final model. Folds that chose another are fitted again, as far as needed."""

@@ -14,9 +14,9 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.errors import NearlineError, option
 from nearline.runtime.text import counted, figure, listed, quoted
 from nearline.tables.models.fitted import FittedModel, dropping_warnings, fit_model
-from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows
+from nearline.tables.models.rows import CHOOSING_ROWS, TrainingRows, weights_at
 from nearline.tables.scoring.copies import group_numbers, scrambled
-from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes, unit_and_spread
+from nearline.tables.scoring.outcomes import Outcomes, unit_and_spread
 from nearline.tables.scoring.scores import BRIER, TITLES
 from nearline.tables.scoring.splits import UNSCORED, Folds, FoldSplitter
 from nearline.tables.selection.suspects import Suspect, suspected_groups, suspected_times
@@ -113,7 +113,7 @@ class Trials:
         self._comparison = comparison
         self._rows = validator.rows
         self._problem = validator.dataset.problem
-        self._unit, self._spread = unit_and_spread(self._rows.y)
+        self._unit, self._spread = unit_and_spread(self._rows.y, self._rows.weights)
 
     def warnings_of_dependence(self) -> Iterator[str]:
         """A warning for at most one group and one time, unless the user has named that role's column."""
@@ -236,18 +236,19 @@ class Trials:
 
     def _fall(self, usual: _Answered, strict: _Answered, parts: Array) -> _Fall:
         usual = usual.among(strict.positions)
-        y = self._rows.y[usual.positions]
         strict = strict.among(usual.positions)
         with np.errstate(all="ignore"):
-            before = self._mean_errors(usual.outcomes, y, parts[usual.positions])
-            after = self._mean_errors(strict.outcomes, y, parts[usual.positions])
+            before = self._mean_errors(usual, parts)
+            after = self._mean_errors(strict, parts)
             size = after - before
             log_ratio = np.log((after + _LEAST_ERROR) / (before + _LEAST_ERROR))  # finite even without errors
         return _Fall(Jackknifed(size[0], size[1:]), Jackknifed(log_ratio[0], log_ratio[1:]))
 
-    def _mean_errors(self, outcomes: Outcomes, y: Array, parts: Array) -> Array:
+    def _mean_errors(self, answered: _Answered, parts: Array) -> Array:
         """The mean squared error over that of guessing: of all these rows, and then without each part."""
-        mean = MeanSums.of(outcomes.squared_errors(y, self._unit), parts).jackknifed()
+        positions, outcomes = answered
+        errors = outcomes.squared_errors(self._rows.y[positions], self._unit)
+        mean = MeanSums.of(errors, parts[positions], weights_at(self._rows.weights, positions)).jackknifed()
         return np.append(mean.value, mean.replicates) / self._spread
 
     def _figures(self, usual: _Answered, strict: _Answered) -> str | None:
@@ -257,12 +258,7 @@ class Trials:
         """
         rows = self._rows
         scoring = rows.scoring
-        sums = [
-            HeldOutSums.of(
-                rows.y[each.positions], each.outcomes, rows.groups[each.positions], self._validator.decision
-            )
-            for each in (usual, strict)
-        ]
+        sums = [self._validator.sums_of(*each) for each in (usual, strict)]
         before, after = (each.score(scoring).value for each in sums)
         if rows.are_classes and not before - after >= _VISIBLE_FALL:
             before, after = (-each.merit(BRIER).value for each in sums)

@@ -14,11 +14,11 @@ from nearline.tables.columns.encoding import full_width
 from nearline.tables.models.fitted import FittedModel, FoldModel
 from nearline.tables.models.footprints import TableSize
 from nearline.tables.models.learner import Learner
-from nearline.tables.models.rows import TrainingRows
+from nearline.tables.models.rows import TrainingRows, weights_at
 from nearline.tables.reading.budget import Budget
 from nearline.tables.scoring.decisions import Decision
 from nearline.tables.scoring.folds import distinct_keys
-from nearline.tables.scoring.outcomes import Outcomes
+from nearline.tables.scoring.outcomes import HeldOutSums, Outcomes
 from nearline.tables.scoring.scores import BRIER, checked_scoring, of_predictions, trivial_guess
 from nearline.tables.scoring.splits import UNSCORED, FoldSplitter
 from nearline.tables.selection.importance import importances_of
@@ -32,6 +32,7 @@ class Criteria(NamedTuple):
     scoring: str | None = None
     positive: Any = None  # a label
     threshold: float | None = None
+    errors: str | None = None  # the kind of standard errors
 
 
 class Comparison(NamedTuple):
@@ -128,6 +129,7 @@ class Validator(ABC):
             limit=limit.size,
             shared={},
             timeline=sample.timeline,
+            weights=sample.weights,
         )
         self.folds = self.splitter.folds_of(sample.keys, sample.timeline)
         self.n_folds = self.splitter.n_folds
@@ -170,6 +172,10 @@ class Validator(ABC):
     def exclusions(self, learners: list[Learner]) -> Exclusions:
         """The learners, with those left out to which there is an objection."""
         objections = {each.name: self.objection(each, is_alone=len(learners) == 1) for each in learners}
+        if self.rows.weights is not None:
+            objections |= {each.name: "it takes no weights" for each in learners if not each.takes_weights}
+        for learner in learners:
+            learner.check_columns(self.dataset.census.tallies)
         return Exclusions(learners, {name: reason for name, reason in objections.items() if reason})
 
     def members(self, fold: int) -> Array:
@@ -184,14 +190,21 @@ class Validator(ABC):
         """For each fold, the trivial guess of the sample's rows that its model learns from."""
         y = self.rows.y
         scoring = of_predictions(self.rows.scoring)
+        masks = map(self.folds.is_training, range(self.n_folds))
         return np.array(
-            [trivial_guess(y.compress(self.folds.is_training(fold)), scoring) for fold in range(self.n_folds)]
+            [trivial_guess(y.compress(mask), scoring, weights_at(self.rows.weights, mask)) for mask in masks]
         )
 
     def importances(self, folds: list[FoldModel]) -> dict[str, float]:
         """The importance of each column to the models of some folds."""
         self.progress("weighing the columns")
-        return importances_of(self.rows.columns, self.rows.y, folds, self.limit.values)
+        return importances_of(self.rows.columns, self.rows.y, folds, self.limit.values, self.rows.weights)
+
+    def sums_of(self, positions: Array, outcomes: Outcomes) -> HeldOutSums:
+        """What the measures need of the outcomes of the sample's rows at these positions."""
+        rows = self.rows
+        weights = weights_at(rows.weights, positions)
+        return HeldOutSums.of(rows.y[positions], outcomes, rows.groups[positions], self.decision, weights)
 
     def by_row(self, outcomes: Outcomes) -> Outcomes:
         """Outcomes of all scored rows, from the order of answering into that of the sample."""

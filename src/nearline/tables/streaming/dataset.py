@@ -26,6 +26,10 @@ class RowBlock(NamedTuple):
     keys: Array  # 64-bit words; rows with one key belong in one fold
     timeline: Timeline | None  # if the rows have a time
     skipped: Skipped
+    weights: Array | None = None
+    clusters: Array | None = (
+        None  # a word for each row's group. Unlike a key, it is not shared with the row's copies
+    )
 
 
 class RowBlocks(NamedTuple):
@@ -97,8 +101,10 @@ def held_dataset(problem: Problem) -> Dataset:
     """The dataset of a table in memory."""
     y = problem.target.values
     copies = find_copies(problem.columns, y)
-    keys, timeline = keys_and_timeline(copies, group_codes(problem), problem.times)
-    block = RowBlock(problem.columns, y, keys, timeline, problem.skipped)
+    groups = group_codes(problem)
+    keys, timeline = keys_and_timeline(copies, groups, problem.times)
+    clusters = None if groups is None else group_numbers(groups)
+    block = RowBlock(problem.columns, y, keys, timeline, problem.skipped, problem.weights, clusters)
     blocks = RowBlocks(Parts(block), read=lambda part: [part])
     census = blocks.map_reduce(Census.of, Census.merge)
     return Dataset(blocks, census, problem, block, copies, keeps_copies_together=True)

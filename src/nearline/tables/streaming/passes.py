@@ -10,6 +10,7 @@ from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import spans
 from nearline.tables.columns.encoding import Encoding
 from nearline.tables.columns.features import take
+from nearline.tables.models.rows import weights_at
 from nearline.tables.models.stream_plans import FoldedRun
 from nearline.tables.scoring.splits import UNSCORED, Folds, FoldSplitter
 from nearline.tables.streaming.dataset import RowBlock, RowBlocks
@@ -29,7 +30,8 @@ class BlockEncoder(NamedTuple):
         for span in spans(len(block.y), self.values_at_once // self.encoding.width):
             X = self.encoding.matrix({name: take(column, span) for name, column in block.columns.items()})
             timeline = block.timeline and block.timeline.take(span)
-            yield FoldedRun(X, block.y[span], self.splitter.folds_of(block.keys[span], timeline))
+            folds = self.splitter.folds_of(block.keys[span], timeline)
+            yield FoldedRun(X, block.y[span], folds, weights_at(block.weights, span))
 
     def by_fold(self, block: RowBlock) -> Iterator[tuple[int, Array, Array]]:
         """For the rows that each run has in each fold: the fold, their positions in the block, and their matrix."""

@@ -73,8 +73,11 @@ class RowBlockReader(NamedTuple):
         cells = reader.with_target
         columns = read_columns(cells, problem.kinds)
         times = problem.dependence.times(cells)
+        weights = problem.dependence.weights(cells)
         reader.reject_other_formats()
         is_good = ~reader.bad_rows()[reader.target.positions]
+        is_weightless = is_good & (weights == 0)
+        is_good &= ~is_weightless
         y = reader.target.values
         if reader.target.classes is not None:
             y = _class_numbers(reader.target.classes.tolist(), labels)[y]
@@ -91,8 +94,11 @@ class RowBlockReader(NamedTuple):
             columns = {feature: take(column, good) for feature, column in columns.items()}
             y = y[good]
             keys = keys[good]
+            weights = None if weights is None else weights[good]
         skipped = reader.skipped(len(y), names_file=len(self.rows_before) > 1)
-        return RowBlock(columns, y, keys, timeline, skipped)
+        skipped = skipped.with_weightless(int(is_weightless.sum()))
+        clusters = None if problem.dependence.group is None else keys
+        return RowBlock(columns, y, keys, timeline, skipped, weights, clusters)
 
     def _keys(self, cells: ColumnReader, rows_before: int, columns: dict[str, Column], y: Array) -> Array:
         words = (rows_before + cells.table.rows).astype(np.uint64)

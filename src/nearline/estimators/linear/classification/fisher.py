@@ -21,18 +21,20 @@ from nearline.estimators.linear.classification.fisher_fitting import (
     Shrinkage,
     Threshold,
 )
+from nearline.estimators.linear.classification.fisher_summary import DiscriminantSummary
 from nearline.estimators.linear.entries import LINEAR_ENTRIES
 from nearline.estimators.linear.model import summary_of
 from nearline.estimators.rows import checked_rows, with_class_numbers, with_known_classes
 from nearline.estimators.targets import class_targets
 from nearline.linear.design.plane import Plane
 from nearline.linear.fisher.decisions import scores_by_distance
+from nearline.linear.fisher.fisher import separations, whiten
 from nearline.linear.summary.summarise import summarise_all
 from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
 from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.hints import Floats, Matrix
-from nearline.runtime.parallel.sharing import refit, update
+from nearline.runtime.parallel.sharing import query, refit, update
 
 # With class means this many deviations apart, linear scores lose six digits, and distances are used instead.
 _FAR_APART = 1e3
@@ -200,6 +202,29 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if isinstance(basis, GaussianBasis) and (isinstance(basis.centers, str) or basis.width is None):
             return "a GaussianBasis without given centers and width"
         return None
+
+    @query
+    def summary(self) -> DiscriminantSummary:
+        """Test whether the classes' means differ, by Wilks' Λ, and give the canonical correlations.
+
+        The figures are those of the rows themselves: priors, shrinkage and the threshold do not change them.
+
+        Returns
+        -------
+        DiscriminantSummary
+            It prints as a table, and `to_table()` gives its columns. It has `wilks_lambda`, with its test `f`, `df`
+            and `p`. For each direction it has the `canonical_correlations`, the `eigenvalues`, and Bartlett's test
+            `chi2`, `chi2_df` and `chi2_p`.
+        """
+        check_is_fitted(self)
+        summary = self._summary
+        whitening = whiten(summary, self._conversion())
+        return DiscriminantSummary.of(
+            separations(summary, whitening),
+            rows=summary.weights.sum(),
+            classes=int(np.count_nonzero(summary.weights)),
+            rank=whitening.perfect.shape[1] + whitening.regular.shape[1],
+        )
 
     def _score_batches(self, X: Matrix) -> Iterator[Array]:
         check_is_fitted(self)

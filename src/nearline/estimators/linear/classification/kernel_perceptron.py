@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import by_partition
 from nearline.estimators.linear.classification.classifiers import Discriminant, squeezed
@@ -21,10 +22,12 @@ from nearline.estimators.linear.entries import LINEAR_ENTRIES
 from nearline.estimators.targets import class_targets, number_classes
 from nearline.linear.design.design import Design, batches_of_rows
 from nearline.linear.perceptron import rows as perceptron_rows
+from nearline.linear.perceptron.cycles import cycle_length
 from nearline.linear.perceptron.rows import KernelFunction, by_column, dual_scores
 from nearline.linear.perceptron.sources import DualSource
 from nearline.linear.perceptron.state import LearnerClasses, Progress, WeightedLabels
 from nearline.linear.perceptron.training import Trainer
+from nearline.linear.perceptron.watchers import Trace
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array, check_finite, frozen
 from nearline.runtime.docstrings import documented
@@ -73,6 +76,8 @@ class KernelPerceptron(Discriminant, MistakeDriven):
     $n_iter_no_change
     $n_jobs
     $shuffle_seed
+    trace : bool, default False
+        Whether to keep every update in `trace_`.
 
     Attributes
     ----------
@@ -90,6 +95,8 @@ class KernelPerceptron(Discriminant, MistakeDriven):
     coef_ : array of shape (1, n_features) or (n_classes, n_features)
         With the linear kernel only, the weights w of each discriminant.
     $perceptron_record
+    trace_ : dict of arrays with one entry for each update
+        With `trace`, each update's `class`, `epoch` and `row`, and the `counts` n_i and the `intercept` just after it.
     $columns_seen
 
     Examples
@@ -117,6 +124,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         n_iter_no_change: int = 5,
         n_jobs: int | None = None,
         random_state: Seed = 0,
+        trace: bool = False,
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
@@ -130,6 +138,7 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         self.n_iter_no_change = n_iter_no_change
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.trace = trace
 
     @refit
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -151,7 +160,9 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         source = DualSource(rows, self._function)
         settings, epochs = self._schedule(source.count, source.grace_epochs)
         labels = self._learner_labels()
-        result = Trainer(source, WeightedLabels.of(codes), settings).run(
+        trace = Trace(labels, np.zeros(len(labels), np.int64), source.count)
+        settings = settings._replace(log_stride=int(arguments.boolean("trace", self.trace)))
+        result = Trainer(source, WeightedLabels.of(codes), settings, watchers=[trace.watch]).run(
             Progress.starting_at(np.zeros((len(labels), source.width + 1))),
             LearnerClasses(labels, np.ones(len(labels)), np.ones(len(labels))),
             seed=self._seed(),
@@ -159,16 +170,32 @@ class KernelPerceptron(Discriminant, MistakeDriven):
             threads=pool.thread_count(self.n_jobs),
             verify=True,
         )
-        self._record(result)
+        self._record(result, cycle_length(source, WeightedLabels.of(codes), settings, result))
+        if self.trace:
+            self.trace_ = trace.updates(self.classes_, source.width)
+            self.trace_["counts"] = _counts(source.coefficients(self.trace_.pop("coef")), settings.rate)
         planes = result.progress.planes
         coefficients = source.coefficients(planes)
-        counts = np.rint(np.abs(coefficients) / settings.rate).astype(np.int64)
+        counts = _counts(coefficients, settings.rate)
         is_support = counts.any(axis=0)
         self._keep(counts, rows[is_support], coefficients[:, is_support], intercepts=planes[:, -1])
         self._warn_of_mistakes(
             result, "use a Gaussian kernel with a larger gamma, or Perceptron(average=True)"
         )
         return self
+
+    @query
+    def trace_table(self) -> dict[str, Array]:
+        """Give the trace as the textbooks' table, with a row for each update.
+
+        Returns
+        -------
+        dict of arrays of shape (n_updates,)
+            The columns `update`, `class`, `epoch` and `row`, then the counts `n_0`, `n_1` and so on of the training
+            rows and `intercept`, as they were just after it. pandas, Polars and Arrow each make a table from it.
+        """
+        check_is_fitted(self)
+        return self._trace_table("counts", [f"n_{row}" for row in range(self.dual_counts_.shape[-1])])
 
     def _default_gamma(self, rows: Array) -> float:
         if self.kernel in ("gaussian", "rbf"):
@@ -278,3 +305,8 @@ class KernelPerceptron(Discriminant, MistakeDriven):
         vectors = saved_array(state, "vectors", (support, self.n_features_in_))
         coefficients = saved_array(state, "coefficients", (len(counts), support))
         self._keep(counts, vectors, coefficients, saved_array(state, "intercepts", (len(counts),)))
+
+
+def _counts(coefficients: Array, rate: float) -> Array:
+    """The numbers of updates that have led to these dual coefficients."""
+    return np.rint(np.abs(coefficients) / rate).astype(np.int64)

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from nearline.estimators.base import Estimator
 from nearline.linear.perceptron.state import (
@@ -51,6 +52,7 @@ class MistakeDriven(Estimator):
     mistakes_: Array
     loss_curve_: Array
     n_updates_: int
+    trace_: dict[str, Array]
     _takes_sparse = True
 
     def _learner_labels(self) -> Array:
@@ -86,7 +88,7 @@ class MistakeDriven(Estimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(_SEEDS))
 
-    def _record(self, result: TrainingResult) -> None:
+    def _record(self, result: TrainingResult, cycle_length: int) -> None:
         """Keep the record of some epochs. A model that is fitted already adds them to the record that it has."""
         if not (np.isfinite(result.history).all() and np.isfinite(result.progress.planes).all()):
             raise DataError("the perceptron's scores overflowed; scale X down")
@@ -100,6 +102,7 @@ class MistakeDriven(Estimator):
         self.mistakes_ = mistakes
         self.loss_curve_ = losses
         self.n_updates_ = updates
+        self.cycle_length_ = cycle_length
         self.n_iter_ = len(result.history)
         self.converged_ = bool((result.learners["status"] == CONVERGED).all())
 
@@ -119,6 +122,14 @@ class MistakeDriven(Estimator):
         which = (
             f" for {listed(self.classes_[left['label']])} against the rest" if len(self.classes_) > 2 else ""
         )
+        if self.cycle_length_:
+            warn(
+                f"the perceptron stopped after {counted(self.n_iter_, 'epoch')} with mistakes left{which}. It has "
+                f"entered a cycle of {counted(self.cycle_length_, 'update')}, which more epochs would only repeat; "
+                f"{noisy_remedy}",
+                ConvergenceWarning,
+            )
+            return
         warn(
             f"the perceptron stopped after {counted(self.n_iter_, 'epoch')} with mistakes left{which}, because {why}. "
             "If the classes are separable (check_separability tells), scale the columns, or raise max_iter with "
@@ -126,8 +137,22 @@ class MistakeDriven(Estimator):
             ConvergenceWarning,
         )
 
+    def _trace_table(self, field: str, names: list[str]) -> dict[str, Array]:
+        """The trace as columns, in which the matrix `field` has become a column for each of the `names`."""
+        check_is_fitted(self)
+        if not hasattr(self, "trace_"):
+            raise ArgumentError(
+                f"the model kept no trace of its updates; fit {type(self).__name__}(trace=True)"
+            )
+        trace = self.trace_
+        updates = self.n_updates_ - np.arange(len(trace["row"]))[::-1]
+        place = {"update": updates} | {name: trace[name] for name in ("class", "epoch", "row")}
+        return place | dict(zip(names, trace[field].T, strict=True)) | {"intercept": trace["intercept"]}
+
     def _stored_record(self) -> Fields:
         return {
+            "trace": getattr(self, "trace_", None),
+            "cycle": self.cycle_length_,
             "updates": self.n_updates_,
             "epochs": self.n_iter_,
             "converged": self.converged_,
@@ -141,3 +166,6 @@ class MistakeDriven(Estimator):
         self.n_updates_ = int(state["updates"])
         self.n_iter_ = int(state["epochs"])
         self.converged_ = bool(state["converged"])
+        self.cycle_length_ = arguments.integer("cycle", state["cycle"], least=0)
+        if state["trace"] is not None:
+            self.trace_ = dict(state["trace"])

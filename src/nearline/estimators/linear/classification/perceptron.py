@@ -21,10 +21,11 @@ from nearline.estimators.linear.model import as_dense
 from nearline.estimators.rows import checked_rows, with_class_numbers, with_known_classes
 from nearline.estimators.targets import class_targets
 from nearline.runtime import arguments
+from nearline.runtime.arrays import Array
 from nearline.runtime.docstrings import documented
 from nearline.runtime.errors import ArgumentError
 from nearline.runtime.hints import Matrix, Seed
-from nearline.runtime.parallel.sharing import refit, update
+from nearline.runtime.parallel.sharing import query, refit, update
 
 
 @documented(LINEAR_ENTRIES)
@@ -216,6 +217,19 @@ class Perceptron(PerceptronFitting):
             rows, self._starting_progress() if first else self._resumed_progress(), is_whole_fit=False
         )
         return self
+
+    @query
+    def trace_table(self) -> dict[str, Array]:
+        """Give the trace as the textbooks' table, with a row for each update.
+
+        Returns
+        -------
+        dict of arrays of shape (n_updates,)
+            The columns `update`, `class`, `epoch` and `row`, then `w_NAME` for each feature and `intercept`, as they
+            were just after it. pandas, Polars and Arrow each make a table of their own from it.
+        """
+        check_is_fitted(self)
+        return self._trace_table("coef", [f"w_{name}" for name in self._term_names()])
 
     @update
     def sparsify(self) -> Self:

@@ -19,6 +19,7 @@ from nearline.estimators.rows import Block
 from nearline.estimators.targets import check_some_weight
 from nearline.linear.design.design import Design
 from nearline.linear.design.plane import Plane
+from nearline.linear.perceptron.cycles import cycle_length
 from nearline.linear.perceptron.over_parts import LabelledPart, train_over_parts
 from nearline.linear.perceptron.sources import PrimalSource, grace_epochs
 from nearline.linear.perceptron.state import (
@@ -53,6 +54,14 @@ class _TrainingPlan(NamedTuple):
     seed: int
     epochs: int
     verify: bool  # whether to look afterwards if any mistake is left
+
+
+class _Trained(NamedTuple):
+    """How a run of epochs ended, and what its watchers found."""
+
+    result: TrainingResult
+    pocket: Array | None = None  # its planes
+    cycle_length: int = 0
 
 
 class PerceptronFitting(PlaneClassifier, MistakeDriven):
@@ -93,12 +102,11 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
         """Train for a whole fit, or for one epoch, and keep the result."""
         plan = self._plan(rows, start, is_whole_fit=is_whole_fit)
         watching = [name for name in _OPTIONS_THAT_WATCH if arguments.boolean(name, getattr(self, name))]
-        planes = None
         if rows.is_local or watching:
-            result, planes = self._train_in_memory(rows.whole(" or ".join(watching)), plan)
+            result, planes, cycle = self._train_in_memory(rows.whole(" or ".join(watching)), plan)
         else:
-            result = self._train_over_parts(rows, plan)
-        self._record(result)
+            result, planes, cycle = _Trained(self._train_over_parts(rows, plan))
+        self._record(result, cycle)
         progress = result.progress
         self._keep_progress(progress)
         if planes is None:
@@ -172,8 +180,8 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
             verify=plan.verify,
         )
 
-    def _train_in_memory(self, block: Block, plan: _TrainingPlan) -> tuple[TrainingResult, Array | None]:
-        """Train with any watchers. Return the result, and the planes in the pocket if there is one."""
+    def _train_in_memory(self, block: Block, plan: _TrainingPlan) -> _Trained:
+        """Train with any watchers, and after a whole fit look for a cycle."""
         design = self._design(block.X)
         settings = plan.settings
         weights = block.weights
@@ -193,7 +201,8 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
             trace = Trace(plan.classes.labels, plan.start.steps, design.count)
             settings = settings._replace(log_stride=1)
         watchers = [each.watch for each in (trace, pocket) if each is not None]
-        trainer = Trainer(PrimalSource(design), labels, settings, watchers=watchers, must_stop=stopping)
+        source = PrimalSource(design)
+        trainer = Trainer(source, labels, settings, watchers=watchers, must_stop=stopping)
         result = trainer.run(
             plan.start,
             plan.classes,
@@ -208,7 +217,8 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
             pocket.offer_each(result.progress.planes)
         if trace is not None:
             self.trace_ = trace.updates(self.classes_, design.width)
-        return result, None if pocket is None else pocket.planes
+        cycle = cycle_length(source, labels, settings, result) if plan.verify else 0
+        return _Trained(result, None if pocket is None else pocket.planes, cycle)
 
     def _early_stopping(self, design: Design, block: Block, plan: _TrainingPlan) -> EarlyStopping:
         """The test on a share of each class's rows that is held out."""
@@ -227,16 +237,13 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
         )
 
     def _state(self) -> Fields:
-        own = {"progress": self._progress.saved(), "trace": getattr(self, "trace_", None)}
-        return super()._state() | self._stored_record() | own
+        return super()._state() | self._stored_record() | {"progress": self._progress.saved()}
 
     def _restore(self, state: Fields) -> None:
         super()._restore(state)
         self._restore_record(state)
         learners = len(self._coefficients)
         self._keep_progress(Progress.restored(state["progress"], learners=learners, width=self._width()))
-        if state["trace"] is not None:
-            self.trace_ = dict(state["trace"])
 
 
 def _copy_start(name: str, value: Matrix, into: Array) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from nearline.estimators.linear.abstract_basis import Basis, fitted_basis
-from nearline.estimators.linear.bases import GaussianBasis, PolynomialBasis
+from nearline.estimators.linear.bases import GaussianBasis, PolynomialBasis, checked_indicators
 from nearline.estimators.linear.model import design_of, summary_of
 from nearline.estimators.rows import Block, Survey
 from nearline.linear.design.powers import PowerConversion, term_count
@@ -45,7 +45,10 @@ def polynomial_trials(
 ) -> Iterator[TrialBasis]:
     """The basis at each degree, the lowest first."""
     most = _most_features(survey)
-    usual = [k for k in _DEGREES if k == 1 or term_count(survey.columns, k, basis.interactions) <= most]
+    indicators = checked_indicators(basis.indicators, survey.columns)
+    usual = [
+        k for k in _DEGREES if k == 1 or term_count(survey.columns, k, basis.interactions, indicators) <= most
+    ]
     for degree in _grid("degrees", degrees, usual):
         yield TrialBasis(fitted_basis(clone(basis).set_params(degree=degree), survey), {"degree": degree})
 

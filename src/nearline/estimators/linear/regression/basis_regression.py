@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ from nearline.linear.regression.least_squares import Solver
 from nearline.linear.summary.observations import Observations
 from nearline.linear.summary.summary import Summary
 from nearline.runtime import arguments
-from nearline.runtime.arrays import Array
+from nearline.runtime.arrays import Array, real_array
 from nearline.runtime.docstrings import documented
 from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.hints import Folds
@@ -42,6 +42,14 @@ class _BasisRegressor(MultiOutputMixin, RegressorWithInference):
 
     basis_: Basis
     n_jobs: int | None
+    # Conditioned features mix in the constant, so a curve without an intercept is fitted in the basis's own.
+    _is_conditioned: bool
+
+    def _input(self, X: Any, reset: bool) -> Any:
+        """As for any estimator, but a vector holds the values of one variable."""
+        if (reset or self.n_features_in_ == 1) and len(getattr(X, "shape", None) or np.shape(X)) == 1:
+            X = real_array(X, "X")[:, None]
+        return super()._input(X, reset)
 
     def _fit_in(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
         self._keep_basis(basis)
@@ -49,7 +57,7 @@ class _BasisRegressor(MultiOutputMixin, RegressorWithInference):
         self._solve_with(alpha, summary_of(parts, will_refine=True), parts)
 
     def _solve_with(self, alpha: float, summary: Summary, parts: Parts[Observations] | None) -> None:
-        solver = Solver(summary, conversion=self._conversion())
+        solver = Solver(summary, intercept=self._is_conditioned, conversion=self._conversion())
         fit = solver.solve(alpha, parts)
         self._uncertainty = Uncertainty.of(solver, fit, is_penalised=alpha > 0)
         self.rank_ = solver.rank
@@ -63,6 +71,7 @@ class _BasisRegressor(MultiOutputMixin, RegressorWithInference):
     def _restore(self, state: Fields) -> None:
         super()._restore(state)
         self.rank_ = int(state["rank"])
+        self._is_conditioned = self._checked_uncertainty().has_intercept
 
 
 @documented(LINEAR_ENTRIES)
@@ -78,6 +87,8 @@ class BasisRegression(_BasisRegressor):
         The features φ. The default is `PolynomialBasis(2)`.
     alpha : float, default 0
         The penalty: alpha·‖coef_‖² is added to the sum of squares, as `Ridge` after the basis would.
+    fit_intercept : bool, default True
+        Whether to fit an intercept, which is not penalised. Without one, a polynomial passes through the origin.
     $n_jobs
 
     Attributes
@@ -92,14 +103,22 @@ class BasisRegression(_BasisRegressor):
     --------
     >>> from nearline import BasisRegression, PolynomialBasis
     >>> years = range(2000, 2021)
-    >>> model = BasisRegression(PolynomialBasis(3)).fit([[x] for x in years], [(x - 2010) ** 3 for x in years])
+    >>> model = BasisRegression(PolynomialBasis(3)).fit(years, [(x - 2010) ** 3 for x in years])
     >>> model.coef_.tolist()
     [12120300.0, -6030.0, 1.0]
     """
 
-    def __init__(self, basis: Basis | None = None, alpha: float = 0, *, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        basis: Basis | None = None,
+        alpha: float = 0,
+        *,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
         self.basis = basis
         self.alpha = alpha
+        self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
 
     @refit
@@ -108,7 +127,7 @@ class BasisRegression(_BasisRegressor):
 
         Parameters
         ----------
-        $X_train
+        $X_of_curve
         $y_targets
         $sample_weight
 
@@ -116,6 +135,7 @@ class BasisRegression(_BasisRegressor):
         """
         self._forget()
         alpha = arguments.number("alpha", self.alpha)
+        self._is_conditioned = arguments.boolean("fit_intercept", self.fit_intercept)
         rows = self._read(X, y, sample_weight)
         basis = PolynomialBasis() if self.basis is None else self.basis
         self._fit_in(fitted_basis(basis, Survey(rows, self.n_features_in_)), alpha, rows)
@@ -194,7 +214,7 @@ class BasisRegressionCV(_BasisRegressor):
     >>> import numpy as np
     >>> from nearline import BasisRegressionCV
     >>> x = np.linspace(-3, 3, 40)
-    >>> BasisRegressionCV().fit(x[:, None], x**3 - x).degree_
+    >>> BasisRegressionCV().fit(x, x**3 - x).degree_
     3
     """
 
@@ -232,7 +252,7 @@ class BasisRegressionCV(_BasisRegressor):
 
         Parameters
         ----------
-        $X_train
+        $X_of_curve
         $y_targets
         $sample_weight
         $groups_for_cv

@@ -68,6 +68,15 @@ class OneHot(NamedTuple):
         """Its entry in a model's summary."""
         return {"categories": self.known()}
 
+    def respelt(self, spellings: dict[str, str]) -> "OneHot":
+        """The same columns under other names for some categories."""
+        reference = None if self.reference is None else spellings.get(self.reference, self.reference)
+        return OneHot([spellings.get(category, category) for category in self.categories], reference)
+
+    def reference_name(self, feature: str) -> str | None:
+        """The name that the reference's column would have."""
+        return None if self.reference is None else OneHot([self.reference]).names(feature)[0]
+
     def is_unseen(self, column: Text) -> Array:
         """A mask of the rows whose category is not known."""
         return self._places(column) == _UNSEEN
@@ -133,6 +142,10 @@ class Coded(NamedTuple):
     def described(self) -> Fields:
         """Its entry in a model's summary."""
         return {"categories": self.known()}
+
+    def respelt(self, spellings: dict[str, str]) -> "Coded":
+        """The same codes under other names for some categories."""
+        return Coded([spellings.get(category, category) for category in self.categories])
 
     def is_unseen(self, column: Text) -> Array:
         """A mask of the rows whose category is not known."""

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from nearline.runtime import arguments
 from nearline.runtime.arrays import Array
@@ -14,13 +15,14 @@ from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
 from nearline.tables.columns.encoding.categories import Coded, OneHot, check_texts
 from nearline.tables.columns.encoding.dates import Dated, as_moments
-from nearline.tables.columns.encoding.numbers import Scaled, Unscaled
+from nearline.tables.columns.encoding.numbers import Filled, Scaled, Unscaled
 from nearline.tables.columns.features import Column, Text, take
 from nearline.tables.columns.tallies import Categories, Tallies
 
 Encoder: TypeAlias = Scaled | OneHot | Unscaled | Coded | Dated
 
-_NAMED_ENCODERS: dict[str, type[Unscaled | Coded | Dated]] = {
+_NAMED_ENCODERS: dict[str, type[Filled | Unscaled | Coded | Dated]] = {
+    "filled": Filled,
     "unscaled": Unscaled,
     "coded": Coded,
     "dated": Dated,
@@ -67,6 +69,29 @@ class Encoding(NamedTuple):
     def categorical_columns(self) -> list[int]:
         """The columns of the matrix that hold codes."""
         return list(self.labels())
+
+    def indicators(self) -> list[list[int]]:
+        """For each category, and each number that has just two values, its columns of a scaled matrix."""
+        return [
+            list(range(span.start, span.stop))
+            for feature, span in zip(self.features.values(), self.spans().values(), strict=True)
+            if isinstance(feature, OneHot) or (isinstance(feature, Scaled) and feature.has_two_values())
+        ]
+
+    def as_written(self, columns: dict[str, Column], written: dict[str, pa.Array]) -> "Encoding":
+        """An encoding that only serves for names. Each category is spelt as the first of its `written` cells."""
+        features = dict(self.features)
+        for name, feature in self.features.items():
+            column = columns[name]
+            if isinstance(feature, OneHot | Coded) and isinstance(column, Text):
+                codes, firsts = np.unique(column.codes, return_index=True)
+                pairs = zip(
+                    (column.categories[code] for code in codes),
+                    written[name].take(firsts).to_pylist(),
+                    strict=True,
+                )
+                features[name] = feature.respelt({category: text for category, text in pairs if category})
+        return Encoding(features)
 
     def decoded(self, column: int, values: Array) -> Array:
         """Values of one column of an unscaled matrix, as the user would write them.

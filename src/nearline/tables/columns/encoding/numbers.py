@@ -16,6 +16,7 @@ _RANGE_PER_MARGIN = 4
 # the second is then probably in another unit.
 _MEAN_PER_LEAST = 20
 _LEAST_PER_SMALL = 10
+_ROUNDING = 1e-9
 
 
 class Scaled(NamedTuple):
@@ -61,6 +62,11 @@ class Scaled(NamedTuple):
         """Its entry in a model's summary."""
         return {"mean": self.mean, "std": self.deviation, "min": self.least, "max": self.most}
 
+    def has_two_values(self) -> bool:
+        """Whether the training rows had just two values. Only then is the variance as large as its bound."""
+        below, above = ((self.mean / 2 - end / 2) / self.deviation * 2 for end in (self.least, self.most))
+        return abs(below * above + 1) < _ROUNDING
+
     def is_far(self, values: Array) -> Array:
         """A mask of the values that lie well outside the training range, or are tiny in a column that never is."""
         margin = max(self.deviation, self.most / _RANGE_PER_MARGIN - self.least / _RANGE_PER_MARGIN)
@@ -95,6 +101,20 @@ class Scaled(NamedTuple):
             least=number("least"),
             most=number("most"),
         )
+
+
+class Filled(Scaled):
+    """The encoding of a number in its own units. A missing one is put at the mean."""
+
+    def average(self, tally: Numbers) -> Array:
+        return np.array([self.mean])
+
+    def write(self, column: Column, block: Array) -> None:
+        assert not isinstance(column, Text)
+        block[:, 0] = np.where(np.isnan(column), self.mean, column)
+
+    def saved(self) -> Fields:
+        return {"encoder": "filled", **super().saved()}
 
 
 class Unscaled(NamedTuple):

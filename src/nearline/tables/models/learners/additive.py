@@ -43,6 +43,7 @@ class AdditiveLearner(Learner):
     title = "the additive model"
     estimator_types: ClassVar[tuple[type, ...]] = (AdditiveRegressor, AdditiveClassifier)
     has_probabilities = True
+    takes_weights = True
     most_row_classes = 3e6  # a fit then takes about half a minute
     choosing_rows = SAMPLE_ROWS
     is_straight: ClassVar[bool] = False
@@ -71,7 +72,7 @@ class AdditiveLearner(Learner):
             warnings: list[tuple[str, type[Warning]]] = []
             with alerts.sent_to(lambda *warning: warnings.append(warning)):
                 model = within_memory(self.make(rows, settings), self._room(rows))
-                model.fit(rows.X, rows.y, groups=rows.groups)
+                model.fit(rows.X, rows.y, rows.weights, groups=rows.groups)
             rows.shared[key] = (model, warnings)
         model, warnings = rows.shared[key]
         for warning in warnings:
@@ -85,16 +86,17 @@ class AdditiveLearner(Learner):
     def plan_stream(self, sample: EncodedRows, settings: Fields, stream: StreamAccess) -> FoldEstimators:
         """Each fold's terms come from its training rows in the sample. All then share the passes that tune them."""
         unfitted = within_memory(self.make(sample, settings), self._room(sample) / _STREAMED_MODELS)
-        rows = Rows(sample.X, sample.y, np.ones(len(sample.y)))
+        rows = _rows(sample)
+        class_weights = stream.class_counts
+        if self.is_classifier and sample.weights is not None:
+            class_weights = class_weights * np.bincount(sample.y, sample.weights) / np.bincount(sample.y)
         target = stream.target
         drafts = []
         for fold in range(stream.n_folds + 1):
             stream.progress(f"{self.name}, choosing terms {fold + 1} of {stream.n_folds + 1}")
             kept = np.flatnonzero(stream.sample_folds.is_training(fold))
             share = len(kept) / len(sample.y)
-            population = Population(
-                share * sample.n_rows, share * stream.class_counts, target.least, target.most
-            )
+            population = Population(share * sample.n_rows, share * class_weights, target.least, target.most)
             with dropping_warnings():
                 drafts.append(
                     drafted(
@@ -205,15 +207,17 @@ def _known_values(encoding: Encoding) -> dict[int, Array]:
     return known
 
 
+def _rows(given: EncodedRows | FoldedRun) -> Rows:
+    return Rows(given.X, given.y, np.ones(len(given.y)) if given.weights is None else given.weights)
+
+
 def _answers(questions: dict[int, Question], run: FoldedRun) -> dict[int, LossSummary]:
     """The answer to each fold's question, from the rows of a run that its model learns from."""
     answers = {}
     for fold, question in questions.items():
         kept = np.flatnonzero(run.folds.is_training(fold))
         if len(kept):
-            answers[fold] = question.of_rows(
-                Rows(run.X[kept], run.y[kept], np.ones(len(kept))), thread_count(None)
-            )
+            answers[fold] = question.of_rows(_rows(run).take(kept), thread_count(None))
     return answers
 
 

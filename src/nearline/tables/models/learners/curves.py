@@ -8,9 +8,9 @@ import numpy as np
 from nearline.estimators.linear.regression.basis_regression import BasisRegression, BasisRegressionCV
 from nearline.runtime.saved import Fields
 from nearline.tables.models.planes import PlaneRegressionLearner
-from nearline.tables.models.rows import INNER_FOLDS, EncodedRows
+from nearline.tables.models.rows import INNER_FOLDS, EncodedRows, weights_at
 
-# Powers of a 0/1 column are all alike, so a basis on a table always has some penalty. Columns are in standard units.
+# High powers of a column with few values are dependent, so a chosen penalty is never 0. Columns are in standard units.
 _ALPHAS = (1e-6, 1e-4, 1e-2, 1, 100, 1e4)
 ROWS_PER_TERM = 2  # no basis with fewer is tried
 # One row of each group is enough if that is as many as an inner fold trains on, and not just a handful.
@@ -25,7 +25,7 @@ class CurveLearner(PlaneRegressionLearner):
     estimator_types = (BasisRegression,)
 
     def make(self, rows: EncodedRows, settings: Fields) -> BasisRegression:
-        return BasisRegression(self.basis.make(settings), settings["alpha"])
+        return BasisRegression(self.basis.make(settings, rows.encoding), settings["alpha"])
 
     def search(self, rows: EncodedRows, basis: Any, **grids: Any) -> BasisRegressionCV:
         """Try the grids and the penalties: forward in time, by leave-one-out, or in folds of whole groups.
@@ -38,13 +38,13 @@ class CurveLearner(PlaneRegressionLearner):
         if forward := few.forward_splits():
             n_tested = np.cumsum([len(test) for _, test in forward])
             return search.set_params(cv=forward[: 1 + np.searchsorted(n_tested, _ENOUGH_TESTED_ROWS)]).fit(
-                few.X, few.y
+                few.X, few.y, few.weights
             )
         n_distinct = len({row.tobytes() for row in few.X})
         if len(firsts) >= max(_LEAST_KEPT_SHARE * n_distinct, _FEWEST_KEPT_ROWS):
             firsts.sort()
-            return search.fit(few.X[firsts], few.y[firsts])
+            return search.fit(few.X[firsts], few.y[firsts], weights_at(few.weights, firsts))
         if 1 < len(firsts) < len(few.y):
             n_splits = math.ceil(INNER_FOLDS * _ENOUGH_TESTED_ROWS / len(few.y))
             search.set_params(cv=list(few.splits())[:n_splits])
-        return search.fit(few.X, few.y)
+        return search.fit(few.X, few.y, few.weights)

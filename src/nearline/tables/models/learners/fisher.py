@@ -45,7 +45,7 @@ class FisherLearner(PlaneClassificationLearner):
         self, rows: EncodedRows, splits: list[tuple[Array, Array]], shrinkages: list[float]
     ) -> list[float]:
         """The held-out score of each shrinkage. A basis is expanded once, for all the trials."""
-        basis = self.basis.make(self.fixed)
+        basis = self.basis.make(self.fixed, rows.encoding)
         features = rows.X if basis is None else basis.fit_transform(rows.X)
         work = features.size * min(features.shape)
         splits = splits[: max(1, int(_MOST_TRIAL_WORK / work))]
@@ -62,7 +62,7 @@ class FisherLearner(PlaneClassificationLearner):
         return LinearDiscriminantAnalysis(
             shrinkage=settings["shrinkage"] or None,
             priors=_priors(rows.y) if rows.is_balanced() else None,
-            basis=self.basis.make(settings),
+            basis=self.basis.make(settings, rows.encoding),
         )
 
     def pictures_of_sample(self, sample: PictureSample, final: Any) -> Iterator[ReportPicture]:

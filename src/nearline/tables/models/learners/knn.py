@@ -55,6 +55,7 @@ class NeighborsLearner(Learner):
     estimator_types = (KNeighborsClassifier, KNeighborsRegressor)
     setting_names = ("n_neighbors", "weights", "metric")
     has_probabilities = True
+    takes_weights = True
     needs_all_rows = True
     short_title = "k-NN"
     dask_estimator = "KNeighborsClassifier"
@@ -85,7 +86,7 @@ class NeighborsLearner(Learner):
             chooser.set_params(cv=[(train, test[: 2 * CHOOSING_ROWS])])
         elif forward := rows.forward_splits():
             chooser.set_params(cv=forward)
-        chooser.fit(rows.X, rows.y, groups=rows.groups)
+        chooser.fit(rows.X, rows.y, rows.weights, groups=rows.groups)
         return {"n_neighbors": chooser.n_neighbors_, "weights": chooser.weights_} | given
 
     def _given(self) -> Fields:
@@ -145,7 +146,9 @@ class NeighborsLearner(Learner):
         rows = sample.rows
         if not rows.has_one_group():
             metric = {"metric": final.metric, "metric_params": final.metric_params}
-            chooser = self._chooser(rows, list(_WEIGHTS), **metric).fit(rows.X, rows.y, groups=rows.groups)
+            chooser = self._chooser(rows, list(_WEIGHTS), **metric).fit(
+                rows.X, rows.y, rows.weights, groups=rows.groups
+            )
             caption = f"The error of k nearest neighbours against k{sample.caption_end}"
             yield ReportPicture(caption, "error_against_k", (chooser,))
 

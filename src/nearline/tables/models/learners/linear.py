@@ -27,7 +27,7 @@ class LinearLearner(PlaneRegressionLearner):
         search = RidgeCV(_ALPHAS)
         if forward := rows.forward_splits():
             search.set_params(cv=forward, scoring="neg_mean_squared_error")
-        return {"alpha": float(search.fit(rows.X, rows.y).alpha_)}
+        return {"alpha": float(search.fit(rows.X, rows.y, rows.weights).alpha_)}
 
     def ignores_encoding(self, tallies: Tallies) -> bool:
         """Least squares does not mind a column's scale, but a penalty does, and so does a gap that gets the mean."""

@@ -43,7 +43,7 @@ class PerceptronLearner(PlaneClassificationLearner):
         return Perceptron(
             average=True,
             class_weight="balanced" if rows.is_balanced() else None,
-            basis=self.basis.make(settings),
+            basis=self.basis.make(settings, rows.encoding),
             **only(settings, ["max_iter"]),
         )
 
@@ -76,7 +76,10 @@ class PerceptronLearner(PlaneClassificationLearner):
         classes = np.unique(sample.y)
         return [
             copy(unfitted).partial_fit(
-                sample.X, sample.y, classes, sample_weight=stream.sample_folds.is_training(fold)
+                sample.X,
+                sample.y,
+                classes,
+                sample_weight=_within(stream.sample_folds.is_training(fold), sample.weights),
             )
             for fold in range(stream.n_folds + 1)
         ]
@@ -95,10 +98,17 @@ def _trained_further(run: FoldedRun, perceptrons: list[Perceptron]) -> list[Perc
     for fold, perceptron in enumerate(perceptrons):
         is_training = run.folds.is_training(fold)
         if is_training.any():
-            trained.append(copy(perceptron).partial_fit(run.X, run.y, sample_weight=is_training))
+            trained.append(
+                copy(perceptron).partial_fit(run.X, run.y, sample_weight=_within(is_training, run.weights))
+            )
         else:
             trained.append(perceptron)
     return trained
+
+
+def _within(is_training: Array, weights: Array | None) -> Array:
+    """The weights of some rows for a perceptron that may learn only from those of a mask."""
+    return is_training if weights is None else is_training * weights
 
 
 def _is_sorted_by_class(y: Array) -> bool:

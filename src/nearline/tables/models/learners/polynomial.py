@@ -1,6 +1,6 @@
 """`--model polynomial`: regression on products of powers of the columns."""
 
-from nearline.estimators.linear.bases import PolynomialBasis
+from nearline.linear.design.powers import term_count
 from nearline.runtime.saved import Fields
 from nearline.tables.models.bases import POWERS
 from nearline.tables.models.learners.curves import ROWS_PER_TERM, CurveLearner
@@ -38,10 +38,11 @@ class PolynomialLearner(CurveLearner):
 
     def choose(self, rows: EncodedRows) -> Fields:
         most_terms = min(_MOST_CHOSEN_TERMS, len(rows.y) / ROWS_PER_TERM)
+        basis = POWERS.make({"degree": 1}, rows.encoding)
         curved = [
             degree
             for degree in range(_FIRST_CURVED_DEGREE, _MOST_CHOSEN_DEGREE + 1)
-            if POWERS.terms({"degree": degree}, rows.X.shape[1]) <= most_terms
+            if term_count(rows.X.shape[1], degree, True, basis.indicators or ()) <= most_terms
         ]
-        best = self.search(rows, PolynomialBasis(), degrees=self.values_to_try("degree", [1, *curved]))
+        best = self.search(rows, basis, degrees=self.values_to_try("degree", [1, *curved]))
         return {"degree": best.degree_, "alpha": best.alpha_}
