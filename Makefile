@@ -16,13 +16,14 @@ test: $(VENV)/with-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # Every kernel, and the exactness tests, again: without this processor's own instructions, and with every access checked.
+# The checked kernels are left unoptimised, which compiles sooner.
 EXACTNESS = tests/test_every_kernel.py tests/search/filters/test_bounds.py tests/search/indexes/test_exactness.py \
 	-k "(every_kernel or bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100)"
 test-kernels: test-generic test-bounds
 test-generic: $(VENV)/with-dev
 	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q $(EXACTNESS)
 test-bounds: $(VENV)/with-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q $(EXACTNESS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/python -m pytest -q $(EXACTNESS)
 
 # `make test-wheel FROM=git+file://$PWD` installs that in place of a wheel.
 test-wheel:

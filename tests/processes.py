@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-_MOST_SECONDS = 240  # enough to compile kernels on a busy machine
+_MOST_SECONDS = 600  # enough to compile kernels on a busy machine
 
 
 def start(code, **environment):

@@ -28,7 +28,7 @@ _LARGE_DISTANCE = 0.5
 _TAG_OFFSET = 7  # points
 
 
-class _Rows(NamedTuple):
+class _RowFigures(NamedTuple):
     """The rows that have all their figures."""
 
     fitted: Array
@@ -100,7 +100,9 @@ def _row_names(X: Any, y: Any) -> Sequence[object] | None:
     return next((each.index for each in (X, y) if hasattr(each, "iloc")), None)
 
 
-def _usable_rows(found: RegressionDiagnostics, names: Sequence[object] | None, has_weight: Array) -> _Rows:
+def _usable_rows(
+    found: RegressionDiagnostics, names: Sequence[object] | None, has_weight: Array
+) -> _RowFigures:
     kept = np.flatnonzero(np.isfinite(found.studentized_residuals) & has_weight)
     if not len(kept):
         raise DataError(
@@ -111,12 +113,12 @@ def _usable_rows(found: RegressionDiagnostics, names: Sequence[object] | None, h
     oddness = np.maximum(np.abs(studentized) / _LARGE_RESIDUAL, distances / _LARGE_DISTANCE)
     odd = [place for place in np.argsort(-oddness)[:_MOST_NAMED].tolist() if oddness[place] > 1]
     named = {place: short(f"row {kept[place]}" if names is None else names[kept[place]]) for place in odd}
-    return _Rows(
+    return _RowFigures(
         found.fitted[kept], found.residuals[kept], found.leverage[kept], studentized, distances, named
     )
 
 
-def _scatter(ax: Axes, rows: _Rows, x: Array, y: Array) -> None:
+def _scatter(ax: Axes, rows: _RowFigures, x: Array, y: Array) -> None:
     """Mark the rows, and name those that stand out, on the side of the middle."""
     worst = [*marks.largest(np.abs(rows.studentized)), *marks.largest(rows.distances)]
     points = np.column_stack([x, y])
@@ -128,27 +130,27 @@ def _scatter(ax: Axes, rows: _Rows, x: Array, y: Array) -> None:
     ax.set(xlim=padded(x), ylim=padded(y))
 
 
-def _draw_influence(ax: Axes, rows: _Rows, found: RegressionDiagnostics) -> None:
+def _draw_influence(ax: Axes, rows: _RowFigures, found: RegressionDiagnostics) -> None:
     _scatter(ax, rows, rows.leverage, rows.distances)
     ax.axhline(1, color=marks.RED, linestyle="--", linewidth=1)
     title = f"Largest Cook's distance: {three_digits(rows.distances.max())}"
     caption(ax, "leverage", "Cook's distance", title)
 
 
-def _draw_curvature(ax: Axes, rows: _Rows, found: RegressionDiagnostics) -> None:
+def _draw_curvature(ax: Axes, rows: _RowFigures, found: RegressionDiagnostics) -> None:
     _scatter(ax, rows, rows.fitted, rows.residuals)
     ax.axhline(0, color="black", linewidth=0.8)
     caption(ax, "fitted value", "residual", _verdict("Curvature", found.curvature))
 
 
-def _draw_spread(ax: Axes, rows: _Rows, found: RegressionDiagnostics) -> None:
+def _draw_spread(ax: Axes, rows: _RowFigures, found: RegressionDiagnostics) -> None:
     _scatter(ax, rows, rows.fitted, np.sqrt(np.abs(rows.studentized)))
     caption(
         ax, "fitted value", "√|studentized residual|", _verdict("Unequal variance", found.unequal_variance)
     )
 
 
-def _draw_quantiles(ax: Axes, rows: _Rows, found: RegressionDiagnostics) -> None:
+def _draw_quantiles(ax: Axes, rows: _RowFigures, found: RegressionDiagnostics) -> None:
     ranks = np.argsort(np.argsort(rows.studentized, kind="stable"))
     _scatter(ax, rows, special.ndtri((ranks + 0.5) / len(ranks)), rows.studentized)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8)

@@ -11,7 +11,15 @@ from numpy.typing import ArrayLike
 
 from nearline.plots.drawing import marks
 from nearline.plots.drawing.canvas import View, axes_or_new
-from nearline.plots.drawing.lettering import LegendEntry, caption, legend, literal, short, tag, three_digits
+from nearline.plots.drawing.lettering import (
+    LegendEntry,
+    caption,
+    legend,
+    name_ticks,
+    short,
+    tag,
+    three_digits,
+)
 from nearline.plots.entries import ENTRIES
 from nearline.plots.textbook_tree import VISITED_COLOR, TextbookNode, TextbookSearch, build_tree, read_points
 from nearline.runtime.docstrings import documented
@@ -70,10 +78,8 @@ def kd_tree_diagram(points: Matrix, query: ArrayLike | None = None, *, ax: Axes 
     deepest = max(node.depth for node, _, _ in placed)
     ax.set(xlim=(0, 1), ylim=(deepest + 0.5, -0.5), xticks=[], frame_on=False)
     levels = [f"split on {short(rows.names[depth % 2], _LONGEST_AXIS_NAME)}" for depth in range(deepest)]
-    ax.set_yticks(range(deepest), levels)
+    name_ticks(ax.yaxis, range(deepest), levels)
     ax.tick_params(length=0)
-    for label in ax.get_yticklabels():
-        literal(label)
     if search is not None:
         measured = Patch(facecolor=VISITED_COLOR, edgecolor="0.3")
         nearest = Patch(facecolor=VISITED_COLOR, edgecolor=marks.RED, linewidth=2)

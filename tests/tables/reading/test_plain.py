@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_equal
 
 import nearline
 from nearline.tables.reading import pieces
@@ -63,7 +64,7 @@ def test_both_ways_give_the_same(form, arguments, monkeypatch):
     monkeypatch.setattr(pieces, "_FEWEST_PLAIN_BYTES", 0)
     if form in TIDY:
         monkeypatch.setattr(pieces, "read_delimited", lambda *_: pytest.fail("the usual way was taken"))
-    assert outcome(**arguments) == usual
+    assert_equal(outcome(**arguments), usual)  # an undefined standard error is NaN in both
 
 
 def test_whole_numbers_that_may_be_labels_stay_as_typed(monkeypatch):

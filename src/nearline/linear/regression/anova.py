@@ -19,6 +19,7 @@ class Estimates(NamedTuple):
     root: Array  # it has a row of NaN for a coefficient that the data does not determine
     residual_freedom: float
     sandwich: Sandwich | None = None
+    plain_errors: Array | None = None  # the standard errors without a sandwich, if the fit has found them
 
     @property
     def freedom(self) -> float:
@@ -32,6 +33,8 @@ class Estimates(NamedTuple):
 
     def standard_errors(self) -> Array:
         """The roots of its diagonal, which are found without squares that might overflow."""
+        if self.sandwich is None and self.plain_errors is not None:
+            return self.plain_errors
         units = np.abs(self.root).max(axis=1)
         scaled = self.root / np.where(units > 0, units, 1)[:, None]
         return units * np.sqrt(np.maximum(np.einsum("ij,ij->i", self._filled(scaled), scaled), 0))
@@ -43,7 +46,7 @@ class Estimates(NamedTuple):
         """The estimates of some linear combinations of the coefficients, one for each row of a matrix."""
         root = matrix @ np.nan_to_num(self.root)
         root[abs(matrix) @ np.isnan(self.root).any(axis=1) > 0] = np.nan
-        return self._replace(values=matrix @ self.values, root=root)
+        return self._replace(values=matrix @ self.values, root=root, plain_errors=None)
 
     def f_test(self, tested: Array, relatives: Array) -> HypothesisTest:
         """The test that the coefficients at some places are 0, given that those at the places of `relatives` are.

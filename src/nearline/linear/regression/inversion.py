@@ -19,7 +19,7 @@ _POINTS_BEYOND = 200  # on each side, at distances that grow geometrically
 _READINGS_AT_ONCE = 256
 
 
-class Curve(NamedTuple):
+class CalibrationCurve(NamedTuple):
     """A fitted function of one variable. Each field takes an array of x."""
 
     height: Callable[[Array], Array]
@@ -29,12 +29,12 @@ class Curve(NamedTuple):
 class MonotonicCurve(NamedTuple):
     """A curve, and a grid over the stretch on which it is strictly monotonic, in the order of rising height."""
 
-    curve: Curve
+    curve: CalibrationCurve
     grid: Array
     heights: Array
 
     @classmethod
-    def of(cls, curve: Curve, least: float, most: float, reach: float) -> Self:
+    def of(cls, curve: CalibrationCurve, least: float, most: float, reach: float) -> Self:
         """The stretch around the standards' range, which goes at most `reach` times that range beyond it."""
         steps = (most - least) * np.geomspace(1 / _POINTS_INSIDE, reach, _POINTS_BEYOND)
         grid = np.unique([*(least - steps), *np.linspace(least, most, _POINTS_INSIDE), *(most + steps)])

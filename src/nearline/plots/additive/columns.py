@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from nearline.plots.drawing.canvas import padded, whole_ticks
-from nearline.plots.drawing.lettering import literal, short, three_digits
+from nearline.plots.drawing.lettering import literal, name_ticks, short, three_digits
 from nearline.runtime.arrays import Array
 
 MISSING = "missing"
@@ -141,7 +141,7 @@ class NumberAxis:
         last = self._at_shares(np.array(_TICKED_SHARE))
         axis.set_major_locator(ticker.FixedLocator(ticks[ticks <= last].tolist()))
         anchor = self.in_strip(np.array([0.0 if is_horizontal else 0.5]))
-        axis.set_ticks(anchor, [MISSING], minor=True, ha="left" if is_horizontal else "right")
+        name_ticks(axis, anchor, [MISSING], minor=True, ha="left" if is_horizontal else "right")
         axis.set_tick_params(which="minor", length=0, pad=_LABEL_PAD, labelsize="small")
 
     def _round_ticks(self) -> list[float]:
@@ -227,16 +227,15 @@ class CategoryAxis:
             middle, end = self.in_strip(np.array([0.5, 1.0]))
             places.append(middle)
             labels.append(MISSING)
-        axis.set_ticks(places, labels)
+        name_ticks(axis, places, labels)
         if is_horizontal:
             ax.set_xlim(-0.5, end)
         else:
             ax.set_ylim(end, -0.5)  # a list reads downwards
         length = length_of(ax, axis)
         is_crowded = max(map(len, labels)) * _POINTS_PER_CHARACTER > length / len(labels)
-        for text in axis.get_ticklabels():
-            literal(text)
-            if is_horizontal and is_crowded:
+        if is_horizontal and is_crowded:
+            for text in axis.get_ticklabels():
                 text.set(rotation=_SLANT, ha="right", rotation_mode="anchor")
         literal(axis.set_label_text(short(self.name, fitting(length))))
 

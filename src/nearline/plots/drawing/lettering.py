@@ -7,9 +7,12 @@ from typing import Any, Literal, NamedTuple
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from numpy.typing import ArrayLike
 
+from nearline.runtime.alerts import sparing_filters
 from nearline.runtime.arrays import Array
 from nearline.runtime.text import printable
 
@@ -64,6 +67,14 @@ def literal(text: Text) -> Text:
         fallbacks = [family for family in _CJK_FAMILIES if family in installed]
         text.set_fontfamily([*text.get_fontfamily(), *fallbacks])
     return text
+
+
+def name_ticks(axis: Axis, places: ArrayLike, names: Sequence[str], **options: Any) -> None:
+    """Put ticks at these places, with names that are drawn as they are typed. The options are those of `set_ticks`."""
+    with sparing_filters():
+        ticks = axis.set_ticks(places, names, **options)
+    for tick in ticks:
+        literal(tick.label1)
 
 
 def short(name: object, longest: int = LONGEST_NAME) -> str:

@@ -42,16 +42,16 @@ class LeastSquares(NamedTuple):
     references: list[str]  # the levels that the others are compared with
 
 
-class _Variable(NamedTuple):
+class _ScaledColumn(NamedTuple):
     """A column of the matrix, which holds (what `name` says − mean) / deviation."""
 
     name: str
     mean: float
     deviation: float
 
-    def around_its_mean(self) -> "_Variable":
+    def around_its_mean(self) -> "_ScaledColumn":
         sign = "-" if self.mean > 0 else "+"
-        return _Variable(f"({self.name} {sign} {abs(self.mean)!r})", 0.0, self.deviation)
+        return _ScaledColumn(f"({self.name} {sign} {abs(self.mean)!r})", 0.0, self.deviation)
 
     def coefficient(self, power: int, kept: int) -> float:
         """The coefficient of x ** kept in ((x − mean) / deviation) ** power."""
@@ -132,17 +132,17 @@ def _planes(estimator: Any, outputs: list[Any]) -> Iterator[tuple[Any, list[floa
     return zip(outputs, weights, np.atleast_1d(estimator.intercept_).tolist(), strict=True)
 
 
-def _variables(encoding: Encoding) -> list[_Variable]:
+def _variables(encoding: Encoding) -> list[_ScaledColumn]:
     variables = []
     for name, feature in encoding.features.items():
         if isinstance(feature, Scaled):
-            variables.append(_Variable(name, feature.mean, feature.deviation))
+            variables.append(_ScaledColumn(name, feature.mean, feature.deviation))
         else:
-            variables += [_Variable(column, 0.0, 1.0) for column in feature.names(name)]
+            variables += [_ScaledColumn(column, 0.0, 1.0) for column in feature.names(name)]
     return variables
 
 
-def _expanded(term: Sequence[tuple[int, int]], variables: list[_Variable]) -> Iterator[tuple[str, float]]:
+def _expanded(term: Sequence[tuple[int, int]], variables: list[_ScaledColumn]) -> Iterator[tuple[str, float]]:
     """The names and coefficients of the terms in the table's units that one of the estimator's terms gives."""
     for kept_powers in product(*(range(power, -1, -1) for _, power in term)):
         names = []

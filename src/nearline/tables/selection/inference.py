@@ -59,7 +59,7 @@ def inference_about(validator: Validator, comparison: Comparison, errors: str | 
     validator.progress("finding the standard errors")
     plain = inference_of(fit.regression)
     plain = plain._replace(estimates=plain.estimates.combined(fit.to_table))
-    rows = _Rows(fit, best.encoding)
+    rows = _Whitener(fit, best.encoding)
     kind = "clustered" if problem.dependence.group and errors != "plain" else errors or "plain"
     with dropping_warnings():
         inference = plain if kind == "plain" else plain.with_sandwich(_sandwich(validator, rows, plain, kind))
@@ -80,7 +80,7 @@ def inference_about(validator: Validator, comparison: Comparison, errors: str | 
     )
 
 
-class _Rows(NamedTuple):
+class _Whitener(NamedTuple):
     """Shows the rows of a block as a fit sees them, wherever the block is read."""
 
     fit: LeastSquares
@@ -109,7 +109,7 @@ class _Rows(NamedTuple):
         return [ClusterScores.of(run, block.clusters[positions]) for positions, run in runs]
 
 
-def _sandwich(validator: Validator, rows: _Rows, plain: Inference, kind: str) -> Sandwich:
+def _sandwich(validator: Validator, rows: _Whitener, plain: Inference, kind: str) -> Sandwich:
     """The filling of the robust covariance, from a pass over all rows."""
     blocks = validator.dataset.blocks
     if kind == "hc3":
@@ -177,7 +177,9 @@ def _notes(validator: Validator, comparison: Comparison, fit: LeastSquares) -> I
 class _Checks:
     """Looks at the residuals of a fit, on all rows of the sample or on a bounded part of them."""
 
-    def __init__(self, validator: Validator, comparison: Comparison, rows: _Rows, plain: Inference) -> None:
+    def __init__(
+        self, validator: Validator, comparison: Comparison, rows: _Whitener, plain: Inference
+    ) -> None:
         self._validator = validator
         self._comparison = comparison
         self._rows = rows

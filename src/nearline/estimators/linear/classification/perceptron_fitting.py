@@ -56,7 +56,7 @@ class _TrainingPlan(NamedTuple):
     verify: bool  # whether to look afterwards if any mistake is left
 
 
-class _Trained(NamedTuple):
+class _WatchedRun(NamedTuple):
     """How a run of epochs ended, and what its watchers found."""
 
     result: TrainingResult
@@ -105,7 +105,7 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
         if rows.is_local or watching:
             result, planes, cycle = self._train_in_memory(rows.whole(" or ".join(watching)), plan)
         else:
-            result, planes, cycle = _Trained(self._train_over_parts(rows, plan))
+            result, planes, cycle = _WatchedRun(self._train_over_parts(rows, plan))
         self._record(result, cycle)
         progress = result.progress
         self._keep_progress(progress)
@@ -180,7 +180,7 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
             verify=plan.verify,
         )
 
-    def _train_in_memory(self, block: Block, plan: _TrainingPlan) -> _Trained:
+    def _train_in_memory(self, block: Block, plan: _TrainingPlan) -> _WatchedRun:
         """Train with any watchers, and after a whole fit look for a cycle."""
         design = self._design(block.X)
         settings = plan.settings
@@ -218,7 +218,7 @@ class PerceptronFitting(PlaneClassifier, MistakeDriven):
         if trace is not None:
             self.trace_ = trace.updates(self.classes_, design.width)
         cycle = cycle_length(source, labels, settings, result) if plan.verify else 0
-        return _Trained(result, None if pocket is None else pocket.planes, cycle)
+        return _WatchedRun(result, None if pocket is None else pocket.planes, cycle)
 
     def _early_stopping(self, design: Design, block: Block, plan: _TrainingPlan) -> EarlyStopping:
         """The test on a share of each class's rows that is held out."""

@@ -47,7 +47,8 @@ class _BasisRegressor(MultiOutputMixin, RegressorWithInference):
 
     def _input(self, X: Any, reset: bool) -> Any:
         """As for any estimator, but a vector holds the values of one variable."""
-        if (reset or self.n_features_in_ == 1) and len(getattr(X, "shape", None) or np.shape(X)) == 1:
+        shape = X.shape if hasattr(X, "shape") else real_array(X, "X").shape
+        if len(shape) == 1 and (reset or self.n_features_in_ == 1):
             X = real_array(X, "X")[:, None]
         return super()._input(X, reset)
 

@@ -17,7 +17,7 @@ from nearline.estimators.linear.regression_summary import RegressionSummary
 from nearline.estimators.targets import row_weights
 from nearline.linear.design.design import Design
 from nearline.linear.regression.inference import Uncertainty
-from nearline.linear.regression.inversion import Curve, MonotonicCurve
+from nearline.linear.regression.inversion import CalibrationCurve, MonotonicCurve
 from nearline.linear.regression.residual_checks import (
     NO_TEST,
     ClusterScores,
@@ -262,7 +262,7 @@ class RegressorWithInference(UncertainRegressor):
         def design(x: Array) -> Design:
             return self._design(x.reshape(-1, 1))
 
-        curve = Curve(
+        curve = CalibrationCurve(
             height=lambda x: design(x).project(plane).reshape(x.shape),
             variance=lambda x: uncertainty.variances_of_mean(design(x), plane.origin).reshape(x.shape),
         )

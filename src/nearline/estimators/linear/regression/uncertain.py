@@ -83,8 +83,9 @@ class UncertainRegressor(PlaneRegressor):
         conversion = self._conversion()
         root = uncertainty.root_for_user(self._plane.origin, conversion and conversion.to_user())
         freedom = uncertainty.usable_freedom
+        errors = uncertainty.deviations[0] * uncertainty.unit_errors
         return Inference(
-            estimates=Estimates(self._coefficients[target], root, freedom),
+            estimates=Estimates(self._coefficients[target], root, freedom, plain_errors=errors),
             of_features=Estimates(self._plane.weights[target], uncertainty.root_for_plane(), freedom),
             uncertainty=uncertainty,
             log_weight=self._rows_seen.log_weight,

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 
 from nearline.estimators.linear.classification.fisher import LinearDiscriminantAnalysis
+from nearline.linear.fisher.shrinkage_trials import predictions_by_shrinkage
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.models.learner import PictureSample, ReportPicture
-from nearline.tables.models.learners.shrinkages import predictions_by_shrinkage
 from nearline.tables.models.planes import PlaneClassificationLearner
 from nearline.tables.models.rows import EncodedRows
 from nearline.tables.scoring.scores import of_predictions, score

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearline import LinearDiscriminantAnalysis
-from nearline.tables.models.learners.shrinkages import predictions_by_shrinkage
+from nearline.linear.fisher.shrinkage_trials import predictions_by_shrinkage
 
 
 @pytest.mark.parametrize("is_balanced", [False, True])

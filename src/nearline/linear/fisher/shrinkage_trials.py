@@ -14,8 +14,8 @@ from nearline.linear.numerics import dense
 from nearline.runtime.arrays import Array
 from nearline.runtime.parallel.threads import run_interruptibly, spans
 from nearline.runtime.progress import tick
-from nearline.tables.models.learner import SCORES_AT_ONCE
 
+_SCORES_AT_ONCE = 1 << 18
 _LEAST_SHRINKAGE = 1e-9  # in place of none; it is well above the rounding of a singular scatter
 
 
@@ -49,6 +49,6 @@ def predictions_by_shrinkage(
         whitened_means = dense.solve_triangular(root, means.T, transposed=True)
         weights = dense.solve_triangular(root, whitened_means)
         levels = log_priors - np.sum(whitened_means**2, axis=0) / 2
-        for run in spans(len(queries), SCORES_AT_ONCE // len(classes)):
+        for run in spans(len(queries), _SCORES_AT_ONCE // len(classes)):
             own[run] = classes[np.argmax(queries[run] @ weights + levels, axis=1)]
     return predictions
