@@ -88,3 +88,13 @@ def test_the_picture_of_xor_shows_one_round_of_its_cycle():
         "4: w = (0, 0), b = 0, no line",
         "then as 1 again",
     ]
+
+
+def test_diagnostics_leave_out_no_row_without_a_word():
+    x = np.append(np.ones(9), 5)[:, None]
+    y = np.column_stack([np.zeros(10), np.arange(10) % 3])
+    ax = plots.diagnostics(nl.LinearRegression().fit(x, y), x, y, target=1, ax=new_axes())
+    assert ax.get_title().endswith("with leverage 1: row 9")
+    x = np.arange(10.0)[:, None]
+    y = x[:, 0] + 4 * (x[:, 0] == 9)  # the other rows lie on a line
+    assert "row 9" in texts_of(plots.diagnostics(nl.LinearRegression().fit(x, y), x, y, ax=new_axes()))

@@ -19,12 +19,14 @@ from nearline.plots.drawing.lettering import caption, short, tag, three_digits
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.hints import Matrix
+from nearline.runtime.text import counted
 
 _PANELS = 4
 _MOST_NAMED = 3
 # A row is named if its studentized residual or its Cook's distance is above these.
 _LARGE_RESIDUAL = 3
 _LARGE_DISTANCE = 0.5
+_LARGEST_RESIDUAL = 1e6  # stands for the infinite one of a row without which the fit is exact
 _TAG_OFFSET = 7  # points
 
 
@@ -37,6 +39,7 @@ class _RowFigures(NamedTuple):
     studentized: Array
     distances: Array
     names: dict[int, str]  # of the few that stand out, by their place
+    alone: list[str]  # the names of the rows of leverage 1, which have no figures
 
 
 def diagnostics(
@@ -45,6 +48,7 @@ def diagnostics(
     y: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
+    target: int | None = None,
     ax: Axes | Sequence[Axes] | Array | None = None,
 ) -> Axes | Array:
     """Draw a regression's influential rows, and its residuals as they show curvature, unequal variance and tails.
@@ -54,13 +58,15 @@ def diagnostics(
     Parameters
     ----------
     model : LinearRegression or BasisRegression
-        A model of one target.
+        A fitted model.
     X : array-like of shape (n_samples, n_features)
         The rows that it was fitted to.
-    y : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
         Their targets.
     sample_weight : array-like of shape (n_samples,), optional
         Their weights, if the fit had any.
+    target : int, optional
+        The number of the target to draw, if the fit has several.
     ax : matplotlib.axes.Axes, or up to four of them, optional
         The axes for the pictures, in the order above. By default, four in a new pyplot figure.
 
@@ -79,7 +85,7 @@ def diagnostics(
     """
     is_regression = isinstance(model, RegressorWithInference)
     inputs.check_model(model, "nearline's LinearRegression or BasisRegression", is_right_kind=is_regression)
-    found = model.diagnostics(X, y, sample_weight=sample_weight)
+    found = model.diagnostics(X, y, sample_weight=sample_weight, target=target)
     rows = _usable_rows(
         found, _row_names(X, y), has_weight=np.asarray(1 if sample_weight is None else sample_weight) > 0
     )
@@ -103,18 +109,22 @@ def _row_names(X: Any, y: Any) -> Sequence[object] | None:
 def _usable_rows(
     found: RegressionDiagnostics, names: Sequence[object] | None, has_weight: Array
 ) -> _RowFigures:
-    kept = np.flatnonzero(np.isfinite(found.studentized_residuals) & has_weight)
+    def name_of(row: int) -> str:
+        return short(f"row {row}" if names is None else names[row])
+
+    kept = np.flatnonzero(~np.isnan(found.studentized_residuals) & has_weight)
     if not len(kept):
         raise DataError(
             "the fit leaves too little in its residuals to draw: it is exact, or has too few rows"
         )
-    studentized = found.studentized_residuals[kept]
+    studentized = found.studentized_residuals[kept].clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
     distances = found.cooks_distance[kept]
     oddness = np.maximum(np.abs(studentized) / _LARGE_RESIDUAL, distances / _LARGE_DISTANCE)
     odd = [place for place in np.argsort(-oddness)[:_MOST_NAMED].tolist() if oddness[place] > 1]
-    named = {place: short(f"row {kept[place]}" if names is None else names[kept[place]]) for place in odd}
+    named = {place: name_of(kept[place]) for place in odd}
+    alone = [name_of(row) for row in np.flatnonzero(np.isnan(found.cooks_distance)).tolist()]
     return _RowFigures(
-        found.fitted[kept], found.residuals[kept], found.leverage[kept], studentized, distances, named
+        found.fitted[kept], found.residuals[kept], found.leverage[kept], studentized, distances, named, alone
     )
 
 
@@ -132,8 +142,14 @@ def _scatter(ax: Axes, rows: _RowFigures, x: Array, y: Array) -> None:
 
 def _draw_influence(ax: Axes, rows: _RowFigures, found: RegressionDiagnostics) -> None:
     _scatter(ax, rows, rows.leverage, rows.distances)
+    ax.set_xlim(
+        padded(np.append(rows.leverage, 0))
+    )  # equal leverages differ by rounding, which must not show
     ax.axhline(1, color=marks.RED, linestyle="--", linewidth=1)
     title = f"Largest Cook's distance: {three_digits(rows.distances.max())}"
+    if rows.alone:
+        which = rows.alone[0] if len(rows.alone) == 1 else counted(len(rows.alone), "row")
+        title += f"\nNot drawn, with leverage 1: {which}"
     caption(ax, "leverage", "Cook's distance", title)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearline.runtime.arrays import Array
+from nearline.tables.columns.encoding.categories import MISSING_LABEL
 from nearline.tables.columns.encoding.dates import as_moments
 from nearline.tables.columns.features import Column, Text, take
 from nearline.tables.columns.zones import local_days
@@ -26,7 +27,6 @@ _MOST_AS_POINTS = 4  # values of a number; so few are drawn as categories are
 _LEAST_SHOWN_SHARE = 0.25
 _LEAST_PROBABILITY = 1e-6  # in a logarithm
 _DAYS_PER_WEEK = 7
-_MISSING_LABEL = "(missing)"
 
 
 class Curve(NamedTuple):
@@ -49,7 +49,7 @@ def curve_of(name: str, predictor: Predictor, rows: KnownRows) -> Curve:
         codes, firsts, counts = np.unique(column.codes, return_index=True, return_counts=True)
         commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])
         spellings = rows.written[name].take(firsts[commonest]).to_pylist()
-        grid = np.array([spelling or _MISSING_LABEL for spelling in spellings], object)
+        grid = np.array([spelling or MISSING_LABEL for spelling in spellings], object)
         settings: Iterator[Column] = (
             Text(np.full(len(chosen), code), column.categories) for code in codes[commonest]
         )

@@ -122,7 +122,7 @@ def test_names_are_the_tables_own():
 def test_spellings_of_a_reference(term):
     model = fit(term)
     assert [row["term"] for row in model.coefficients_] == ["intercept", "a=P", "a=R"]
-    assert "The reference levels are a=Q." in model.inference_["notes"]
+    assert "The reference level is a=Q." in model.inference_["notes"]
 
 
 def test_levels_that_are_numbers_go_by_size():
@@ -200,11 +200,109 @@ def test_a_choice_from_the_same_rows_is_named_and_a_penalty_has_no_errors():
     assert "errors had no effect" in ridge.warnings_[-1]
 
 
-def test_an_empty_cell_is_named_and_leaves_its_tests_undefined():
-    model = fit("a * b + x", FRAME[(FRAME.a != "Q") | (FRAME.b != "yes")])
+WITH_EMPTY_CELL = FRAME[(FRAME.a != "Q") | (FRAME.b != "yes")]
+
+
+def nested_test(frame, smaller, added, whole):
+    """The degrees of freedom and F of adding a term, by the ranks and residuals of three fits."""
+
+    def fitted(formula):
+        design = smf.ols(f"y ~ {formula}", frame).exog
+        weights, _, rank, _ = np.linalg.lstsq(design, frame.y, rcond=1e-11)
+        return rank, np.sum((frame.y - design @ weights) ** 2)
+
+    (less, before), (more, after), (rank, left) = map(fitted, (smaller, f"{smaller} + {added}", whole))
+    return [more - less, (before - after) / (more - less) / (left / (len(frame) - rank))]
+
+
+@pytest.mark.parametrize("memory", [None, "8KB"])
+@pytest.mark.parametrize("empty", [("Q", "yes"), ("P", "no"), ("P", "yes")])
+def test_with_an_empty_cell_each_term_is_tested_as_far_as_it_is_determined(empty, memory):
+    frame = FRAME[(FRAME.a != empty[0]) | (FRAME.b != empty[1])]
+    frame.assign(x=frame.x * 1e7).to_csv("table.csv", index=False)
+    model = fit("a * b + x", "table.csv", memory)
+    given = {"a": "b + x", "b": "a + x", "x": "a * b", "a:b": "a + b + x"}
+    expected = [nested_test(frame, others, term, "a * b + x") for term, others in given.items()]
+    assert [row["term"] for row in model.anova_] == list(given)
+    assert_allclose([[row["df"], row["f"]] for row in model.anova_], expected, 1e-8)
+
+
+def test_an_empty_cell_is_named_and_leaves_only_its_own_coefficient_undetermined():
+    model = fit("a * b + x", WITH_EMPTY_CELL)
     assert any('"a=q:b=yes" are constant' in warning for warning in model.warnings_)
     assert [row["term"] for row in model.coefficients_ if np.isnan(row["stderr"])] == ["a=Q:b=yes"]
-    assert [row["term"] for row in model.anova_ if np.isfinite(row["p"])] == ["x"]
+    settings = {"degree": 2, "alpha": 0}
+    curved = fit(None, WITH_EMPTY_CELL, model="polynomial", features=["a", "b", "x"], settings=settings)
+    assert [row["term"] for row in curved.coefficients_ if np.isnan(row["stderr"])] == ["a=Q * b=yes"]
+    [crossed] = [[row["df"], row["f"]] for row in curved.anova_ if row["term"] == "a * b"]
+    others = "x * (a + b) + I(x**2)"
+    assert_allclose(crossed, nested_test(WITH_EMPTY_CELL, others, "a:b", f"{others} + a:b"))
+
+
+def test_a_column_that_repeats_another_has_no_test():
+    model = fit("x + twice + z", FRAME.assign(twice=FRAME.x * 2e6))
+    assert [row["df"] for row in model.anova_] == [0, 0, 1]
+    assert_allclose(model.anova_[2]["f"], smf.ols("y ~ x + z", FRAME).fit().tvalues["z"] ** 2)
+
+
+def test_names_that_differ_in_case_are_two_columns_if_the_table_has_both():
+    assert_agrees(fit("T * t", FRAME.rename(columns={"x": "T", "z": "t"})), smf.ols("y ~ x * z", FRAME).fit())
+    assert [row["term"] for row in fit("X + x + x:X + z:X + x:Z").anova_] == ["x", "x:z"]
+
+
+def test_a_column_of_two_terms_belongs_to_the_first():
+    model = fit("x + poly(x, 2)")
+    assert_agrees(model, smf.ols("y ~ x + I(x**2)", FRAME).fit())
+    assert [row["term"] for row in model.coefficients_] == ["intercept", "x", "x^2"]
+
+
+@pytest.mark.parametrize(
+    ("terms", "note"),
+    [
+        ("a - 1", None),
+        ("a:x", None),
+        ("a + b - 1", "The reference level is b=no."),
+        ("a + a:x", "The reference level is a=P."),
+    ],
+)
+def test_a_reference_is_named_only_where_others_are_compared_with_it(terms, note):
+    assert [each for each in fit(terms).inference_["notes"] if "reference" in each] == (
+        [note] if note else []
+    )
+
+
+@pytest.mark.parametrize("far", [1e4, 1234567, 1e9, 1e14])
+def test_a_row_is_named_however_far_it_is(far):
+    x = np.append(np.arange(1.5, 20), far)
+    y = np.arange(20) + np.random.default_rng(0).normal(size=20)
+    assert any(warning.startswith("row 20 carries") for warning in fit("x", {"x": x, "y": y}).warnings_)
+
+
+def test_the_only_row_of_a_category_is_not_said_to_carry_the_result():
+    for level in ("A", "Z"):  # the first is the reference
+        frame = FRAME.copy()
+        frame.loc[7, "a"] = level
+        assert not [warning for warning in fit("a + x + z", frame).warnings_ if "carries" in warning]
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_the_residuals_of_small_groups_are_not_taken_for_unequal_variance(size):
+    random = np.random.default_rng(0)
+    design = {"subject": [f"s{i // size}" for i in range(60 * size)], "dose": list("PQR"[:size]) * 60}
+    models = [fit("subject + dose", design | {"y": random.normal(size=60 * size)}) for _ in range(10)]
+    assert not [warning for model in models for warning in model.warnings_ if "unequal" in warning]
+
+
+def test_notes_tell_of_a_level_for_empty_cells_and_of_checks_on_a_sample():
+    frame = simulated(3000)
+    frame.loc[:5, "a"] = None
+    frame.to_csv("table.csv", index=False)
+    streamed, whole = (
+        " ".join(fit("a + x", "table.csv", each).inference_["notes"]) for each in ("60KB", None)
+    )
+    assert "the level (missing)" in whole
+    assert "checked in a sample" in streamed
+    assert "checked in a sample" not in whole
 
 
 @pytest.mark.parametrize("terms", [None, "dist + climb"])
@@ -255,8 +353,11 @@ def test_the_commands_show_the_errors_and_a_saved_model_answers(run):
     new = model.predict_table({"<b>x": [2.0, 2.0, None], "a": ["P", "unheard of", "P"]}).to_pydict()
     assert new["prediction"][0] == new["prediction"][1]
     assert new["flags"] == ["", "unseen category: a", "filled in: <b>x"]
-    with pytest.raises(nl.NearlineError, match="row 2 has a value for which a term is undefined"):
+    with pytest.raises(nl.NearlineError, match=r'row 2.*"0" has no value under the term log\(<b>x\)'):
         model.predict({"<b>x": [1, 0], "a": ["P", "Q"]})
+    skipping = model.predict_table({"<b>x": [2.0, -1.0], "a": ["P", "Q"]}, skip_bad_rows=True).to_pydict()
+    assert skipping["prediction"] == [new["prediction"][0], None]
+    assert skipping["flags"] == ["", "skipped as bad"]
 
 
 @pytest.mark.parametrize(
@@ -268,6 +369,9 @@ def test_the_commands_show_the_errors_and_a_saved_model_answers(run):
         ("log(x", r'expected "\)"'),
         ("x)", r'malformed at "\)"'),
         ("x / z", 'malformed at "/ z"'),
+        ("log(y) ~ x", "only the name of the target"),
+        ("log(x + 1)", "is log1p"),
+        ("site + C(site)", "both as a number and as a category"),
         ("x^2", r"write poly\(x, 2\)"),
         ("poly(x)", 'expected ","'),
         ("poly(x, 0)", "a whole number from 1 to 50"),

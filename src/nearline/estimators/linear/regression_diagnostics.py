@@ -65,7 +65,7 @@ class RegressionDiagnostics:
 
     def __repr__(self) -> str:
         figures = np.column_stack([self.leverage, self.studentized_residuals, self.cooks_distance])
-        rows = np.argsort(-np.nan_to_num(self.cooks_distance), kind="stable")[:_ROWS_SHOWN]
+        rows = np.argsort(-np.nan_to_num(self.cooks_distance, nan=np.inf), kind="stable")[:_ROWS_SHOWN]
         body = [[str(row), *(f"{figure:.3g}" for figure in figures[row])] for row in rows]
         return "\n".join(
             [

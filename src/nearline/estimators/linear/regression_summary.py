@@ -152,7 +152,9 @@ class RegressionSummary:
             unexplained = (uncertainty.residual_norms[0] / uncertainty.total_norms[0]) ** 2
             t = coef / stderr
             f = (1 / unexplained - 1) * freedom / model_freedom
-        if estimates.sandwich is not None:
+        if estimates.sandwich is not None and np.isnan(uncertainty.unit_errors[:-1]).any():
+            f = np.nan
+        elif estimates.sandwich is not None:
             f = of_features.f_test(np.arange(len(of_features.values)), relatives=np.arange(0)).statistic
         if uncertainty.is_penalised:
             t = np.full(len(t), np.nan)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from nearline.linear.numerics import dense
+from nearline.linear.regression.null_space import NullSpace
 from nearline.linear.regression.residual_checks import HypothesisTest, Sandwich
 from nearline.runtime.arrays import Array
 
@@ -48,24 +49,34 @@ class Estimates(NamedTuple):
         root[abs(matrix) @ np.isnan(self.root).any(axis=1) > 0] = np.nan
         return self._replace(values=matrix @ self.values, root=root, plain_errors=None)
 
-    def f_test(self, tested: Array, relatives: Array) -> HypothesisTest:
+    def f_test(self, tested: Array, relatives: Array, null_space: NullSpace | None = None) -> HypothesisTest:
         """The test that the coefficients at some places are 0, given that those at the places of `relatives` are.
 
-        With the terms that contain a term as its relatives, this is the term's test of type II.
+        With the terms that contain a term as its relatives, this is the term's test of type II. With a `null_space`
+        it tests what the data determines of them, as a comparison of the fits with and without them would.
         """
-        df = len(tested)
-        f = np.maximum(self._wald(np.append(relatives, tested)) - self._wald(relatives), 0) / (df or np.nan)
+        both, given = (
+            self._determined(places, null_space) for places in (np.append(relatives, tested), relatives)
+        )
+        df = len(both.values) - len(given.values)
+        f = np.maximum(both._wald() - given._wald(), 0) / (df or np.nan)
         return HypothesisTest(float(f), df, float(special.fdtrc(df, self.freedom, f)))
 
-    def _wald(self, places: Array) -> float:
-        """Wald's statistic for some coefficients, or NaN if their covariance is unknown or singular."""
-        if not len(places):
+    def _determined(self, places: Array, null_space: NullSpace | None) -> "Estimates":
+        if null_space is None:
+            return self._replace(values=self.values[places], root=self.root[places], plain_errors=None)
+        contrasts = null_space.determined_among(places)
+        return self._replace(values=contrasts @ self.values, root=contrasts @ self.root, plain_errors=None)
+
+    def _wald(self) -> float:
+        """Wald's statistic for all the coefficients, or NaN if their covariance is unknown or singular."""
+        if not len(self.values):
             return 0.0
-        root = self.root[places]
+        root = self.root
         if not (np.isfinite(root).all() and root.any(axis=1).all()):
             return np.nan
         axes, triangle = dense.qr(root.T, mode="economic")
-        whitened = dense.solve_triangular(triangle, self.values[places, None], transposed=True)[:, 0]
+        whitened = dense.solve_triangular(triangle, self.values[:, None], transposed=True)[:, 0]
         if self.sandwich is None:
             return float(whitened @ whitened)
         variances, directions = np.linalg.eigh(self._filled(axes.T) @ axes)

@@ -12,12 +12,12 @@ from scipy import sparse, special
 from nearline.linear.design.design import Design
 from nearline.linear.numerics.extended import norms
 from nearline.linear.regression.least_squares import LeastSquaresFit, Solver
+from nearline.linear.regression.null_space import NullSpace
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError
 from nearline.runtime.saved import Fields, saved_array
 
-# Degrees of freedom up to this, or a sum that has cancelled to this share of its terms, are rounding and count as 0.
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-9  # degrees of freedom up to this are rounding, and count as 0
 _EXACT = 1e-11  # residuals that are this share of the target's spread are mostly rounding
 
 
@@ -33,6 +33,7 @@ class Uncertainty(NamedTuple):
     total_norms: Array
     unit_errors: Array  # (width + 1,): the standard errors over σ; NaN where the data does not determine one
     covariance_root: Array  # R, (width, rank): the covariance of the plane's weights is σ² R·Rᵀ
+    null_space: NullSpace | None = None  # if features depend on each other; a model file does not hold it
 
     @classmethod
     def of(cls, solver: Solver, fit: LeastSquaresFit, *, is_penalised: bool) -> Self:
@@ -41,9 +42,11 @@ class Uncertainty(NamedTuple):
         mean_variance = 1 / total_weight if solver.intercept else 0.0
         origin = fit.plane.origin
         errors = norms(_root_for_user(fit.covariance_root, origin, mean_variance, solver.to_user).T)
+        null_space = None
         if not is_penalised and solver.columns.involved.any():
+            null_space = NullSpace.of(solver)
             errors[:-1][undetermined_coefficients(solver)] = np.nan
-            if _is_intercept_undetermined(solver, origin):
+            if null_space.moves(sparse.csr_array(_intercept_shares(origin, solver.to_user)[None])).any():
                 errors[-1] = np.nan
         return cls(
             rows=solver.summary.rows,
@@ -55,6 +58,7 @@ class Uncertainty(NamedTuple):
             total_norms=solver.total_norms,
             unit_errors=errors,
             covariance_root=fit.covariance_root,
+            null_space=null_space,
         )
 
     def saved(self) -> Fields:
@@ -133,8 +137,9 @@ class Uncertainty(NamedTuple):
         return self.deviations[0] * root
 
     def root_for_plane(self) -> Array:
-        """The same for the plane's own weights."""
-        return self.root_for_user(np.zeros(len(self.covariance_root)), None)[:-1]
+        """The same for the plane's own weights. Those that are undetermined have the rows of the minimum norm."""
+        origin = np.zeros(len(self.covariance_root))
+        return self.deviations[0] * _root_for_user(self.covariance_root, origin, 0, None)[:-1]
 
     def quantile(self, level: float) -> float:
         """The quantile of Student's t for a two-sided interval."""
@@ -176,14 +181,4 @@ def undetermined_coefficients(solver: Solver) -> Array:
     """A mask of the user's coefficients that can change without changing the fit."""
     if solver.to_user is None:
         return solver.columns.involved
-    # A feature's coefficient is shared out among all its lower powers.
-    return abs(solver.to_user[:-1]) @ solver.columns.involved > 0
-
-
-def _is_intercept_undetermined(solver: Solver, origin: Array) -> bool:
-    """Whether the user's intercept can change without changing the fit."""
-    columns = solver.columns
-    shares = _intercept_shares(origin, solver.to_user)
-    drift = shares[columns.dropped] - shares[columns.kept] @ columns.combinations
-    sizes = np.abs(shares[columns.dropped]) + np.abs(shares[columns.kept]) @ np.abs(columns.combinations)
-    return bool((np.abs(drift) > _NEGLIGIBLE * sizes).any())
+    return NullSpace.of(solver).moves(solver.to_user[:-1])

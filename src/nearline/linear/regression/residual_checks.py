@@ -16,8 +16,11 @@ from nearline.linear.regression.inference import Uncertainty
 from nearline.linear.summary.observations import Observations
 from nearline.runtime.arrays import Array
 
-# A row whose leverage is this near 1 determines a parameter alone, and its residual is only rounding.
-_ALONE = 1e-9
+# A row determines a parameter alone, and its residual is only rounding, if its leverage is within the first of these of
+# 1. It also does within the second, unless its residual is at least the third times its own deviation.
+_ALONE = 1e-13
+_NEARLY_ALONE = 1e-9
+_REAL_RESIDUAL = 1e-3
 # A regressor of a test counts if this share of its squared length is left beside the others.
 _LEAST_NEW_SHARE = 1e-10
 
@@ -63,10 +66,18 @@ class WhitenedRows(NamedTuple):
     @property
     def _spare(self) -> Array:
         """1 − leverage, or NaN for a row that determines a parameter alone."""
-        return np.where(self.leverage < 1 - _ALONE, 1 - self.leverage, np.nan)
+        spare = 1 - self.leverage
+        has_residual = self.residuals**2 >= _REAL_RESIDUAL**2 * spare
+        return np.where(spare > np.where(has_residual, _ALONE, _NEARLY_ALONE), spare, np.nan)
+
+    def is_alone(self) -> Array:
+        """A mask of the rows that determine a parameter alone."""
+        return np.isnan(self._spare)
 
     def studentized_residuals(self, freedom: float) -> Array:
         """Each residual over its deviation, with σ estimated from the other rows."""
+        if freedom <= 1:  # the other rows are fitted exactly
+            return np.full(len(self.residuals), np.nan)
         internal = self.residuals / np.sqrt(self._spare)
         with np.errstate(divide="ignore", invalid="ignore"):
             return internal * np.sqrt((freedom - 1) / np.maximum(freedom - internal**2, 0))

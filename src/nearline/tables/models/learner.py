@@ -1,7 +1,7 @@
 """`Learner`, the interface behind which each of a table's models does everything that is its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from nearline.estimators.linear.additive.effect import Effect
 from nearline.runtime.arrays import Array
 from nearline.runtime.saved import Fields
 from nearline.tables.columns.encoding import Encoding
+from nearline.tables.columns.features import Column
 from nearline.tables.columns.tallies import Tallies
 from nearline.tables.models.equations import LeastSquares
 from nearline.tables.models.footprints import Footprint, TableSize
@@ -143,6 +144,12 @@ class Learner(ABC):
 
     def check_columns(self, tallies: Tallies) -> None:  # noqa: B027
         """Refuse a table whose columns, with these tallies of all rows, do not suit the fixed settings."""
+
+    def unusable_cells(
+        self, encoding: Encoding, columns: Mapping[str, Column]
+    ) -> Iterator[tuple[str, Array, str]]:
+        """For each column of numbers that may have some, a mask of the cells that it cannot predict from, and why."""
+        return iter(())
 
     def encoding(self, tallies: Tallies, kinds: dict[str, str]) -> Encoding:
         """The encoding of columns with these tallies. A column's kind is "number", "text", "date" or "time"."""

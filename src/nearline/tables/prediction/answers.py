@@ -213,6 +213,11 @@ class _Answerer(NamedTuple):
         threshold = -np.inf if wanted.reject is None else predictor.calibration.threshold(wanted.reject)
         kept = {name: table.columns[name] for name in table.require_all(wanted.keep)}
         columns = read_columns(cells, predictor.kinds)
+        for name, is_bad, complaint in predictor.model.learner.unusable_cells(
+            predictor.model.encoding, columns
+        ):
+            cells.reject(table.require(name), is_bad, complaint)
+            columns[name] = np.where(is_bad, np.nan, np.asarray(columns[name]))
         facts = self._facts(cells, columns) if wanted.target else None
         is_used = ~cells.bad
         rows_at_once = self.values_at_once // predictor.output_values(wanted)

@@ -141,7 +141,8 @@ class _Evaluator:
         scoring = self._scoring
         sums = self.sums
         if sums is None or self._of_baseline is None:
-            raise DataError(f"{self._source}: the target {quoted(predictor.target)} has no values")
+            where = " in rows whose weight is above 0" if predictor.dependence.weight else ""
+            raise DataError(f"{self._source}: the target {quoted(predictor.target)} has no values{where}")
         found: Fields = {
             "task": predictor.task,
             "target": predictor.target,

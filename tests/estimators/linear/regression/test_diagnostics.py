@@ -245,3 +245,23 @@ def test_indicators_are_neither_squared_nor_multiplied_by_their_own(interactions
 def test_bad_indicators(indicators):
     with pytest.raises(nl.NearlineError, match="indicator"):
         nl.PolynomialBasis(indicators=indicators).fit(X)
+
+
+def test_a_series_names_the_variable_and_a_number_is_one_row():
+    frame = pd.DataFrame({"dose": X[:, 0]})
+    curve = nl.BasisRegression(nl.PolynomialBasis(2)).fit(frame["dose"], Y)
+    assert curve.summary().names == ["intercept", "dose", "dose^2"]
+    for x in (frame, frame["dose"], X[:, 0]):
+        assert_allclose(curve.predict(x), np.polyval(np.polyfit(X[:, 0], Y, 2), X[:, 0]))
+    assert_allclose(curve.predict(X[0, 0]), curve.predict(frame)[:1])
+
+
+@pytest.mark.parametrize("far", [99_999, 999_999, 9_999_999])
+def test_a_far_row_has_the_influence_that_leaving_it_out_shows(far):
+    x = np.append(np.arange(1.0, 20), far)[:, None]
+    y = np.arange(20) + np.random.default_rng(0).normal(size=20)
+    model = nl.LinearRegression().fit(x, y)
+    others = nl.LinearRegression().fit(x[:-1], y[:-1])
+    distance = np.sum((model.predict(x) - others.predict(x)) ** 2) / 2 / model.summary().residual_std ** 2
+    assert_allclose(model.diagnostics(x, y).cooks_distance[-1], distance, 1e-3)
+    assert_allclose(model.robust_summary(x, y).stderr[1], abs(model.coef_ - others.coef_)[0], 1e-3)

@@ -181,7 +181,11 @@ class Perceptron(PerceptronFitting):
         else:
             self._fit_basis(self.basis, rows)
         result = self._train(rows, self._starting_progress(coef_init, intercept_init), is_whole_fit=True)
-        remedy = "expect some" if self.average or self.pocket else "use average=True, pocket=True or a basis"
+        remedy = (
+            "expect some mistakes"
+            if self.average or self.pocket
+            else "use average=True, pocket=True or a basis"
+        )
         self._warn_of_mistakes(result, remedy)
         return self
 

@@ -46,11 +46,15 @@ class _BasisRegressor(MultiOutputMixin, RegressorWithInference):
     _is_conditioned: bool
 
     def _input(self, X: Any, reset: bool) -> Any:
-        """As for any estimator, but a vector holds the values of one variable."""
+        """As for any estimator, but a vector, a series or a single number holds the values of one variable."""
         shape = X.shape if hasattr(X, "shape") else real_array(X, "X").shape
-        if len(shape) == 1 and (reset or self.n_features_in_ == 1):
-            X = real_array(X, "X")[:, None]
-        return super()._input(X, reset)
+        if len(shape) > 1 or not (reset or self.n_features_in_ == 1):
+            return super()._input(X, reset)
+        column = real_array(X, "X").reshape(-1, 1)
+        if not reset and len(column):  # it can only be the one variable, whatever its name
+            return column
+        is_named = hasattr(X, "to_frame") and isinstance(X.name, str) and X.name
+        return super()._input(X.to_frame() if is_named else column, reset)
 
     def _fit_in(self, basis: Basis, alpha: float, rows: Parts[Block]) -> None:
         self._keep_basis(basis)

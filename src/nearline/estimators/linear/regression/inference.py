@@ -297,10 +297,12 @@ def _mean_readings(y: ArrayLike, replicates: ArrayLike) -> tuple[Array, Array]:
     check_finite(readings, "y")
     readings = readings.reshape(len(readings), -1)
     counts = real_array(replicates, "replicates")
-    if counts.shape not in ((), readings.shape[:1]) or not (np.isfinite(counts) & (counts >= 1)).all():
+    if counts.shape not in ((), readings.shape[:1]):
         raise ArgumentError(
-            f"replicates must be at least 1, for all unknowns or for each; got {replicates!r}"
+            f"replicates must be one number, or one for each of {counted(len(readings), 'unknown')}"
         )
+    if not (np.isfinite(counts) & (counts >= 1) & (counts == np.floor(counts))).all():
+        raise ArgumentError(f"replicates must be at least 1, and whole; got {replicates!r}")
     return readings.mean(axis=1), np.full(len(readings), readings.shape[1]) * counts
 
 

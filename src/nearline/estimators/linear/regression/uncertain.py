@@ -21,6 +21,7 @@ from nearline.runtime.errors import ArgumentError, DataError
 from nearline.runtime.hints import Matrix
 from nearline.runtime.parallel.parts import Parts
 from nearline.runtime.saved import Fields, saved_array
+from nearline.runtime.text import counted
 
 _UNKNOWN_EXTENT = np.full(2, np.nan)
 # Rows are taken for those of the fit if they have its sums of leverages and of squared residuals, to this share.
@@ -77,7 +78,10 @@ class UncertainRegressor(PlaneRegressor):
         uncertainty = self._checked_uncertainty()
         targets = len(self._coefficients)
         if not (target in range(targets) or (target is None and targets == 1)):
-            raise ArgumentError(f"target must be a number from 0 to {targets - 1}; got {target!r}")
+            raise ArgumentError(
+                f"the fit has {counted(targets, 'target')}, "
+                f"so target must be a number from 0 to {targets - 1}; got {target!r}"
+            )
         target = target or 0
         uncertainty = uncertainty.of_target(target)
         conversion = self._conversion()

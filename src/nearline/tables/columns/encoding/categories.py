@@ -20,7 +20,7 @@ MOST_CODES = 1000
 # The places of the categories that have no column.
 _REFERENCE = -1
 _UNSEEN = -2
-_MISSING_LABEL = "(missing)"
+MISSING_LABEL = "(missing)"
 
 
 class OneHot(NamedTuple):
@@ -50,7 +50,7 @@ class OneHot(NamedTuple):
 
     def names(self, feature: str) -> list[str]:
         """The names of its columns of the matrix, such as "town=ulm"."""
-        return [f"{feature}={category or _MISSING_LABEL}" for category in self.categories]
+        return [f"{feature}={category or MISSING_LABEL}" for category in self.categories]
 
     def labels(self) -> list[list[str] | None]:
         """For each of its columns of the matrix, None: they hold no codes."""
@@ -129,7 +129,7 @@ class Coded(NamedTuple):
 
     def labels(self) -> list[list[str] | None]:
         """For its one column of the matrix, what each code stands for."""
-        return [[category or _MISSING_LABEL for category in self.categories]]
+        return [[category or MISSING_LABEL for category in self.categories]]
 
     def average(self, tally: Categories) -> Array:
         """The code of the commonest category, since codes have no mean."""

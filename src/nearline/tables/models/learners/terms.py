@@ -1,7 +1,7 @@
 """`--model linear --terms`: least squares on the terms that the user has written, in the table's own units."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from nearline.estimators.linear.access import uncertainty_of, variances_of_mean
-from nearline.estimators.linear.regression.terms import TermsRegression
+from nearline.estimators.linear.regression.terms import LEVEL, LEVEL_OR_UNSEEN, Product, TermsRegression
 from nearline.runtime import alerts
 from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError, option_name
 from nearline.runtime.saved import Fields
 from nearline.runtime.text import quoted
 from nearline.tables.columns.encoding import MOST_CODES, Coded, Encoding, Filled
+from nearline.tables.columns.features import Column
 from nearline.tables.columns.tallies import Categories, Tallies
 from nearline.tables.models.contributions import contributions_by_steps
 from nearline.tables.models.equations import LeastSquares, TestedTerm
@@ -25,8 +26,8 @@ from nearline.tables.models.learner import Background, Predictions
 from nearline.tables.models.planes import PlaneRegressionLearner
 from nearline.tables.models.rows import EncodedRows
 from nearline.tables.models.stream_plans import FromSummaries
-from nearline.tables.models.terms.coding import Coder, product_names
-from nearline.tables.models.terms.formula import parsed
+from nearline.tables.models.terms.coding import Coder, is_undefined, product_names
+from nearline.tables.models.terms.formula import Variable, parsed
 
 
 class TermsLearner(PlaneRegressionLearner):
@@ -74,6 +75,14 @@ class TermsLearner(PlaneRegressionLearner):
             template = self.fit(sample, settings)
         return FromSummaries(template.summarise, partial(_solved, template, sample.encoding))
 
+    def unusable_cells(
+        self, encoding: Encoding, columns: Mapping[str, Column]
+    ) -> Iterator[tuple[str, Array, str]]:
+        for variable in Coder(self._formula, encoding).variables():
+            if variable != Variable(variable.column):
+                is_bad = is_undefined(variable, np.asarray(columns[variable.column]))
+                yield variable.column, is_bad, f"has no value under the term {variable.name}; correct it"
+
     def answer(self, estimator: Any, X: Array) -> Predictions:
         variances = estimator.by_design(X, partial(variances_of_mean, estimator.regression_))
         return Predictions(estimator.predict(X), -variances, np.zeros(len(X), bool))
@@ -108,6 +117,7 @@ class TermsLearner(PlaneRegressionLearner):
             terms.append(TestedTerm(name, count + np.arange(len(products)), Counter(variables)))
             count += len(products)
         features = list(encoding.features)
+        compared = _columns_with_contrasts(estimator.products)
         return LeastSquares(
             regression=estimator.regression_,
             design=estimator.design,
@@ -117,8 +127,23 @@ class TermsLearner(PlaneRegressionLearner):
             references=[
                 f"{features[column]}={labels[coder.levels(features[column])[0]]}"
                 for column, labels in written.labels().items()
+                if column in compared
             ],
         )
+
+
+def _columns_with_contrasts(products: list[Product]) -> set[int]:
+    """The categories whose other levels are compared with the reference somewhere, since that has no column there."""
+    present = set(map(frozenset, products))
+    references = {
+        factor.column: factor for each in products for factor in each if factor.function == LEVEL_OR_UNSEEN
+    }
+    return {
+        factor.column
+        for each in present
+        for factor in each
+        if factor.function == LEVEL and each - {factor} | {references.get(factor.column)} not in present
+    }
 
 
 def _solved(template: TermsRegression, encoding: Encoding, summary: Any) -> TermsRegression:

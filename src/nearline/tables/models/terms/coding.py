@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nearline.estimators.linear.regression.terms import FUNCTIONS, LEVEL, LEVEL_OR_UNSEEN, Factor, Product
+from nearline.runtime.arrays import Array
 from nearline.runtime.errors import DataError, LimitError, ModelFileError, option, option_name
 from nearline.runtime.text import listed, quoted
 from nearline.tables.columns.encoding import Coded, Encoding, Scaled
@@ -42,10 +43,15 @@ class Coder:
         self._places = {name: place for place, name in enumerate(encoding.features)}
         self._has_intercept = formula.has_intercept
         names = {column: self._feature(column) for column in formula.columns()}
-        self._terms = [
-            tuple(variable._replace(column=names[variable.column]) for variable in term)
-            for term in formula.terms
-        ]
+        terms: dict[frozenset[Variable], Term] = {}  # two spellings of a name may have given one term twice
+        for term in formula.terms:
+            own = tuple(dict.fromkeys(variable._replace(column=names[variable.column]) for variable in term))
+            terms.setdefault(frozenset(own), own)
+        self._terms = list(terms.values())
+        declared = {names[column] for column in formula.categories if column in names}
+        self._used_both_ways = sorted(
+            declared & {names[column] for column in formula.bare if column in names}
+        )
         self._references = {
             names[column]: level
             for column, level in formula.categories.items()
@@ -60,9 +66,13 @@ class Coder:
             )
         return matches[0]
 
+    def variables(self) -> list[Variable]:
+        """The factors of the terms, each once."""
+        return list(dict.fromkeys(variable for term in self._terms for variable in term))
+
     def check(self) -> None:
         """Refuse terms that do not suit the columns. It is for the whole table, since a fold may lack a level."""
-        for variable in dict.fromkeys(variable for term in self._terms for variable in term):
+        for variable in self.variables():
             feature = self._encoding.features[variable.column]
             if isinstance(feature, Scaled):
                 _check_domain(variable, feature)
@@ -73,6 +83,12 @@ class Coder:
             elif len(self._categories(variable.column)) < 2:
                 raise DataError(
                     f"column {quoted(variable.column)} has only one category; leave out its terms"
+                )
+        for column in self._used_both_ways:
+            if self._numbers(column) is not None:
+                raise DataError(
+                    f"{option_name('terms')} has {quoted(column)} both as a number and as a category; "
+                    f"write C({column}) in every term, or in none"
                 )
         for column, level in self._references.items():
             if as_category(level) not in self._categories(column):
@@ -86,19 +102,24 @@ class Coder:
         feature = self._encoding.features[column]
         return feature.categories if isinstance(feature, Coded) else []
 
+    def _numbers(self, column: str) -> list[float] | None:
+        """The categories as numbers, with infinity for missing; or None if some are words."""
+        with suppress(ValueError):
+            return [float(category or "inf") for category in self._categories(column)]
+        return None
+
     def levels(self, column: str) -> list[int]:
         """The codes of a column's categories, with the reference first: by default the lowest, but never missing."""
         categories = self._categories(column)
-        keys: list[str] | list[float] = categories
-        with suppress(ValueError):
-            keys = [float(category or "inf") for category in categories]
+        keys: list[str] | list[float] = self._numbers(column) or categories
         reference = as_category(self._references[column]) if column in self._references else None
         return sorted(
             range(len(keys)), key=lambda j: (categories[j] != reference, not categories[j], keys[j])
         )
 
     def coded_terms(self) -> list[CodedTerm]:
-        """Each term with its columns."""
+        """Each term with those of its columns that no earlier term has."""
+        taken: set[frozenset[Factor]] = set()
         spanned: set[frozenset[Variable]] = {frozenset()} if self._has_intercept else set()
         coded = []
         count = 0
@@ -112,7 +133,8 @@ class Coder:
                         f"the terms give over {_MOST_COLUMNS:,} coefficients; use fewer or smaller ones"
                     )
                 products += product(*(factors for factors in choices if factors is not None))
-            coded.append(CodedTerm(term, products))
+            coded.append(CodedTerm(term, [each for each in products if frozenset(each) not in taken]))
+            taken.update(map(frozenset, products))
         return coded
 
     def _blocks(self, term: Term, spanned: set[frozenset[Variable]]) -> list[_Block]:
@@ -156,12 +178,17 @@ def _absorbing(block: _Block, earlier: list[_Block]) -> _Block:
     return block
 
 
+def is_undefined(variable: Variable, values: Array) -> Array:
+    """A mask of the numbers at which a function or a power has no value, or overflows."""
+    with np.errstate(all="ignore"):
+        results = FUNCTIONS.get(variable.function, np.asarray)(values) ** variable.powers[-1]
+    return ~np.isfinite(results) & ~np.isnan(values)
+
+
 def _check_domain(variable: Variable, feature: Scaled) -> None:
     """Refuse a function or a power that has no value at an end of the column's range."""
     for end in (feature.least, feature.most):
-        with np.errstate(all="ignore"):
-            value = FUNCTIONS.get(variable.function, np.float64)(end) ** variable.powers[-1]
-        if not np.isfinite(value):
+        if is_undefined(variable, np.array(end, np.float64)):
             raise DataError(
                 f"{variable.name} has no value at {end:g}, which column {quoted(variable.column)} holds; change the "
                 f"term, or if that stands for missing use {option('na', [f'{variable.column}={end:g}'])}"

@@ -15,7 +15,6 @@ from nearline.estimators.linear.regression.terms import FUNCTIONS
 from nearline.linear.design.powers import MOST_DEGREE
 from nearline.runtime.errors import ArgumentError, LimitError, option_name
 from nearline.runtime.text import quoted
-from nearline.tables.reading.table import canonical
 
 _TOKEN = re.compile(
     r"""`(?P<name>[^`]+)` | "(?P<text>[^"]*)" | '(?P<other_text>[^']*)' | (?P<sign>\*\*|[-+*:(),^=~/|])
@@ -61,6 +60,7 @@ class Formula(NamedTuple):
     has_intercept: bool
     categories: dict[str, str | None]  # the columns that it declares categorical, with any reference level
     target: str | None  # what stands before a "~"
+    bare: set[str]  # the columns that it also, or only, names outside any function
 
     def columns(self) -> list[str]:
         """The columns that its terms use."""
@@ -91,7 +91,7 @@ class _Parser:
         for match in reversed(list(_TOKEN.finditer(text))):
             kind = str(match.lastgroup)
             self._tokens.append(_Token(kind.removeprefix("other_"), match[kind], match.start()))
-        self._spellings: dict[str, str] = {}  # the first of each name
+        self._bare: set[str] = set()
         self._places: dict[Variable, int] = {}
         self._categories: dict[str, str | None] = {}
         self._has_intercept = True
@@ -102,13 +102,21 @@ class _Parser:
             target = self._name()
         self._takes("~")
         terms = sorted(self._sum(depth=0), key=len)
+        if self._tokens[-1][:2] == ("sign", "~"):
+            self._refuse(
+                'only the name of the target may stand before "~"; put a function of it into the table'
+            )
+        if self._tokens[-1][:2] == ("sign", "/"):
+            self._refuse(
+                f"for b nested in a write a + a:b; a ratio needs a column of its own, and {_BACKTICKS}"
+            )
         if self._tokens[-1].kind != "end":
             self._refuse(f"expected +, -, * or :, and {_BACKTICKS}")
         if not terms:
             raise ArgumentError(
                 f"{option_name('terms')} {quoted(self._text)} leaves no column to predict from"
             )
-        return Formula(terms, self._has_intercept, self._categories, target)
+        return Formula(terms, self._has_intercept, self._categories, target, self._bare)
 
     def _sum(self, depth: int) -> list[Term]:
         if depth > _DEEPEST:
@@ -177,6 +185,8 @@ class _Parser:
     def _variable(self) -> Variable:
         is_call = self._tokens[-1].kind == "word" and self._is_ahead("(")
         variable = self._call() if is_call else Variable(self._name())
+        if not is_call:
+            self._bare.add(variable.column)
         self._places.setdefault(variable, len(self._places))
         return variable
 
@@ -199,6 +209,10 @@ class _Parser:
             self._declare(variable.column, self._level() if self._takes(",") else None, token)
         else:
             variable = variable._replace(function=function)
+            if self._tokens[-1].kind == "sign" and self._tokens[-1].text in "+-*/":
+                self._refuse(
+                    f'expected ")", as a function takes one column; log(x + 1) is log1p(x), and {_BACKTICKS}'
+                )
         self._expect(")")
         return variable
 
@@ -230,7 +244,7 @@ class _Parser:
             )
         if token.kind == "word" and token.text.isdecimal():
             self._refuse("expected the name of a column, and one that is a number goes between backticks")
-        return self._spellings.setdefault(canonical(token.text), self._tokens.pop().text)
+        return self._tokens.pop().text
 
     def _whole_number(self) -> int:
         text = self._tokens[-1].text
