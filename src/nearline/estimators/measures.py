@@ -6,18 +6,21 @@ they take weights and several outputs, and add up in scikit-learn's order, so th
 standard error. `MeanSums` does the same for a loss that each row has on its own.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearline.runtime.arrays import Array
+from nearline.runtime.parallel.threads import spans
 
 _OF_CLASSES = ("accuracy", "balanced_accuracy", "f1_macro")
 JACKKNIFE_PARTS = 100  # the standard error is then itself right to about 7%
 # A unit is at least this share of the largest prediction, so that no error's square overflows, and is never 0.
 _LEAST_UNIT_SHARE = 1e-100
 _LEAST_UNIT = 1e-300
+_ROWS_AT_ONCE = 1 << 14  # so that the arrays on the way stay in the cache
 
 
 class Score(NamedTuple):
@@ -165,9 +168,8 @@ class MeanSums(NamedTuple):
 
 def parts_of(groups: Array) -> Array:
     """The part of the jackknife that each row is in. The rows of a group share one."""
-    return (groups - groups // JACKKNIFE_PARTS * JACKKNIFE_PARTS).astype(
-        np.intp, copy=False
-    )  # NumPy's % is far slower
+    remainders = groups - groups // JACKKNIFE_PARTS * JACKKNIFE_PARTS  # NumPy's % is far slower
+    return remainders.astype(np.intp, copy=False)
 
 
 def _weighted(values: Array | None, weights: Array | None) -> Array | None:
@@ -197,6 +199,14 @@ class ScoreSums(NamedTuple):
         cls, scoring: str, y: Array, predictions: Array, groups: Array, weights: Array | None = None
     ) -> "ScoreSums":
         """The sums for class numbers or for numbers, as `scoring` says. A row counts as often as its weight says."""
+        if scoring not in _OF_CLASSES and len(y) > _ROWS_AT_ONCE:
+            runs = (
+                cls.of(
+                    scoring, y[run], predictions[run], groups[run], None if weights is None else weights[run]
+                )
+                for run in spans(len(y), _ROWS_AT_ONCE)
+            )
+            return reduce(cls.merge, runs)
         parts = parts_of(groups)
         if scoring in _OF_CLASSES:
             classes = int(max(y.max(), predictions.max())) + 1

@@ -27,3 +27,13 @@ def test_the_error_of_an_accuracy_is_the_binomial_one():
     assert score("accuracy", np.zeros(100, int), np.arange(100) // 80).stderr == pytest.approx(
         np.sqrt(0.16 / 99)
     )
+
+
+def test_the_score_of_more_rows_than_are_summed_at_once():
+    random = np.random.default_rng(0)
+    y = 1e6 + np.sort(random.normal(size=40_001))
+    predictions = y + random.normal(size=len(y))
+    weights = random.random(len(y))
+    expected = 1 - np.average((y - predictions) ** 2, weights=weights) / np.cov(y, aweights=weights, ddof=0)
+    assert score("r2", y, predictions, weights=weights).value == pytest.approx(expected, abs=1e-8)
+    assert np.isnan(score("r2", np.full(len(y), 0.1), predictions).value)
