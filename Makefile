@@ -18,7 +18,7 @@ test: $(VENV)/with-dev
 # Every kernel, and the exactness tests, again: without this processor's own instructions, and with every access checked.
 # The checked kernels are left unoptimised, which compiles sooner.
 EXACTNESS = tests/test_every_kernel.py tests/search/filters/test_bounds.py tests/search/indexes/test_exactness.py \
-	-k "(every_kernel or bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100 or correlation)"
+	-k "(every_kernel or bounds or float64 or threads or limit) and not (0.5 or 1.5 or 100)"
 test-kernels: test-generic test-bounds
 test-generic: $(VENV)/with-dev
 	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q $(EXACTNESS)

@@ -1,13 +1,9 @@
-import gc
 import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent
-
-# Compiling makes millions of objects, and by default the collector would walk through all of them again and again.
-gc.set_threshold(100_000, 50, 100)
 
 
 @pytest.fixture(scope="session")
